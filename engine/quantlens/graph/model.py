@@ -1,0 +1,138 @@
+"""Subgraphs, and the whole model."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from quantlens.graph.constant import Constant, SourceFile
+from quantlens.graph.operator import Operator, OperatorId, Use
+from quantlens.graph.tensor import Tensor, TensorId
+
+# The fields of a tensor's quantization details that name other tensors.
+DETAIL_REFERENCES = ("scales", "zeroPoints")
+
+
+class Signature(NamedTuple):
+    """Names for a subgraph's inputs and outputs, by position: passes keep the positions."""
+
+    key: str
+    subgraph: int
+    inputs: Mapping[str, int]
+    outputs: Mapping[str, int]
+
+
+class Attachment(NamedTuple):
+    """A file in the zip after the model, such as its labels."""
+
+    name: str
+    content: bytes
+    date_time: tuple[int, int, int, int, int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    index: int
+    name: str
+    tensors: Mapping[TensorId, Tensor]  # In file order.
+    operators: tuple[Operator, ...]  # In running order.
+    inputs: tuple[TensorId, ...]
+    outputs: tuple[TensorId, ...]
+    carried: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def exit_id(self) -> OperatorId:
+        """Stands as the reader in the uses that are this subgraph's outputs."""
+        return f"{self.index}#out"
+
+    def output_uses(self) -> Iterator[Use]:
+        for position, tensor in enumerate(self.outputs):
+            yield Use(self.exit_id, position, tensor)
+
+    def referenced(self) -> set[TensorId]:
+        found = {*self.inputs, *self.outputs}
+        for operator in self.operators:
+            found.update(filter(None, operator.inputs), operator.outputs, operator.intermediates)
+        for details in [self.tensors[id].details for id in found]:
+            if details:
+                found.update(filter(None, map(details.fields.get, DETAIL_REFERENCES)))
+        return found
+
+    def rewritten(
+        self, operators: Iterable[Operator], tensors: Iterable[Tensor] = (), **changes: Any
+    ) -> "Subgraph":
+        """A copy with these operators and new or changed tensors, less what fell out of use."""
+        merged = {**self.tensors, **{tensor.id: tensor for tensor in tensors}}
+        result = replace(self, operators=tuple(operators), tensors=merged, **changes)
+        never_used = self.tensors.keys() - self.referenced()
+        kept = result.referenced() | never_used
+        return replace(result, tensors={id: merged[id] for id in merged if id in kept})
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    subgraphs: tuple[Subgraph, ...]
+    signatures: tuple[Signature, ...] = ()
+    metadata: tuple[tuple[str, Constant | None], ...] = ()
+    unnamed_metadata: tuple[Constant | None, ...] = ()
+    attachments: tuple[Attachment, ...] | None = None  # None without a zip; () for an empty one.
+    format: str = "tflite"
+    carried: Mapping[str, Any] = field(default_factory=dict)
+    # Only a graph that is exactly its file has a source: `replace` leaves this field behind.
+    source: SourceFile | None = field(default=None, init=False)
+
+    @cached_property
+    def tensors(self) -> Mapping[TensorId, Tensor]:
+        return {id: tensor for sub in self.subgraphs for id, tensor in sub.tensors.items()}
+
+    @cached_property
+    def operators(self) -> Mapping[OperatorId, Operator]:
+        return {operator.id: operator for sub in self.subgraphs for operator in sub.operators}
+
+    @cached_property
+    def writers(self) -> Mapping[TensorId, Operator]:
+        return {id: operator for operator in self.operators.values() for id in operator.outputs}
+
+    @cached_property
+    def _uses(self) -> Mapping[TensorId, list[Use]]:
+        found = defaultdict(list)
+        for subgraph in self.subgraphs:
+            for operator in subgraph.operators:
+                for use in operator.uses():
+                    found[use.tensor].append(use)
+            for use in subgraph.output_uses():
+                found[use.tensor].append(use)
+        return found
+
+    def uses(self, tensor: TensorId) -> list[Use]:
+        """Every reading of a tensor, a subgraph's outputs among them."""
+        return self._uses.get(tensor, [])
+
+    def readers(self, tensor: TensorId) -> list[Operator]:
+        ids = dict.fromkeys(use.reader for use in self.uses(tensor))
+        return [self.operators[id] for id in ids if id in self.operators]
+
+    @cached_property
+    def names(self) -> Mapping[str, list[TensorId]]:
+        """Names can repeat. An input or output also answers to its name in a signature."""
+        found = defaultdict(list)
+        for tensor in self.tensors.values():
+            found[tensor.name].append(tensor.id)
+        aliases = defaultdict(list)
+        for key, index, inputs, outputs in self.signatures:
+            subgraph = self.subgraphs[index]
+            for positions, edge in (inputs, subgraph.inputs), (outputs, subgraph.outputs):
+                for name, position in positions.items():
+                    aliases[name].append(edge[position])
+                    aliases[f"{key}/{name}"].append(edge[position])
+        return {**aliases, **found}
+
+    @cached_property
+    def entries(self) -> tuple[Subgraph, ...]:
+        """The subgraphs that an application calls, as opposed to loop bodies and branches."""
+        indices = sorted({0, *(signature.subgraph for signature in self.signatures)})
+        return tuple(self.subgraphs[index] for index in indices)
+
+    def with_subgraphs(self, subgraphs: Iterable[Subgraph]) -> "Graph":
+        return replace(self, subgraphs=tuple(subgraphs))

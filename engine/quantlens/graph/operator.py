@@ -1,0 +1,70 @@
+"""An operator, its options, and the places where tensors are read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from quantlens.graph.constant import Constant
+from quantlens.graph.tensor import TensorId
+
+# "subgraph#index" in the source file; a new operator adds "/label" to the id that it came from.
+OperatorId = str
+
+
+class Table(NamedTuple):
+    """A table of the TFLite schema, such as Conv2DOptions, by its generated field names."""
+
+    name: str
+    fields: Mapping[str, Any]
+
+
+class Use(NamedTuple):
+    """One reading of a tensor: an operator's input, or a subgraph's output."""
+
+    reader: OperatorId  # Or `Subgraph.exit_id`.
+    slot: int
+    tensor: TensorId
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    id: OperatorId
+    kind: str
+    inputs: tuple[TensorId | None, ...]  # None is an omitted optional input.
+    outputs: tuple[TensorId, ...]
+    options: Table | None = None
+    intermediates: tuple[TensorId, ...] = ()
+    version: int = 1
+    custom_name: str | None = None
+    custom_options: Constant | None = None
+    carried: Mapping[str, Any] = field(default_factory=dict)  # Schema fields we only pass on.
+
+    @property
+    def display_kind(self) -> str:
+        return self.custom_name or self.kind
+
+    @property
+    def position(self) -> str:
+        """ "#3" in the main subgraph, "#2:3" in subgraph 2."""
+        subgraph, index = self.id.partition("/")[0].split("#")
+        return f"#{index}" if subgraph == "0" else f"#{subgraph}:{index}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.display_kind} {self.position}"
+
+    def input(self, slot: int) -> TensorId | None:
+        return self.inputs[slot] if slot < len(self.inputs) else None
+
+    def uses(self) -> Iterator[Use]:
+        for slot, tensor in enumerate(self.inputs):
+            if tensor is not None:
+                yield Use(self.id, slot, tensor)
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        return self.options.fields.get(name, default) if self.options else default
+
+    def with_options(self, options: Table) -> "Operator":
+        """Set some fields, and keep the others."""
+        fields = self.options.fields if self.options else {}
+        return replace(self, options=Table(options.name, {**fields, **options.fields}))

@@ -1,0 +1,1 @@
+"""The arithmetic of quantizing: ranges to parameters, and reals to integers and back."""

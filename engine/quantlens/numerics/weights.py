@@ -1,0 +1,78 @@
+"""Scales for weights and biases, from cached extremes."""
+
+import numpy as np
+
+from quantlens.graph import Array, Params, Tensor
+from quantlens.numerics.ranges import LIMITS, SMALLEST_SCALE, Range
+from quantlens.numerics.values import FLOAT16_MAX
+
+# Half of the accumulator, which leaves room for the products that are added to the bias.
+BIAS_LIMITS = {"int32": 2.0**30, "int64": 2.0**39}
+
+_SMALLEST_FLOAT16 = 2.0**-24
+
+
+def extremes(tensor: Tensor, axis: int | None = None) -> tuple[Array, Array]:
+    """The least and greatest value of each channel along `axis`, or of the whole constant."""
+    assert tensor.data is not None
+
+    def compute() -> tuple[Array, Array]:
+        if axis is None and len(tensor.shape) > 1:  # Usually known already, and as cheap if not.
+            lows, highs = extremes(tensor, 0)
+            return lows.min(keepdims=True), highs.max(keepdims=True)
+        others = tuple(each for each in range(max(len(tensor.shape), 1)) if each != axis)
+        found = [(slab.min(others), slab.max(others)) for _, slab in tensor.slabs()]
+        lows, highs = (
+            np.stack(each) if axis else np.hstack(each) for each in zip(*found, strict=True)
+        )
+        if axis == 0:
+            return lows.astype(np.float64), highs.astype(np.float64)
+        return np.atleast_1d(lows.min(0)).astype(np.float64), np.atleast_1d(highs.max(0)).astype(
+            np.float64
+        )
+
+    if not tensor.size:
+        return np.zeros(1), np.zeros(1)
+    return tensor.data.memo(("extremes", tensor.dtype, tensor.shape, axis), compute)
+
+
+def constant_range(tensor: Tensor) -> Range:
+    lows, highs = extremes(tensor)
+    return Range(float(lows[0]), float(highs[0]))
+
+
+def magnitudes(tensor: Tensor, axis: int | None = None) -> Array:
+    lows, highs = extremes(tensor, axis)
+    return np.maximum(np.abs(lows), np.abs(highs))
+
+
+def symmetric_params(
+    largest: Array, dtype: str, axis: int = 0, least_scale: Array | float = 0.0
+) -> Params:
+    """A scale for each magnitude in `largest`. XNNPACK refuses 0, so dead channels borrow one."""
+    scale = largest / LIMITS[dtype][1]
+    alive = scale >= SMALLEST_SCALE
+    scale = np.where(alive, scale, scale[alive].min() if alive.any() else 1 / LIMITS[dtype][1])
+    scale = np.maximum(scale, least_scale).astype(np.float32)
+    return Params(scale, np.zeros(scale.size, np.int64), axis)
+
+
+def blockwise_params(tensor: Tensor, block_size: int, ceiling: float = np.inf) -> Params:
+    """int4 scales for each block of a matrix's rows, rounded to the float16 that is stored."""
+    assert tensor.data is not None
+
+    def compute() -> Array:
+        blocks = (slab.reshape(len(slab), -1, block_size) for _, slab in tensor.slabs())
+        return np.concatenate([np.abs(block).max(axis=2) for block in blocks])
+
+    largest = tensor.data.memo(("blocks", tensor.shape, block_size), compute)
+    scale = np.clip(
+        np.minimum(largest, ceiling) / LIMITS["int4"][1], _SMALLEST_FLOAT16, FLOAT16_MAX
+    )
+    stored = scale.astype(np.float16).astype(np.float32)
+    return Params(stored, np.zeros(1, np.int64), block_size=block_size)
+
+
+def bias_params(input_scale: float, weights: Params) -> Params:
+    scale = (input_scale * weights.scale.astype(np.float64)).astype(np.float32)
+    return Params(scale, np.zeros(scale.size, np.int64))

@@ -1,0 +1,41 @@
+"""What a pass is: finding, apart from rewriting, so that the window can count before it toggles."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from quantlens.graph import Graph, OperatorId, TensorId
+from quantlens.reasons import Reason
+from quantlens.recipe import Selection
+
+M = TypeVar("M", bound="Match")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Match:
+    """A place that a pass recognised. A pass subclasses it to keep what it found there."""
+
+    operators: tuple[OperatorId, ...]
+    reason: Reason  # Shown on the tensors that the rewrite removes; for a near miss, why not.
+    near_miss: bool = False
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    graph: Graph
+    # For a removed tensor, those that now stand for it: rules and the selection follow this.
+    became: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
+
+
+def _no_objection(graph: Graph, match: Any, selection: Selection) -> Reason | None:
+    return None
+
+
+@dataclass(frozen=True)
+class Pass(Generic[M]):
+    """`find` and `rewrite` are cached, so only `objection` may look at the recipe."""
+
+    setting: str  # The key of its toggle.
+    find: Callable[[Graph], Sequence[M]]
+    rewrite: Callable[[Graph, Sequence[M]], Rewritten]
+    objection: Callable[[Graph, M, Selection], Reason | None] = _no_objection

@@ -1,0 +1,102 @@
+"""Running the passes in order, and remembering what each did."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from quantlens.graph import Graph, OperatorId, TensorId
+from quantlens.passes.base import Match, Pass, Rewritten
+from quantlens.reasons import Reason
+from quantlens.recipe import Recipe, Selection
+
+
+@dataclass(frozen=True)
+class PassOutcome:
+    setting: str
+    found: int  # The places that it can rewrite, whether or not its toggle is on.
+    operators_removed: tuple[OperatorId, ...] = ()
+    operators_added: tuple[OperatorId, ...] = ()
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The graph after the passes, and the way back to the source."""
+
+    source: Graph
+    graph: Graph
+    outcomes: tuple[PassOutcome, ...]
+    removed: Mapping[TensorId, Reason]
+    became: Mapping[TensorId, tuple[TensorId, ...]]
+    left_alone: Mapping[OperatorId, Reason]  # Near misses, and matches that a recipe rules out.
+
+    def selection(self, recipe: Recipe) -> Selection:
+        return Selection(recipe, self.graph, self.source, self.became)
+
+
+class PassRunner:
+    """Runs passes over one model. An edit that changes no pass's choice gets the same graph."""
+
+    def __init__(self, source: Graph, passes: Sequence[Pass[Any]]) -> None:
+        self._source = source
+        self._passes = passes
+        remembered = lru_cache(maxsize=4 * len(passes))
+        self._find = remembered(lambda step, graph: step.find(graph))
+        self._rewrite = remembered(_rewrite)
+
+    def run(self, recipe: Recipe) -> Prepared:
+        graph = self._source
+        outcomes = []
+        removed: dict[TensorId, Reason] = {}
+        became: dict[TensorId, tuple[TensorId, ...]] = {}
+        left_alone: dict[OperatorId, Reason] = {}
+        for step in self._passes:
+            matches: Sequence[Match] = self._find(step, graph)
+            outcome = PassOutcome(step.setting, sum(not match.near_miss for match in matches))
+            if matches and recipe.settings.get(step.setting):
+                selection = Selection(recipe, graph, self._source, became)
+                accepted = []
+                for match in matches:
+                    refusal = (
+                        match.reason if match.near_miss else step.objection(graph, match, selection)
+                    )
+                    if refusal:
+                        left_alone.update(dict.fromkeys(match.operators, refusal))
+                    else:
+                        accepted.append(match)
+                if accepted:
+                    result, gone, operators = self._rewrite(step, graph, tuple(accepted))
+                    graph, outcome = (
+                        result.graph,
+                        PassOutcome(step.setting, outcome.found, *operators),
+                    )
+                    removed |= gone
+                    became = _chained(became, result)
+            outcomes.append(outcome)
+        return Prepared(self._source, graph, tuple(outcomes), removed, became, left_alone)
+
+
+def _rewrite(
+    step: Pass[Any], graph: Graph, matches: tuple[Match, ...]
+) -> tuple[Rewritten, dict[TensorId, Reason], tuple[tuple[OperatorId, ...], ...]]:
+    """The result, why each lost tensor went, and the operators removed and added."""
+    result = step.rewrite(graph, matches)
+    gone = {id: matches[0].reason for id in graph.tensors if id not in result.graph.tensors}
+    for match in matches:
+        for operator in (graph.operators[id] for id in match.operators):
+            touched = gone.keys() & {*operator.inputs, *operator.outputs}
+            gone.update({str(id): match.reason for id in touched})
+    before, after = graph.operators, result.graph.operators
+    removed = tuple(id for id in before if id not in after)
+    added = tuple(id for id in after if id not in before)
+    return result, gone, (removed, added)
+
+
+def _chained(
+    earlier: Mapping[TensorId, tuple[TensorId, ...]], result: Rewritten
+) -> dict[TensorId, tuple[TensorId, ...]]:
+    def now(ids: tuple[TensorId, ...]) -> tuple[TensorId, ...]:
+        followed = (new for id in ids for new in result.became.get(id, (id,)))
+        return tuple(id for id in dict.fromkeys(followed) if id in result.graph.tensors)
+
+    return {id: now(ids) for id, ids in earlier.items()} | dict(result.became)

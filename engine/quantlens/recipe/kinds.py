@@ -1,0 +1,140 @@
+"""The kinds of value that a setting can have.
+
+`parse` takes a value from TOML or Python, or text as typed, and raises ValueError with what it
+expected. `dump` gives the TOML value, and `text` gives text that `parse` takes back.
+"""
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quantlens.text import listing
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def _word(value: object) -> str:
+    return str(value).strip().lower()
+
+
+def parse_number(value: object) -> float:
+    try:
+        if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
+            raise ValueError
+        # The window writes a true minus sign, and users copy from it.
+        result = float(value.replace("−", "-") if isinstance(value, str) else value)
+    except (ValueError, OverflowError):
+        raise ValueError("a number") from None
+    if not abs(result) <= _LARGEST:
+        raise ValueError("a finite number that float32 can hold")
+    return result
+
+
+def parse_list(value: object) -> list[Any]:
+    if isinstance(value, str):
+        return [part.strip(" \"'") for part in value.strip().strip("[]()").split(",")]
+    if isinstance(value, np.ndarray):
+        return list(value.flat)
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+class Kind(ABC):
+    @abstractmethod
+    def parse(self, value: object) -> Any: ...
+
+    def dump(self, value: Any) -> Any:
+        return value
+
+    def text(self, value: Any) -> str:
+        return _word(self.dump(value))
+
+
+@dataclass(frozen=True)
+class Choice(Kind):
+    options: tuple[str | int | bool, ...]
+
+    def parse(self, value: object) -> Any:
+        for option in self.options:
+            if _word(option) == _word(value):
+                return option
+        raise ValueError(listing(map(_word, self.options), "or", most=len(self.options)))
+
+
+@dataclass(frozen=True)
+class Flag(Choice):
+    options: tuple[bool, ...] = (True, False)
+
+
+@dataclass(frozen=True)
+class Count(Kind):
+    step: int = 1
+
+    def parse(self, value: object) -> int:
+        if _word(value).isdecimal() and int(_word(value)) % self.step == 0:
+            return int(_word(value))
+        raise ValueError(
+            "a whole number, 0 or more" if self.step == 1 else f"0 or a multiple of {self.step}"
+        )
+
+
+class Bounds(Kind):
+    """A range, or none."""
+
+    def parse(self, value: object) -> tuple[float, float] | None:
+        if _word(value) in ("none", ""):
+            return None
+        bounds = [parse_number(bound) for bound in parse_list(value)]
+        if len(bounds) != 2 or bounds[0] >= bounds[1]:
+            raise ValueError("[low, high] with low below high, or none")
+        return bounds[0], bounds[1]
+
+    def dump(self, value: tuple[float, float] | None) -> Any:
+        return list(value) if value else "none"
+
+
+@dataclass(frozen=True)
+class PerChannel(Kind):
+    """A number, or one for each channel."""
+
+    nonzero: bool = False
+
+    def parse(self, value: object) -> tuple[float, ...]:
+        values = tuple(parse_number(each) for each in parse_list(value))
+        if not values or (self.nonzero and 0 in values):
+            raise ValueError(
+                "a number, or one for each channel" + ", none of them 0" * self.nonzero
+            )
+        return values
+
+    def dump(self, value: tuple[float, ...]) -> Any:
+        return value[0] if len(value) == 1 else list(value)
+
+
+class NamePairs(Kind):
+    """A table of input = output."""
+
+    def parse(self, value: object) -> tuple[tuple[str, str], ...]:
+        if _word(value) in ("none", "", "{}", "()"):
+            return ()
+        pairs: list[Any] = []
+        if isinstance(value, str):
+            parts = value.strip().strip("{}").split(",")
+            pairs = [[name.strip(" \"'") for name in part.split("=")] for part in parts]
+        elif isinstance(value, Mapping | tuple):
+            pairs = list(dict(value).items())
+        if not pairs or not all(
+            len(pair) == 2 and all(isinstance(name, str) and name for name in pair)
+            for pair in pairs
+        ):
+            raise ValueError("a table of input = output, or none")
+        return tuple(sorted(dict(pairs).items()))
+
+    def dump(self, value: tuple[tuple[str, str], ...]) -> Any:
+        return dict(value)
+
+    def text(self, value: tuple[tuple[str, str], ...]) -> str:
+        return ", ".join(f"{input}={output}" for input, output in value) or "none"

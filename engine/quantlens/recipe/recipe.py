@@ -1,0 +1,57 @@
+"""Settings and rules together."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from quantlens.errors import InputError
+from quantlens.recipe.rule import Rule
+from quantlens.recipe.settings import INTEGER_MODES, Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings = field(default_factory=Settings)
+    rules: tuple[Rule, ...] = ()  # Later rules win.
+
+    def with_settings(self, values: Mapping[str, Any]) -> Self:
+        return replace(self, settings=self.settings.changed(values))
+
+    def with_rules(self, rules: Iterable[Rule]) -> Self:
+        return replace(self, rules=tuple(rules))
+
+    def with_rule(self, rule: Rule) -> Self:
+        return self.with_rules([*self.rules, rule])
+
+    def with_assignments(self, assignments: Iterable[str]) -> Self:
+        """Apply KEY=VALUE texts, as `--set` gives them."""
+        values = {}
+        for assignment in assignments:
+            key, equals, value = assignment.partition("=")
+            if not equals:
+                raise InputError(f"--set takes KEY=VALUE, such as mode=dynamic, not {key!r}.")
+            values[key.strip()] = value
+        return self.with_settings(values)
+
+    @property
+    def modes(self) -> set[str]:
+        """The model's mode, and those that rules ask for."""
+        ruled = [dict(rule.settings).get("mode") for rule in self.rules if rule.enabled]
+        return {self.settings.mode, *filter(None, ruled)}
+
+    @property
+    def needs_ranges(self) -> bool:
+        return not self.modes.isdisjoint(INTEGER_MODES)
+
+    def check(self) -> None:
+        """Refuse values that are each right, but contradict one another."""
+        edges = {key: self.settings.get(key) for key in ("input_type", "output_type")}
+        for number, rule in enumerate(self.rules, start=1):
+            if rule.enabled and rule.edge_type:
+                edges[f"Rule {number}'s edge_type"] = rule.edge_type
+        for key, dtype in edges.items():
+            if dtype != "float32" and not self.needs_ranges:
+                raise InputError(
+                    f"{key}={dtype} needs an integer mode, and the mode is {self.settings.mode}. "
+                    "Use mode=int8, uint8 or int16x8, or set the type to float32."
+                )

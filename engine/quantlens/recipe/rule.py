@@ -1,0 +1,98 @@
+"""A rule: what it selects, and what it sets there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from quantlens.errors import InputError
+from quantlens.recipe.kinds import Flag, Kind, parse_list, parse_number
+from quantlens.recipe.settings import EDGE_TYPES, SETTINGS
+from quantlens.text import suggestion
+
+
+class HandRange(NamedTuple):
+    """A bound of None is automatic."""
+
+    low: float | None
+    high: float | None
+
+
+class _HandRangeKind(Kind):
+    def parse(self, value: object) -> HandRange:
+        bounds = [
+            None if str(bound).lower() in ("auto", "none") else parse_number(bound)
+            for bound in parse_list(value)
+        ]
+        if len(bounds) == 2:
+            low, high = bounds
+            if low is None or high is None or low < high:
+                return HandRange(low, high)
+        raise ValueError('[low, high] with low below high; either may be "auto"')
+
+    def dump(self, value: HandRange) -> list[float | str]:
+        return ["auto" if bound is None else bound for bound in value]
+
+
+class _Name(Kind):
+    def parse(self, value: object) -> str:
+        if not isinstance(value, str) or not value:
+            raise ValueError("a name in quotes")
+        return value
+
+
+_OWN_KEYS: Mapping[str, Kind] = {
+    "op": _Name(),
+    "tensor": _Name(),
+    "range": _HandRangeKind(),
+    "edge_type": EDGE_TYPES,
+    "enabled": Flag(),
+}
+RULE_KEYS: Mapping[str, Kind] = {
+    **_OWN_KEYS,
+    **{key: setting.kind for key, setting in SETTINGS.items() if setting.per_operator},
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    op: str | None = None  # An operator kind, or a custom operator's name.
+    tensor: str | None = None  # An exact name, else an id, else a glob.
+    range: HandRange | None = None
+    edge_type: str | None = None
+    enabled: bool = True
+    settings: tuple[tuple[str, Any], ...] = ()  # For the selected operators.
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        parsed = {key: _parse(key, value) for key, value in values.items() if value is not None}
+        if ("op" in parsed) == ("tensor" in parsed):
+            raise InputError("A rule selects by op or by tensor. Give one of the two.")
+        if not parsed.keys() - {"op", "tensor", "enabled"}:
+            raise InputError("This rule sets nothing. Give it a mode, a range or a setting.")
+        own = {key: parsed.pop(key) for key in _OWN_KEYS if key in parsed}
+        return cls(**own, settings=tuple(sorted(parsed.items())))
+
+    @property
+    def selector(self) -> str:
+        return f"op {self.op!r}" if self.op else f"tensor {self.tensor!r}"
+
+    def to_mapping(self) -> dict[str, Any]:
+        """The TOML table, which `parse` takes back."""
+        own = {key: getattr(self, key) for key in _OWN_KEYS}
+        values = {key: value for key, value in own.items() if value != getattr(Rule, key)}
+        return {key: RULE_KEYS[key].dump(v) for key, v in (values | dict(self.settings)).items()}
+
+
+def _parse(key: str, value: object) -> Any:
+    if key in SETTINGS and key not in RULE_KEYS:
+        raise InputError(
+            f"{key} applies to the whole model, so a rule cannot set it. "
+            "In a recipe, put it above the first [[rule]]."
+        )
+    if key not in RULE_KEYS:
+        hint = suggestion(key, RULE_KEYS) or f" It takes {', '.join(RULE_KEYS)}."
+        raise InputError(f"A rule has no key {key!r}.{hint}")
+    try:
+        return RULE_KEYS[key].parse(value)
+    except ValueError as expected:
+        raise InputError(f"A rule's {key} cannot be {value!r}: give {expected}.") from None

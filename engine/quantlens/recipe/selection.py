@@ -1,0 +1,85 @@
+"""What a recipe's rules select in a graph."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
+
+from quantlens.graph import Graph, Operator, OperatorId, TensorId
+from quantlens.recipe.recipe import Recipe
+from quantlens.recipe.rule import HandRange, Rule
+from quantlens.recipe.settings import Settings
+
+
+class Selection:
+    """Rules are numbered from 1, as users see them."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        graph: Graph,
+        source: Graph | None = None,
+        became: Mapping[TensorId, Sequence[TensorId]] | None = None,
+    ) -> None:
+        """A rule that names a tensor of `source` follows it to what it `became` in `graph`."""
+        self.recipe = recipe
+        self._graph = graph
+        self._source = source or graph
+        self._became = became or {}
+        self._settings: dict[OperatorId, Settings] = {}
+        self.mode_rules: dict[OperatorId, int] = {}
+        self.ranges: dict[TensorId, tuple[HandRange, int]] = {}
+        self.edge_types: dict[TensorId, str] = {}
+        self.named: dict[TensorId, int] = {}  # The tensors that a rule selects by name.
+        self.unmatched: list[int] = []
+        for number, rule in enumerate(recipe.rules, start=1):
+            if rule.enabled:
+                self._add(rule, number)
+
+    def settings(self, operator: Operator) -> Settings:
+        return self._settings.get(operator.id, self.recipe.settings)
+
+    def _add(self, rule: Rule, number: int) -> None:
+        if rule.tensor:
+            tensors = list(self._tensors(rule.tensor))
+            operators = [operator for id in tensors for operator in self._owners(id)]
+            self.named.update(dict.fromkeys(tensors, number))
+        else:
+            kind = str(rule.op).lower()
+            operators = [
+                operator
+                for operator in self._graph.operators.values()
+                if kind in (operator.kind.lower(), operator.display_kind.lower())
+            ]
+            tensors = [id for operator in operators for id in operator.outputs]
+        if not tensors and not operators:
+            self.unmatched.append(number)
+
+        overrides = dict(rule.settings)
+        overridden = cache(lambda settings: replace(settings, **overrides))
+        for operator in operators if overrides else ():
+            self._settings[operator.id] = overridden(self.settings(operator))
+            if "mode" in overrides:
+                self.mode_rules[operator.id] = number
+        if rule.range:
+            self.ranges.update(dict.fromkeys(tensors, (rule.range, number)))
+        if rule.edge_type:
+            self.edge_types.update(dict.fromkeys(tensors, rule.edge_type))
+
+    def _tensors(self, pattern: str) -> Iterator[TensorId]:
+        graphs = self._source, self._graph
+        ids = [id for graph in graphs for id in graph.names.get(pattern, ())]
+        ids = ids or [pattern for graph in graphs if pattern in graph.tensors]
+        ids = ids or [
+            id
+            for graph in graphs
+            for name, named in graph.names.items()
+            if fnmatchcase(name, pattern)
+            for id in named
+        ]
+        for id in dict.fromkeys(ids):
+            yield from [id] if id in self._graph.tensors else self._became.get(id, ())
+
+    def _owners(self, tensor: TensorId) -> list[Operator]:
+        writer = self._graph.writers.get(tensor)
+        return [writer] if writer else self._graph.readers(tensor)

@@ -1,0 +1,226 @@
+"""Every setting, declared once.
+
+The recipe parser, the command line, the window's controls and the docs' table are made from these.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self, TypeVar, cast
+
+from quantlens.errors import InputError
+from quantlens.recipe.kinds import Bounds, Choice, Count, Flag, Kind, NamePairs, PerChannel
+from quantlens.text import suggestion
+
+T = TypeVar("T")
+
+# The modes that quantize activations, and the type that each gives them.
+INTEGER_MODES = {"int8": "int8", "uint8": "uint8", "int16x8": "int16"}
+WEIGHT_MODES = ("dynamic", "weight_only")
+MODES = ("int8", "dynamic", "weight_only", "float16", "uint8", "int16x8", "float")
+EDGE_TYPES = Choice(("float32", "int8", "uint8", "int16"))
+
+_INTEGER = tuple(INTEGER_MODES)
+_SYMMETRIC_WEIGHTS = ("int8", "int16x8", *WEIGHT_MODES)
+
+
+@dataclass(frozen=True)
+class Setting:
+    kind: Kind
+    label: str
+    help: str
+    group: str = "settings"  # Or "mode", "passes" or "data".
+    modes: tuple[str, ...] = MODES  # Where it has an effect.
+    per_operator: bool = False  # Whether a rule may set it.
+    attribute: str = ""
+    default: Any = None
+
+    @property
+    def key(self) -> str:
+        return self.attribute.replace("data_", "data.") if self.group == "data" else self.attribute
+
+    def parse(self, value: object) -> Any:
+        try:
+            return self.kind.parse(value)
+        except ValueError as expected:
+            raise InputError(f"{self.key} cannot be {value!r}: give {expected}.") from None
+
+
+def _declare(default: T, kind: Kind, label: str, help: str, **details: Any) -> T:
+    setting = Setting(kind, label, help, default=default, **details)
+    return cast(T, field(default=default, metadata={"setting": setting}))
+
+
+@dataclass(frozen=True)
+class Settings:
+    mode: str = _declare(
+        "int8",
+        Choice(MODES),
+        "Mode",
+        "int8, uint8 and int16x8 quantize weights and activations, and need ranges. dynamic uses "
+        "the hybrid kernels; weight_only stores integers behind DEQUANTIZE; float16 halves the "
+        "constants; float runs the passes alone.",
+        group="mode",
+        per_operator=True,
+    )
+
+    fold_constants: bool = _declare(
+        True,
+        Flag(),
+        "Fold constants",
+        "Turn float16 and sparse weights into plain ones, so that they can be quantized. Integer "
+        "weights keep their values and parameters.",
+        group="passes",
+    )
+    propagate_ranges: bool = _declare(
+        True,
+        Flag(),
+        "Propagate ranges",
+        "Derive missing ranges through split, concatenation, pools and reshaping operators. Off, "
+        "an operator with a tensor that has no range stays float.",
+        group="passes",
+        modes=_INTEGER,
+    )
+    remove_final_dequantize: bool = _declare(
+        False,
+        Flag(),
+        "Remove final dequantize",
+        "Drop each DEQUANTIZE that no operator reads, inserted ones too, so that the output is "
+        "integer. It wins over output_type=float32.",
+        group="passes",
+    )
+
+    per_channel: bool = _declare(
+        True,
+        Flag(),
+        "Per-channel weights",
+        "Give each output channel of a weight its own scale, where the kernel has that.",
+        modes=_SYMMETRIC_WEIGHTS,
+        per_operator=True,
+    )
+    skip_shared_weights: bool = _declare(
+        False,
+        Flag(),
+        "Skip shared weights",
+        "Leave in float the weights that more than one operator reads.",
+        modes=WEIGHT_MODES,
+        per_operator=True,
+    )
+    min_elements: int = _declare(
+        1024,
+        Count(),
+        "Min elements",
+        "Leave in float the weights with fewer elements than this.",
+        modes=WEIGHT_MODES,
+        per_operator=True,
+    )
+    weight_bits: int = _declare(
+        8,
+        Choice((8, 4)),
+        "Weight bits",
+        "4 applies to CONV_2D, FULLY_CONNECTED and embeddings; other weights stay at 8.",
+        modes=_SYMMETRIC_WEIGHTS,
+        per_operator=True,
+    )
+    block_size: int = _declare(
+        0,
+        Count(step=32),
+        "Block size",
+        "Give each run of this many 4-bit weights in a row its own scale, in FULLY_CONNECTED and "
+        "EMBEDDING_LOOKUP. 0 turns it off.",
+        modes=("dynamic",),
+        per_operator=True,
+    )
+    input_type: str = _declare(
+        "float32",
+        EDGE_TYPES,
+        "Input type",
+        "The type of all float inputs. An integer type needs an integer mode.",
+        modes=_INTEGER,
+    )
+    output_type: str = _declare(
+        "float32",
+        EDGE_TYPES,
+        "Output type",
+        "The type of all float outputs. An integer type needs an integer mode.",
+        modes=_INTEGER,
+    )
+    default_range: tuple[float, float] | None = _declare(
+        None,
+        Bounds(),
+        "Default range",
+        "The range of tensors that have none, as [low, high]. Each use is reported.",
+        modes=_INTEGER,
+    )
+    strict: bool = _declare(
+        False,
+        Flag(),
+        "Strict",
+        "Refuse to export, with the reasons, if any float operator would remain.",
+    )
+
+    data_mean: tuple[float, ...] = _declare(
+        (0.0,),
+        PerChannel(),
+        "Mean",
+        "The model's input is (sample - mean) / std. A number, or one for each channel.",
+        group="data",
+    )
+    data_std: tuple[float, ...] = _declare(
+        (1.0,),
+        PerChannel(nonzero=True),
+        "Std",
+        "What samples are divided by: 255 turns pixels into 0 to 1.",
+        group="data",
+    )
+    data_stream: str | bool = _declare(
+        "auto",
+        Choice(("auto", True, False)),
+        "Stream",
+        "Whether state carries over from one sample to the next. With auto, resource variables "
+        "do and an LSTM's state does not.",
+        group="data",
+    )
+    data_feedback: tuple[tuple[str, str], ...] = _declare(
+        (),
+        NamePairs(),
+        "Feedback",
+        "Feed outputs back as the next sample's inputs, as a table of input = output.",
+        group="data",
+    )
+
+    def get(self, key: str) -> Any:
+        return getattr(self, SETTINGS[key].attribute)
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        """A copy with these values, each parsed by its declaration."""
+        parsed = {}
+        for key, value in _flattened(values):
+            setting = find_setting(key)
+            parsed[setting.attribute] = setting.parse(value)
+        return replace(self, **parsed)
+
+    def differences(self, other: "Settings") -> list[Setting]:
+        return [setting for key, setting in SETTINGS.items() if self.get(key) != other.get(key)]
+
+    def of_group(self, group: str) -> tuple[Any, ...]:
+        return tuple(self.get(key) for key, setting in SETTINGS.items() if setting.group == group)
+
+
+_DECLARED = [replace(f.metadata["setting"], attribute=f.name) for f in fields(Settings)]
+SETTINGS: Mapping[str, Setting] = {setting.key: setting for setting in _DECLARED}
+
+
+def find_setting(key: str) -> Setting:
+    for setting in SETTINGS.values():
+        if key in (setting.key, setting.attribute):
+            return setting
+    hint = suggestion(key, SETTINGS) or " `quantlens quantize --help` lists them."
+    raise InputError(f"There is no setting {key!r}.{hint}")
+
+
+def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if key == "data" and isinstance(value, Mapping):
+            yield from ((f"data.{name}", each) for name, each in value.items())
+        else:
+            yield key, value

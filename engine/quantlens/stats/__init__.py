@@ -1,0 +1,7 @@
+"""What was seen of a tensor's values: exact extremes, and a histogram."""
+
+from quantlens.stats.constants import constant_stats
+from quantlens.stats.histogram import Histogram
+from quantlens.stats.tensor_stats import Collector, Stats, TensorStats
+
+__all__ = ["Collector", "Histogram", "Stats", "TensorStats", "constant_stats"]

@@ -1,0 +1,113 @@
+"""The statistics of one tensor, and collecting them from a stream of values."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from quantlens.graph import Array, TensorId
+from quantlens.numerics.ranges import Range, union
+from quantlens.stats.histogram import Histogram
+
+
+@dataclass(frozen=True, eq=False)
+class TensorStats:
+    range: Range  # Exact, with any infinities; NaN is left out.
+    histogram: Histogram
+    nans: int = 0
+
+    @classmethod
+    def of(cls, values: Array) -> Self:
+        low, high, nans = float(values.min()), float(values.max()), 0
+        if math.isnan(low):
+            numbers = values[~np.isnan(values)]
+            nans = values.size - numbers.size
+            low, high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)
+        return cls(Range(low, high), Histogram.of(values), nans)
+
+    def merged(self, other: "TensorStats") -> "TensorStats":
+        histogram = self.histogram.merged(other.histogram)
+        return TensorStats(union([self.range, other.range]), histogram, self.nans + other.nans)
+
+    @property
+    def count(self) -> int:
+        return int(self.histogram.counts.sum())
+
+    @cached_property
+    def finite_range(self) -> Range:
+        edges, _ = self._cumulative
+        return Range(float(edges[0]), float(edges[-1]))
+
+    @cached_property
+    def _cumulative(self) -> tuple[Array, Array]:
+        """Points of the count up to each value, spreading a bin's values evenly over it."""
+        lows, highs, counts = self.histogram.bins
+        if not counts.size:
+            return np.zeros(1), np.zeros(1)
+        totals = np.cumsum(counts)
+        edges = np.clip(np.stack([lows, highs], axis=1).reshape(-1), *self.range)
+        return edges, np.stack([totals - counts, totals], axis=1).reshape(-1).astype(np.float64)
+
+    def count_below(self, values: Array | float) -> Array:
+        """How many finite values are less than each of `values`, to the histogram's precision."""
+        edges, totals = self._cumulative
+        return np.asarray(np.interp(np.nextafter(values, -np.inf), edges, totals, left=0.0))
+
+    def count_outside(self, range: Range) -> int:
+        above = np.nextafter(np.nextafter(range.high, np.inf), np.inf)
+        inside = self.count_below(above) - self.count_below(range.low)
+        return round(self.count - self.nans - float(inside))
+
+    def quantile(self, share: float) -> float:
+        edges, totals = self._cumulative
+        return float(np.interp(share * totals[-1], totals, edges))
+
+    def binned(self, count: int, range: Range | None = None) -> tuple[Array, Array]:
+        """Edges and counts of equal bins over `range`, or over the finite values, for a plot."""
+        low, high = range or self.finite_range
+        if low == high:
+            margin = abs(low) / 2 or 0.5
+            low, high = low - margin, high + margin
+        edges = np.linspace(low, high, count + 1)
+        closed = np.append(edges[:-1], np.nextafter(np.nextafter(high, np.inf), np.inf))
+        return edges, np.diff(self.count_below(closed))
+
+
+Stats = Mapping[TensorId, TensorStats]
+
+
+class Collector:
+    """Small tensors wait until there is enough of them to be worth NumPy's cost for a call."""
+
+    _WORTH_A_CALL = 1 << 15
+    _MOST_WAITING = 1 << 23
+
+    def __init__(self) -> None:
+        self._stats: dict[TensorId, TensorStats] = {}
+        self._waiting: dict[TensorId, list[Array]] = {}
+        self._waiting_size = 0
+
+    def add(self, key: TensorId, values: Array) -> None:
+        if values.size >= self._WORTH_A_CALL:
+            self._count(key, values)
+        elif values.size:
+            self._waiting.setdefault(key, []).append(values.flatten())
+            self._waiting_size += max(values.size, 32)  # An array's own header counts too.
+            if self._waiting_size > self._MOST_WAITING:
+                self._count_waiting()
+
+    def finish(self) -> dict[TensorId, TensorStats]:
+        self._count_waiting()
+        return self._stats
+
+    def _count_waiting(self) -> None:
+        for key, pieces in self._waiting.items():
+            self._count(key, np.concatenate(pieces))
+        self._waiting, self._waiting_size = {}, 0
+
+    def _count(self, key: TensorId, values: Array) -> None:
+        new = TensorStats.of(values)
+        self._stats[key] = self._stats[key].merged(new) if key in self._stats else new

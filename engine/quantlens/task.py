@@ -1,0 +1,29 @@
+"""Progress and cancellation for slow work."""
+
+import threading
+from collections.abc import Callable
+
+from quantlens.errors import Cancelled
+
+ProgressListener = Callable[[str, int, int], None]
+
+
+class Task:
+    """Handed to slow work, which reports through it and stops when it is cancelled."""
+
+    def __init__(self, listener: ProgressListener | None = None) -> None:
+        self._listener = listener
+        self._cancelled = threading.Event()
+
+    def cancel(self) -> None:
+        """Safe to call from any thread."""
+        self._cancelled.set()
+
+    def raise_if_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled("Cancelled.")
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        self.raise_if_cancelled()
+        if self._listener:
+            self._listener(stage, done, total)
