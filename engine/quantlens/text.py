@@ -29,6 +29,11 @@ def decibels(value: float) -> str:
     return "exact" if value == math.inf else f"{value:.1f} dB".replace("-", "−")
 
 
+def finite(value: float) -> float | None:
+    """JSON has no infinity, so it is written as null."""
+    return value if math.isfinite(value) else None
+
+
 def shape(dimensions: Sequence[int]) -> str:
     return "×".join("?" if size < 0 else str(size) for size in dimensions) or "scalar"
 

@@ -21,7 +21,7 @@ class Schema:
         self.cls = cache(lookup)
         self.codes = cache(self._codes)
         self.names = cache(self._names)
-        self._defaults = cache(lambda table: vars(table()))
+        self._defaults = cache(lambda table: vars(self.cls(table)()))
 
     def _codes(self, enum: str) -> Mapping[str, int]:
         return {name: code for name, code in vars(self.cls(enum)).items() if name[0] != "_"}
@@ -61,7 +61,7 @@ class Schema:
 
     def rest(self, unpacked: Any, understood: Collection[str]) -> dict[str, Any]:
         """The fields that are set and that the engine has no use for, to be written back."""
-        defaults = self._defaults(type(unpacked))
+        defaults = self._defaults(type(unpacked).__name__)
         return {
             name: _detached(value)
             for name, value in vars(unpacked).items()

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from quantlens import text
+
 Array = NDArray[Any]
 
 # Types that NumPy holds as the file does. Others, such as strings, are carried as bytes.
@@ -38,6 +40,12 @@ class Params:
     def largest_scale(self) -> float:
         return float(self.scale[0] if self.scale.shape == (1,) else self.scale.max())
 
+    def describe(self) -> str:
+        if self.scale.size == 1:
+            return f"scale {text.number(self.largest_scale)}, zero point {self.zero_point[0]}"
+        least = text.number(float(self.scale.min()))
+        return f"{self.scale.size:,} scales from {least} to {text.number(self.largest_scale)}"
+
     @cached_property
     def _identity(self) -> tuple[bytes, bytes, int, int]:
         return self.scale.tobytes(), self.zero_point.tobytes(), self.axis, self.block_size
@@ -52,6 +60,13 @@ class Params:
 class Encoding(NamedTuple):
     dtype: str
     params: Params | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        if self.params is None:
+            return {"type": self.dtype, "scale": None, "zero_point": None}
+        scales = [text.finite(scale) for scale in self.params.scale.reshape(-1).tolist()]
+        zero_points = np.resize(self.params.zero_point, len(scales)).tolist()
+        return {"type": self.dtype, "scale": scales, "zero_point": zero_points}
 
 
 FLOAT = Encoding("float32")

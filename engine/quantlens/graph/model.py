@@ -12,6 +12,7 @@ from quantlens.graph.tensor import Tensor, TensorId
 
 # The fields of a tensor's quantization details that name other tensors.
 DETAIL_REFERENCES = ("scales", "zeroPoints")
+_UNPACKERS = ("DEQUANTIZE", "DENSIFY")
 
 
 class Signature(NamedTuple):
@@ -112,6 +113,13 @@ class Graph:
     def readers(self, tensor: TensorId) -> list[Operator]:
         ids = dict.fromkeys(use.reader for use in self.uses(tensor))
         return [self.operators[id] for id in ids if id in self.operators]
+
+    def stored_form(self, id: TensorId) -> Tensor:
+        """The constant that DEQUANTIZE and DENSIFY unpack into this tensor, or else itself."""
+        tensor = self.tensors[id]
+        while (writer := self.writers.get(tensor.id)) and writer.kind in _UNPACKERS:
+            tensor = self.tensors[str(writer.inputs[0])]
+        return tensor if tensor.data else self.tensors[id]
 
     @cached_property
     def names(self) -> Mapping[str, list[TensorId]]:

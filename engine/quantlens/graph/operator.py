@@ -4,11 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from quantlens.graph.constant import Constant
 from quantlens.graph.tensor import TensorId
 
 # "subgraph#index" in the source file; a new operator adds "/label" to the id that it came from.
 OperatorId = str
+
+_CALLEE_FIELDS = {
+    "WHILE": ["condSubgraphIndex", "bodySubgraphIndex"],
+    "IF": ["thenSubgraphIndex", "elseSubgraphIndex"],
+}
 
 
 class Table(NamedTuple):
@@ -52,6 +59,19 @@ class Operator:
     @property
     def label(self) -> str:
         return f"{self.display_kind} {self.position}"
+
+    @property
+    def callees(self) -> tuple[int, ...]:
+        """The subgraphs that it runs, in the order of its options' fields."""
+        return tuple(
+            int(index) for name in self.callee_fields for index in np.ravel(self.option(name))
+        )
+
+    @property
+    def callee_fields(self) -> list[str]:
+        return _CALLEE_FIELDS.get(self.kind) or [
+            name for name in (self.options.fields if self.options else ()) if "SubgraphInd" in name
+        ]
 
     def input(self, slot: int) -> TensorId | None:
         return self.inputs[slot] if slot < len(self.inputs) else None

@@ -10,10 +10,8 @@ from quantlens.numerics.ranges import LIMITS
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
-def encode(
-    values: Array, encoding: Encoding, rows: slice = slice(None), narrow: bool = False
-) -> Array:
-    """`values` are these `rows` of a tensor. `narrow` keeps weights off the lowest integer."""
+def encode(values: Array, encoding: Encoding, rows: slice = slice(None)) -> Array:
+    """`values` are these `rows` of a tensor."""
     if encoding.dtype == "float16":
         clamped = np.clip(values, -FLOAT16_MAX, FLOAT16_MAX)
         return np.where(np.isinf(values), values, clamped).astype(np.float16)
@@ -27,7 +25,9 @@ def encode(
     np.trunc(steps, out=steps)
     if zero_point.any():
         steps += zero_point
-    np.clip(steps, -highest if narrow and lowest else lowest, highest, out=steps)
+    elif lowest:
+        lowest = -highest  # Kernels for symmetric weights count on never meeting the lowest value.
+    np.clip(steps, lowest, highest, out=steps)
     return steps.astype("int8" if encoding.dtype == "int4" else encoding.dtype)
 
 

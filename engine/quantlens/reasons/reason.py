@@ -11,7 +11,7 @@ from quantlens.graph import TensorId
 Fact = int | float | str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cause:
     code: str  # Stable: reports and scripts match on it, never on the wording.
     title: str  # A few words, for a heading or a cell.

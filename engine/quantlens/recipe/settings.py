@@ -5,7 +5,7 @@ The recipe parser, the command line, the window's controls and the docs' table a
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from quantlens.errors import InputError
 from quantlens.recipe.kinds import Bounds, Choice, Count, Flag, Kind, NamePairs, PerChannel
@@ -47,7 +47,7 @@ class Setting:
 
 def _declare(default: T, kind: Kind, label: str, help: str, **details: Any) -> T:
     setting = Setting(kind, label, help, default=default, **details)
-    return cast(T, field(default=default, metadata={"setting": setting}))
+    return field(default=default, metadata={"setting": setting})
 
 
 @dataclass(frozen=True)

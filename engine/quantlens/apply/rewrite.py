@@ -1,0 +1,136 @@
+"""From a plan to the graph that it describes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from quantlens.apply.constants import ConstantEncoder
+from quantlens.apply.metadata import updated_metadata
+from quantlens.graph import FLOAT, Encoding, Graph, Operator, Subgraph, Tensor, TensorId, Use
+from quantlens.numerics.ranges import retyped
+from quantlens.ops import spec_for
+from quantlens.plan import Plan, Status
+from quantlens.plan.edges import converts_directly
+
+_DEQUANTIZE_VERSIONS = {"uint8": 1, "int8": 2, "int16": 3, "float16": 3, "int4": 6}
+_PER_CHANNEL_DEQUANTIZE_VERSION = 5
+
+
+def apply_plan(plan: Plan, source: Graph) -> Graph:
+    """`source` is the model before any pass."""
+    encoder = ConstantEncoder()
+    subgraphs = [_Rewriter(plan, subgraph, encoder).result() for subgraph in plan.graph.subgraphs]
+    return updated_metadata(plan.graph.with_subgraphs(subgraphs), source)
+
+
+class _Rewriter:
+    def __init__(self, plan: Plan, subgraph: Subgraph, encoder: ConstantEncoder) -> None:
+        self._plan, self._subgraph, self._encoder = plan, subgraph, encoder
+        self._operators: list[Operator] = []
+        self._tensors = dict(subgraph.tensors)
+        self._forms: dict[tuple[TensorId, Encoding], TensorId] = {}
+        for id in subgraph.tensors.keys() & plan.written.keys():
+            self._tensors[id] = _activation(self._tensors[id], plan.written[id])
+
+    def result(self) -> Subgraph:
+        for operator in self._subgraph.operators:
+            if operator.id not in self._plan.dropped:
+                self._operators.append(self._rewritten(operator))
+        outputs = tuple(self._output(use) for use in self._subgraph.output_uses())
+        return self._subgraph.rewritten(self._operators, self._tensors.values(), outputs=outputs)
+
+    def _rewritten(self, operator: Operator) -> Operator:
+        decision = self._plan.operators[operator.id]
+        inputs = list(operator.inputs)
+        for use in operator.uses():
+            inputs[use.slot] = self._provide(use)
+        if decision.added_bias:
+            slot = spec_for(operator).biases[0]
+            inputs += [None] * (slot + 1 - len(inputs))
+            inputs[slot] = self._zero_bias(operator, decision.added_bias)
+        operator = replace(operator, inputs=tuple(inputs), version=decision.version)
+        return operator.with_options(decision.options) if decision.options else operator
+
+    def _output(self, use: Use) -> TensorId:
+        """The tensor that leaves the subgraph keeps the output's name."""
+        id, decision = self._provide(use), self._plan.reads.get(use)
+        final_dequantize = decision is not None and decision.status is Status.REMOVED
+        inputs = self._subgraph.inputs
+        if id != use.tensor and not final_dequantize and not {id, use.tensor} & set(inputs):
+            inner, name = self._tensors[use.tensor], self._subgraph.tensors[use.tensor].name
+            self._tensors[use.tensor] = replace(inner, name=f"{name}_{inner.dtype}")
+            self._tensors[id] = replace(self._tensors[id], name=name)
+        return id
+
+    def _provide(self, use: Use) -> TensorId:
+        """The tensor in the encoding that this use reads, made here if this is its first."""
+        tensor, wanted = self._subgraph.tensors[use.tensor], self._plan.as_read(use)
+        if tensor.data and not tensor.is_variable and wanted != tensor.encoding:
+            stored = self._constant(tensor, wanted)
+            return self._converted(stored, FLOAT) if self._plan.reads[use].restored else stored
+        writer = self._plan.graph.writers.get(tensor.id)
+        if writer and writer.kind in ("DEQUANTIZE", "QUANTIZE"):
+            source = str(writer.inputs[0])
+            have = self._tensors[source].encoding
+            shortcut = writer.kind == "DEQUANTIZE" and (
+                have == wanted or converts_directly(have, wanted)
+            )
+            if shortcut or writer.id in self._plan.dropped:
+                return self._converted(self._provide(next(writer.uses())), wanted)
+        return self._converted(tensor.id, wanted)
+
+    def _constant(self, tensor: Tensor, wanted: Encoding) -> TensorId:
+        if (tensor.id, wanted) not in self._forms:
+            uses = self._plan.graph.uses(tensor.id)
+            original_stays = any(self._plan.as_read(each) == tensor.encoding for each in uses)
+            in_place = self._tensors[tensor.id] is tensor and not original_stays
+            source = tensor if in_place else self._sibling(tensor, wanted.dtype)
+            self._add(self._encoder.encoded(source, wanted))
+            self._forms[tensor.id, wanted] = source.id
+        return self._forms[tensor.id, wanted]
+
+    def _converted(self, id: TensorId, wanted: Encoding) -> TensorId:
+        tensor = self._tensors[id]
+        have = tensor.encoding
+        if have == wanted:
+            return id
+        if (id, wanted) not in self._forms:
+            source = id
+            if wanted != FLOAT and have != FLOAT and not converts_directly(have, wanted):
+                unsigned = have if have.dtype == "uint8" else wanted
+                source = self._converted(id, retyped(unsigned, "int8"))
+            made = _activation(self._sibling(tensor, wanted.dtype), wanted)
+            self._add([made])
+            self._operators.append(self._conversion(self._tensors[source], made))
+            self._forms[id, wanted] = made.id
+        return self._forms[id, wanted]
+
+    def _conversion(self, source: Tensor, result: Tensor) -> Operator:
+        kind, version = "QUANTIZE", 2 if "int16" in (source.dtype, result.dtype) else 1
+        if result.is_float:
+            kind, version = "DEQUANTIZE", _DEQUANTIZE_VERSIONS[source.dtype]
+            if source.params and source.params.scale.size > 1:
+                version = max(version, _PER_CHANNEL_DEQUANTIZE_VERSION)
+        id = f"{self._subgraph.index}#{len(self._operators)}/{kind.lower()}"
+        return Operator(id, kind, (source.id,), (result.id,), version=version)
+
+    def _zero_bias(self, operator: Operator, encoding: Encoding) -> TensorId:
+        spec, graph = spec_for(operator), self._plan.graph
+        weights = graph.tensors[str(operator.inputs[spec.weights[0]])]
+        zeros = np.zeros(weights.shape[spec.channel_axis(operator, graph) or 0], encoding.dtype)
+        id, name = f"{operator.outputs[0]}/bias", f"{graph.tensors[operator.outputs[0]].name}_bias"
+        self._add([replace(Tensor.constant(id, name, zeros), params=encoding.params)])
+        return id
+
+    def _sibling(self, tensor: Tensor, dtype: str) -> Tensor:
+        id = f"{tensor.id}/{len(self._tensors)}"
+        return replace(tensor, id=id, name=f"{tensor.name}_{dtype}", is_variable=False)
+
+    def _add(self, tensors: Iterable[Tensor]) -> None:
+        self._tensors.update({tensor.id: tensor for tensor in tensors})
+
+
+def _activation(tensor: Tensor, encoding: Encoding) -> Tensor:
+    dtype, params = encoding
+    return replace(tensor, dtype=dtype, params=params, data=None, stored_range=None, details=None)

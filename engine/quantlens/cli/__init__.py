@@ -1,0 +1,11 @@
+"""The command line."""
+
+from quantlens.cli.explain import explain
+from quantlens.cli.group import commands
+from quantlens.cli.inspect import inspect
+from quantlens.cli.quantize import quantize
+
+for _command in inspect, explain, quantize:
+    commands.add_command(_command)
+
+__all__ = ["commands"]

@@ -1,0 +1,31 @@
+"""quantlens explain"""
+
+from pathlib import Path
+
+import click
+
+from quantlens.cli.job import Job, ListsSettings, job_options, json_option
+from quantlens.cli.output import progress, say, say_json, warn
+from quantlens.errors import InputError
+
+
+@click.command(cls=ListsSettings)
+@click.argument("arguments", nargs=-1, metavar="MODEL TENSOR")
+@job_options
+@json_option
+def explain(arguments: tuple[str, ...], job: Job, as_json: bool) -> None:
+    """Say what happens to one tensor, why, and what would change it."""
+    from quantlens.report.prose import explanation
+
+    if len(arguments) != (1 if job.example else 2):
+        raise InputError("Give a model, or --example, and then one tensor's name or id.")
+    recipe = job.recipe()
+    workspace = job.workspace(None if job.example else Path(arguments[0]))
+    with progress() as task:
+        snapshot = workspace.snapshot(recipe, task)
+    id = snapshot.find(arguments[-1])
+    warn([*snapshot.warnings, *([str(snapshot.obstacle)] if snapshot.obstacle else [])])
+    if as_json:
+        say_json(snapshot.row(id).to_json())
+    else:
+        say(explanation(snapshot, id))

@@ -1,0 +1,81 @@
+"""quantlens inspect"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from quantlens import text
+from quantlens.cli.job import PATH, example_option, json_option, model_path
+from quantlens.cli.output import say, say_json, say_table
+
+if TYPE_CHECKING:
+    from quantlens.graph import Graph, Subgraph, Tensor
+
+
+@click.command()
+@click.argument("model", type=PATH, required=False)
+@example_option
+@json_option
+def inspect(model: Path | None, example: bool, as_json: bool) -> None:
+    """Show operators, tensors, signatures and existing quantization."""
+    from quantlens.formats import read_model
+    from quantlens.formats.overview import overview
+
+    path = model_path(model, example)
+    graph = read_model(path)
+    if as_json:
+        say_json(overview(graph))
+        return
+    _say_heading(path, graph)
+    for subgraph in graph.subgraphs:
+        _say_subgraph(subgraph)
+
+
+def _say_heading(path: Path, graph: "Graph") -> None:
+    quantized = sum(tensor.is_quantized for tensor in graph.tensors.values())
+    say(
+        f"{path.name}: {graph.format}, {text.byte_size(path.stat().st_size)}, "
+        f"{text.count(len(graph.operators), 'operator')}, "
+        f"{text.count(len(graph.tensors), 'tensor')}, {quantized:,} of them quantized"
+    )
+    for key, index, inputs, outputs in graph.signatures:
+        say(f"Signature {key}: subgraph {index} ({', '.join(inputs)}) -> {', '.join(outputs)}")
+    if graph.metadata:
+        say("Metadata: " + ", ".join(name for name, _ in graph.metadata))
+    if graph.attachments:
+        say("Attached files: " + ", ".join(each.name for each in graph.attachments))
+
+
+def _say_subgraph(subgraph: "Subgraph") -> None:
+    say()
+    say(f"Subgraph {subgraph.index}: {' '.join(subgraph.inputs)} -> {' '.join(subgraph.outputs)}")
+    say_table(
+        [
+            (
+                op.position,
+                op.display_kind,
+                f"{' '.join(id or '-' for id in op.inputs)} -> {' '.join(op.outputs)}",
+            )
+            for op in subgraph.operators
+        ],
+        indent="  ",
+    )
+    say()
+    header = ("id", "type", "shape", "size", "quantization", "name")
+    say_table([header, *map(_cells, subgraph.tensors.values())], indent="  ")
+
+
+def _cells(tensor: "Tensor") -> tuple[str, ...]:
+    quantization = ""
+    if tensor.encoding.params:
+        quantization = tensor.encoding.params.describe()
+    elif tensor.details:
+        quantization = tensor.details.name
+    elif tensor.stored_range:
+        lows, highs = tensor.stored_range
+        quantization = (
+            f"range {text.number(float(lows.min()))} to {text.number(float(highs.max()))}"
+        )
+    size = text.byte_size(tensor.data.nbytes) if tensor.data else ""
+    return tensor.id, tensor.dtype, text.shape(tensor.free_shape), size, quantization, tensor.name

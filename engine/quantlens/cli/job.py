@@ -1,0 +1,92 @@
+"""The arguments that say what to work on, shared by the commands and the window."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from quantlens.errors import InputError
+
+if TYPE_CHECKING:
+    from quantlens.recipe import Recipe
+    from quantlens.workspace import Workspace
+
+PATH = click.Path(path_type=Path, readable=False)  # The engine's messages say more than click's.
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+example_option = click.option("--example", is_flag=True, help="Use the bundled model and its data.")
+
+
+def model_path(model: Path | None, example: bool) -> Path:
+    if example == (model is not None):
+        raise InputError("Give either a model or --example.")
+    from quantlens_resources import EXAMPLE_MODEL
+
+    return model or EXAMPLE_MODEL
+
+
+@dataclass(frozen=True)
+class Job:
+    example: bool
+    data: Path | None
+    recipe_path: Path | None
+    assignments: tuple[str, ...]
+
+    @property
+    def data_path(self) -> Path | None:
+        from quantlens_resources import EXAMPLE_DATA
+
+        return self.data or (EXAMPLE_DATA if self.example else None)
+
+    def recipe(self) -> "Recipe":
+        from quantlens.recipe import Recipe, read_recipe
+
+        recipe = read_recipe(self.recipe_path) if self.recipe_path else Recipe()
+        return recipe.with_assignments(self.assignments)
+
+    def workspace(self, model: Path | None) -> "Workspace":
+        from quantlens.workspace import Workspace
+
+        return Workspace(model_path(model, self.example), self.data_path)
+
+
+def job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of a `Job`, and hands the command one as `job`."""
+
+    @example_option
+    @click.option("--data", type=PATH, help="Samples: an .npz or .npy file, or a folder.")
+    @click.option("--recipe", type=PATH, metavar="FILE", help="Settings and rules, as TOML.")
+    @click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="A setting. May be repeated, and wins over the recipe.",
+    )
+    @functools.wraps(command)
+    def with_job(
+        example: bool,
+        data: Path | None,
+        recipe: Path | None,
+        assignments: tuple[str, ...],
+        **rest: Any,
+    ) -> None:
+        command(job=Job(example, data, recipe, assignments), **rest)
+
+    return with_job
+
+
+class ListsSettings(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from quantlens.recipe import SETTINGS
+
+        with formatter.section("Settings, with their defaults"):
+            formatter.write_dl(
+                [
+                    (f"{key}={each.kind.text(each.default)}", each.help)
+                    for key, each in SETTINGS.items()
+                ]
+            )

@@ -1,0 +1,63 @@
+"""Results go to standard output; progress, warnings and errors go to standard error."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from quantlens.task import Task
+
+# Names come from the model, and must not be able to drive the terminal.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def _plain(line: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], line)
+
+
+def say(line: str = "") -> None:
+    click.echo(_plain(line))
+
+
+def complain(kind: str, message: str) -> None:
+    click.echo(_plain(f"{kind}: {message}"), err=True)
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        complain("warning", message)
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, allow_nan=False) + "\n"
+
+
+def say_json(value: Any) -> None:
+    click.echo(json_text(value), nl=False)
+
+
+def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+    """The last column is not padded, so long names belong there."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        say(indent + "  ".join(cells).rstrip())
+
+
+@contextmanager
+def progress() -> Iterator[Task]:
+    """A task that shows a bar, where standard error is a terminal."""
+    from tqdm import tqdm
+
+    with tqdm(disable=None, leave=False, delay=0.3) as bar:
+
+        def show(stage: str, done: int, total: int) -> None:
+            if not bar.disable and (bar.desc != stage or done < bar.n):
+                bar.set_description_str(stage, refresh=False)
+                bar.n, bar.total = 0, total
+            bar.update(done - bar.n)
+
+        yield Task(show)

@@ -1,0 +1,108 @@
+"""The rows of the operators that multiply by weights."""
+
+from dataclasses import replace
+
+from quantlens.graph import Graph, Operator, Table
+from quantlens.ops.limits import product_floor
+from quantlens.ops.spec import HYBRID, Kernel, OpSpec
+
+
+def asymmetric_inputs(options: str) -> Table:
+    """A hybrid kernel quantizes its input on the fly; a zero point doubles a ReLU's levels."""
+    return Table(options, {"asymmetricQuantizeInputs": True})
+
+
+def _shape(operator: Operator, slot: int, graph: Graph) -> tuple[int, ...]:
+    return graph.tensors[str(operator.inputs[slot])].shape
+
+
+def _is_grouped(operator: Operator, graph: Graph) -> bool:
+    return _shape(operator, 0, graph)[-1:] != _shape(operator, 1, graph)[-1:]
+
+
+def _matmul_axis(operator: Operator, graph: Graph) -> int:
+    return len(_shape(operator, 1, graph)) - (2 if operator.option("adjY") else 1)
+
+
+_DENSE = Kernel(floor=product_floor)
+_CONVOLUTION = replace(_DENSE, needs_bias=True)
+
+LAYERS = {
+    "CONV_2D": OpSpec(
+        {
+            "int8": replace(_CONVOLUTION, version=3, per_channel=3, int4=7),
+            "uint8": _CONVOLUTION,
+            "int16": replace(_CONVOLUTION, version=4, per_channel=4, int4=7),
+            HYBRID: Kernel(2, per_channel=5, int4=7, repeats_scale=_is_grouped, needs_bias=True),
+        },
+        weights=(1,),
+        biases=(2,),
+        weight_axis=0,
+    ),
+    "DEPTHWISE_CONV_2D": OpSpec(
+        {
+            "int8": replace(_CONVOLUTION, version=3, per_channel=3),
+            "uint8": _CONVOLUTION,
+            "int16": replace(_CONVOLUTION, version=5, per_channel=5),
+            HYBRID: Kernel(6, per_channel=6, repeats_scale=lambda *_: True, needs_bias=True),
+        },
+        weights=(1,),
+        biases=(2,),
+        weight_axis=3,
+    ),
+    "FULLY_CONNECTED": OpSpec(
+        {
+            "int8": replace(_DENSE, version=4, per_channel=4, int4=10),
+            "uint8": _DENSE,
+            # Without an int64 bias it sums in 32 bits, which a thousand products overflow.
+            "int16": replace(_DENSE, version=7, per_channel=7, int4=13, needs_bias=True),
+            HYBRID: Kernel(
+                9,
+                per_channel=12,
+                int4=10,
+                blockwise=True,
+                options=asymmetric_inputs("FullyConnectedOptions"),
+            ),
+        },
+        weights=(1,),
+        biases=(2,),
+        weight_axis=0,
+    ),
+    "TRANSPOSE_CONV": OpSpec(
+        {
+            "int8": replace(_DENSE, version=2, per_channel=2),
+            "uint8": _DENSE,
+            "int16": replace(_CONVOLUTION, version=3, per_channel=3),
+            HYBRID: Kernel(2, per_channel=2),
+        },
+        activations=(2,),
+        weights=(1,),
+        biases=(3,),
+        weight_axis=0,
+    ),
+    "BATCH_MATMUL": OpSpec(
+        {
+            "int8": replace(_DENSE, version=2),
+            "int16": replace(_DENSE, version=3),
+            HYBRID: Kernel(4, per_channel=4, options=asymmetric_inputs("BatchMatMulOptions")),
+        },
+        weights=(1,),
+        weight_axis=_matmul_axis,
+        any_operand_as_weights=True,
+    ),
+    "EMBEDDING_LOOKUP": OpSpec(
+        {
+            "int8": Kernel(),
+            "uint8": Kernel(),
+            "int16": Kernel(),
+            HYBRID: Kernel(1, per_channel=4, int4=4, blockwise=True),
+        },
+        activations=(1,),
+        table=True,
+        same_scale=True,
+        weight_axis=0,
+    ),
+    # No quantized kernels, but their weights can be stored as integers.
+    "CONV_3D": OpSpec(weights=(1,), biases=(2,), weight_axis=4),
+    "CONV_3D_TRANSPOSE": OpSpec(activations=(2,), weights=(1,), biases=(3,), weight_axis=3),
+}

@@ -1,0 +1,112 @@
+"""The columns of the operator table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from quantlens.graph import Graph, Operator, Params, Table, TensorId
+from quantlens.numerics.ranges import Range
+from quantlens.reasons import Reason
+from quantlens.stats import TensorStats
+
+# Kernels are named by the type of their activations, or this: integer weights, float activations.
+HYBRID = "hybrid"
+
+
+class Role(StrEnum):
+    ACTIVATION = "input"
+    WEIGHTS = "weights"
+    BIAS = "bias"
+    STATE = "state"
+    OTHER = "other"  # Shapes, axes and indices.
+
+
+class Operand(NamedTuple):
+    """An activation as an integer kernel would read it."""
+
+    tensor: TensorId
+    params: Params
+    stats: TensorStats | None
+
+
+# The least output scale, from the scales of the activations and then the weights.
+Floor = Callable[[Sequence[float]], float]
+# Why the operator must stay float with these activations, if it must.
+Guard = Callable[[Operator, Sequence[Operand]], Reason | None]
+# What a filler in this slot must reach for the output's to reach `limit`, given the other operand.
+Unmask = Callable[[int, float, Range, float], float | None]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Each number is the operator version that the form needs; None means that it does not run."""
+
+    version: int = 1
+    per_channel: int | None = None
+    int4: int | None = None
+    blockwise: bool = False
+    # Whether a single weight scale has to be repeated for each channel.
+    repeats_scale: Callable[[Operator, Graph], bool] | None = None
+    needs_bias: bool = False
+    options: Table | None = None
+    slot_types: Mapping[int, str] = field(default_factory=dict)  # Activations of another type.
+    floor: Floor | None = None
+    least_input_scale: float = 0.0
+    output: Params | None = None  # Fixed, whatever the data.
+    upscaling_version: int = 0  # When the inputs' scales multiply to the output's or more.
+
+
+@dataclass(frozen=True)
+class OpSpec:
+    kernels: Mapping[str, Kernel] = field(default_factory=dict)
+    activations: tuple[int, ...] | None = (0,)  # Input slots; None is all of them.
+    weights: tuple[int, ...] = ()
+    biases: tuple[int, ...] = ()
+    states: tuple[int, ...] = ()
+    slot_names: Mapping[int, str] = field(default_factory=dict)
+    weight_axis: int | Callable[[Operator, Graph], int] | None = None  # Of the output channels.
+    any_operand_as_weights: bool = False  # Computed weights may have any zero point.
+    table: bool = False  # Its first activation, when constant, is an embedding table.
+    same_scale: bool = False  # All activations and outputs share their parameters.
+    zero_centred: bool = False  # The kernel ignores zero points.
+    takes_any_type: bool = False  # It reads its input as that was written.
+    guard: Guard | None = None  # Against a failure of the kernel.
+    caution: Guard | None = None  # Against a poor result; a rule for the operator overrides it.
+    filler_margin: Callable[[int], float] | None = None  # See `ops.fillers`.
+    unmask: Unmask | None = None
+    variant: "Callable[[Operator], OpSpec | None] | None" = None  # Where options change the row.
+
+    def activation_slots(self, operator: Operator) -> list[int]:
+        slots = range(len(operator.inputs)) if self.activations is None else self.activations
+        return present(operator, slots)
+
+    def role(self, operator: Operator, slot: int, graph: Graph) -> Role:
+        tensor = graph.tensors[str(operator.inputs[slot])]
+        if slot in self.weight_slots(operator, graph):
+            return Role.WEIGHTS
+        if slot in self.biases:
+            return Role.BIAS
+        if slot in self.states:
+            return Role.STATE
+        real = "float" in tensor.dtype or tensor.is_quantized
+        return Role.ACTIVATION if real else Role.OTHER
+
+    def weight_slots(self, operator: Operator, graph: Graph) -> list[int]:
+        """An operator with any of these is a layer."""
+        if not self.table:
+            return present(operator, self.weights)
+        slots = self.activation_slots(operator)[:1]
+        tables = {slot: graph.stored_form(str(operator.inputs[slot])) for slot in slots}
+        return [
+            slot
+            for slot, table in tables.items()
+            if table.data and ("float" in table.dtype or table.is_quantized)
+        ]
+
+    def channel_axis(self, operator: Operator, graph: Graph) -> int | None:
+        return self.weight_axis(operator, graph) if callable(self.weight_axis) else self.weight_axis
+
+
+def present(operator: Operator, slots: Sequence[int]) -> list[int]:
+    return [slot for slot in slots if operator.input(slot) is not None]

@@ -1,0 +1,162 @@
+"""The operator table. An operator with no row stays float."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from quantlens.graph import Operator, Params, Table
+from quantlens.ops import fillers
+from quantlens.ops.layers import LAYERS
+from quantlens.ops.limits import (
+    LARGEST_MULTIPLIER,
+    comparison_guard,
+    largest_over,
+    product_floor,
+    square_floor,
+    steep_near_zero,
+)
+from quantlens.ops.recurrent import RECURRENT
+from quantlens.ops.spec import Kernel, OpSpec
+
+Kernels = dict[str, Kernel]
+
+
+def _kernels(int8: int, int16: int | None, uint8: int | None = 1, **shared: Any) -> Kernels:
+    """The operator version for each type of activations; None where there is no kernel."""
+    versions = {"int8": int8, "uint8": uint8, "int16": int16}
+    return {dtype: Kernel(version, **shared) for dtype, version in versions.items() if version}
+
+
+def _amended(kernels: Kernels, dtype: str, **changes: Any) -> Kernels:
+    return {**kernels, dtype: replace(kernels[dtype], **changes)}
+
+
+def _moves(int8: int, int16: int | None, uint8: int | None = 1, **columns: Any) -> OpSpec:
+    """An operator that only moves or picks values, and so keeps their parameters."""
+    return OpSpec(_kernels(int8, int16, uint8), same_scale=True, **columns)
+
+
+def _fixed(kernels: Kernels, scale: float, zero_point: int) -> Kernels:
+    outputs = {
+        "int8": Params.of(scale, zero_point),
+        "uint8": Params.of(scale, zero_point + 128),
+        "int16": Params.of(1 / 32768, 0),
+    }
+    return {dtype: replace(kernel, output=outputs[dtype]) for dtype, kernel in kernels.items()}
+
+
+def _adds(int16: int, options: str) -> Kernels:
+    # Past these ratios of input to output scale, int8 wraps around and int16 aborts. The default
+    # of potScaleInt16 selects a kernel that refuses most scales.
+    return _amended(
+        _kernels(2, int16, floor=largest_over(64)),
+        "int16",
+        floor=largest_over(2**13),
+        options=Table(options, {"potScaleInt16": False}),
+    )
+
+
+def _compares(int16: int) -> OpSpec:
+    # One scale for both sides: equal values stay equal, and the int16 kernels assume it.
+    return _moves(2, int16, activations=(0, 1), guard=comparison_guard)
+
+
+_RESCALES = largest_over(LARGEST_MULTIPLIER)
+
+OPERATORS: Mapping[str, OpSpec] = {
+    **LAYERS,
+    **RECURRENT,
+    # Arithmetic: each input and output has a range of its own.
+    "ADD": OpSpec(_adds(3, "AddOptions"), (0, 1), unmask=fillers.unmask_sum),
+    "SUB": OpSpec(_adds(5, "SubOptions"), (0, 1), unmask=fillers.unmask_difference),
+    "MUL": OpSpec(
+        _amended(_kernels(2, 4, floor=product_floor), "int8", upscaling_version=3),
+        (0, 1),
+        unmask=fillers.unmask_product,
+    ),
+    "SQUARED_DIFFERENCE": OpSpec(_kernels(2, None, None, floor=square_floor), (0, 1)),
+    "PRELU": OpSpec(_amended(_kernels(1, 1), "int16", slot_types={1: "int8"}), (0, 1)),
+    "MEAN": OpSpec(_kernels(2, 3, floor=_RESCALES)),
+    "SUM": OpSpec(_kernels(2, 1, floor=_RESCALES)),
+    "REDUCE_PROD": OpSpec(_kernels(2, 2, None)),
+    "RELU": OpSpec(_kernels(2, 3, floor=_RESCALES)),
+    "RELU6": OpSpec(_kernels(2, 3, floor=_RESCALES)),
+    "RELU_N1_TO_1": OpSpec(_kernels(1, None, floor=_RESCALES)),
+    "RELU_0_TO_1": OpSpec(_kernels(1, None, floor=_RESCALES)),
+    "LEAKY_RELU": OpSpec(_kernels(2, 2, floor=largest_over(64))),
+    "HARD_SWISH": OpSpec(_kernels(1, None, floor=largest_over(64))),
+    "ELU": OpSpec(_kernels(1, None, None)),
+    "GELU": OpSpec(_kernels(2, 1, 2)),
+    "ABS": OpSpec(_kernels(2, 3, None, floor=_RESCALES)),
+    "EXP": OpSpec(_kernels(2, 2, None)),
+    "LOG": OpSpec(_kernels(2, 2, None), caution=steep_near_zero),
+    "SQRT": OpSpec(_kernels(2, 2, None)),
+    "RSQRT": OpSpec(_kernels(2, 3, None), caution=steep_near_zero),
+    # Outputs that the kernel fixes.
+    "SOFTMAX": OpSpec(
+        _fixed(_kernels(2, 3, least_input_scale=2**-25), 1 / 256, -128),
+        filler_margin=fillers.softmax_margin,
+    ),
+    "LOG_SOFTMAX": OpSpec(_fixed(_kernels(2, None, least_input_scale=2**-25), 16 / 256, 127)),
+    "LOGISTIC": OpSpec(_fixed(_kernels(2, 3), 1 / 256, -128)),
+    "TANH": OpSpec(_fixed(_kernels(2, 3), 1 / 128, 0)),
+    "L2_NORMALIZATION": OpSpec(_fixed(_kernels(2, None), 1 / 128, 0)),
+    # Pools, and operators that move values.
+    "AVERAGE_POOL_2D": _moves(2, 3),
+    "MAX_POOL_2D": _moves(2, 3, filler_margin=fillers.maximum_margin),
+    "REDUCE_MAX": _moves(2, 3, filler_margin=fillers.maximum_margin),
+    "REDUCE_MIN": _moves(2, 3),
+    "MAXIMUM": _moves(2, 4, activations=(0, 1), filler_margin=fillers.maximum_margin),
+    "MINIMUM": _moves(2, 4, activations=(0, 1)),
+    "TOPK_V2": _moves(2, 3, filler_margin=fillers.maximum_margin),
+    "RESHAPE": _moves(1, 1),
+    "SQUEEZE": _moves(1, 1),
+    "EXPAND_DIMS": _moves(1, 1),
+    "TRANSPOSE": _moves(2, 5),
+    "BROADCAST_TO": _moves(3, 3, 2),
+    "REVERSE_V2": _moves(3, 1),
+    "TILE": _moves(3, 1),
+    "SLICE": _moves(2, 4),
+    "STRIDED_SLICE": _moves(2, 1),
+    "SPLIT": _moves(2, 4, activations=(1,)),
+    "SPLIT_V": _moves(2, 1),
+    "UNPACK": _moves(2, 4),
+    "PACK": _moves(2, 3, activations=None),
+    "CONCATENATION": _moves(2, 3, activations=None),
+    "PAD": _moves(2, 3),
+    "PADV2": _moves(2, 3, activations=(0, 2)),
+    "MIRROR_PAD": _moves(2, 3),
+    "FILL": _moves(3, 3, activations=(1,)),
+    "GATHER": _moves(2, 4, table=True, weight_axis=0),
+    "GATHER_ND": _moves(1, 3),
+    "SCATTER_ND": _moves(1, None, None, activations=(1,), zero_centred=True),
+    "SELECT": _moves(1, 1, activations=(1, 2)),
+    "SELECT_V2": _moves(1, 1, activations=(1, 2)),
+    "DYNAMIC_UPDATE_SLICE": _moves(1, 1, None, activations=(0, 1)),
+    "RESIZE_BILINEAR": _moves(2, 4),
+    "RESIZE_NEAREST_NEIGHBOR": _moves(2, 4),
+    "SPACE_TO_BATCH_ND": _moves(2, 4),
+    "BATCH_TO_SPACE_ND": _moves(2, 4),
+    "SPACE_TO_DEPTH": _moves(2, None),
+    "DEPTH_TO_SPACE": _moves(2, None),
+    # Reals in, flags or indices out.
+    "EQUAL": _compares(5),
+    "NOT_EQUAL": _compares(4),
+    "GREATER": _compares(1),
+    "GREATER_EQUAL": _compares(3),
+    "LESS": _compares(3),
+    "LESS_EQUAL": _compares(1),
+    "ARG_MAX": OpSpec(_kernels(2, None), filler_margin=fillers.maximum_margin),
+    "ARG_MIN": OpSpec(_kernels(2, None)),
+    "WHERE": OpSpec(_kernels(2, None, None), zero_centred=True),
+    "SHAPE": OpSpec(_kernels(1, 1), takes_any_type=True),
+    "RANK": OpSpec(_kernels(1, 1), takes_any_type=True),
+    "QUANTIZE": OpSpec(_kernels(1, 2), takes_any_type=True),
+}
+
+_NO_ROW = OpSpec(activations=None)
+
+
+def spec_for(operator: Operator) -> OpSpec:
+    spec = OPERATORS.get(operator.kind, _NO_ROW)
+    return (spec.variant and spec.variant(operator)) or spec

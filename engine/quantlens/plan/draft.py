@@ -1,0 +1,54 @@
+"""A plan in the making. Each step of the planner reads it and fills in its part."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from quantlens.graph import Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
+from quantlens.numerics.ranges import Range
+from quantlens.plan.decision import Decision, OperatorDecision
+from quantlens.reasons import Reason
+from quantlens.recipe import Selection, Settings
+from quantlens.stats import Stats
+
+
+class Known(NamedTuple):
+    """A tensor's own range, before any tie."""
+
+    range: Range
+    reasons: tuple[Reason, ...]
+    exact: Encoding | None = None  # Where the model's own quantization settles the parameters.
+
+
+@dataclass
+class Draft:
+    graph: Graph
+    selection: Selection
+    stats: Stats | None  # None without data.
+    ranges: Mapping[TensorId, Known]
+    refused: Mapping[OperatorId, Reason]  # Kept in float by what an earlier attempt found.
+
+    operators: dict[OperatorId, OperatorDecision] = field(default_factory=dict)
+    reads: dict[Use, Decision] = field(default_factory=dict)
+    # Activations as their writers or the application make them, where that is an integer.
+    written: dict[TensorId, Decision] = field(default_factory=dict)
+    carried_in_float: dict[TensorId, Reason] = field(default_factory=dict)
+    dropped: dict[OperatorId, Reason] = field(default_factory=dict)
+    objections: dict[OperatorId, Reason] = field(default_factory=dict)  # For the next attempt.
+
+    @property
+    def settings(self) -> Settings:
+        return self.selection.recipe.settings
+
+    def operand(self, operator: Operator, slot: int) -> Tensor:
+        return self.graph.tensors[str(operator.inputs[slot])]
+
+    def integer_operators(self) -> list[tuple[Operator, str]]:
+        """With the type of their activations, in running order."""
+        operators = self.graph.operators
+        return [(operators[id], d.kernel) for id, d in self.operators.items() if d.is_integer]
+
+    def amend(self, operator: Operator, version: int = 1, **changes: object) -> None:
+        decision = self.operators[operator.id]
+        version = max(version, decision.version)
+        self.operators[operator.id] = decision._replace(version=version, **changes)  # type: ignore[arg-type]

@@ -1,0 +1,125 @@
+"""Step 5 for the modes that leave activations in float: dynamic, weight_only and float16."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from quantlens.graph import FLOAT, Encoding, Operator, Tensor
+from quantlens.numerics.values import FLOAT16_MAX
+from quantlens.numerics.weights import constant_range
+from quantlens.ops import HYBRID, Kernel, OpSpec, spec_for
+from quantlens.ops.spec import present
+from quantlens.plan.decision import FLOAT_KERNEL, Decision, Status
+from quantlens.plan.draft import Draft
+from quantlens.plan.layers import use_of
+from quantlens.plan.weights import quantize_weights, weight_version
+from quantlens.reasons import Reason
+from quantlens.reasons import weights as why
+from quantlens.recipe.settings import WEIGHT_MODES
+
+_SMALLEST_NORMAL_FLOAT16 = float(np.finfo(np.float16).smallest_normal)
+
+
+def plan_float_activations(draft: Draft) -> None:
+    for operator in draft.graph.operators.values():
+        mode, kernel, *_ = draft.operators[operator.id]
+        if mode == "float16" and kernel == FLOAT_KERNEL:
+            _halve_constants(draft, operator)
+        elif kernel == HYBRID or (mode in WEIGHT_MODES and kernel == FLOAT_KERNEL):
+            _plan_weights(draft, operator, spec_for(operator), mode)
+
+
+def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> None:
+    slots = spec.weight_slots(operator, draft.graph)
+    obstacles = {slot: tuple(_obstacles(draft, operator, slot, mode)) for slot in slots}
+    hybrid = spec.kernels.get(HYBRID) if mode != "weight_only" else None
+    if hybrid and any(obstacles.values()):
+        skipped = list(dict.fromkeys(str(operator.inputs[s]) for s in slots if obstacles[s]))
+        verb = "is" if len(skipped) == 1 else "are"
+        others = why.ALL_OR_NONE(skipped, operator=operator.label, weights=len(slots), verb=verb)
+        obstacles = {slot: own or (others,) for slot, own in obstacles.items()}
+
+    draft.amend(operator, kernel=FLOAT_KERNEL)
+    for slot in slots:
+        use, tensor = use_of(operator, slot), draft.operand(operator, slot)
+        if obstacles[slot]:
+            _skip(draft, operator, slot, obstacles[slot])
+        elif hybrid:
+            draft.reads[use] = quantize_weights(draft, operator, tensor, hybrid)
+            lacks_bias = hybrid.needs_bias and not present(operator, spec.biases)
+            draft.amend(
+                operator,
+                weight_version(hybrid, draft.reads[use].encoding),
+                kernel=HYBRID,
+                options=hybrid.options,
+                added_bias=FLOAT if lacks_bias else None,
+            )
+        elif (
+            spec.table and mode == "dynamic" and draft.selection.settings(operator).weight_bits == 8
+        ):
+            # No hybrid kernel: picking integers and converting those beats converting the table.
+            decision = quantize_weights(draft, operator, tensor, spec.kernels["int8"])
+            draft.reads[use] = draft.written[operator.outputs[0]] = decision
+            draft.amend(operator, spec.kernels["int8"].version, kernel=HYBRID)
+        else:
+            decision = quantize_weights(draft, operator, tensor, _restoring_kernel(spec))
+            draft.reads[use] = decision._replace(restored=True)
+
+
+def _restoring_kernel(spec: OpSpec) -> Kernel:
+    """What DEQUANTIZE takes, with 4 bits kept to the weights that bear them."""
+    bears_int4 = spec.table or any(kernel.int4 for kernel in spec.kernels.values())
+    return replace(Kernel(per_channel=1), int4=1 if bears_int4 else None)
+
+
+def _skip(draft: Draft, operator: Operator, slot: int, reasons: tuple[Reason, ...]) -> None:
+    tensor = draft.operand(operator, slot)
+    computed = reasons[0].cause is why.COMPUTED_WEIGHTS
+    status = Status.NOT_APPLICABLE if computed else Status.SKIPPED
+    draft.reads[use_of(operator, slot)] = Decision(status, tensor.encoding, reasons)
+
+
+def _obstacles(draft: Draft, operator: Operator, slot: int, mode: str) -> Iterator[Reason]:
+    tensor = draft.operand(operator, slot)
+    stored = draft.graph.stored_form(tensor.id)
+    if not stored.data:
+        yield why.COMPUTED_WEIGHTS()
+        return
+    if stored.sparsity or (stored.dtype == "float16" and stored is not tensor):
+        unpacker = draft.graph.writers.get(tensor.id, operator)
+        kind = f"sparse {stored.dtype}" if stored.sparsity else stored.dtype
+        yield why.NOT_FLOAT_UNFOLDED(dtype=kind, operator=unpacker.label)
+    elif not stored.is_float or not stored.has_values:
+        yield why.NOT_FLOAT(dtype=stored.dtype)
+    elif not all(map(math.isfinite, constant_range(tensor))):
+        yield why.WEIGHTS_NOT_FINITE()
+    if mode not in WEIGHT_MODES:
+        return
+    settings = draft.selection.settings(operator)
+    if tensor.size < settings.min_elements:
+        yield why.TOO_FEW_ELEMENTS(
+            elements=tensor.size, min_elements=settings.min_elements, operator=operator.label
+        )
+    if settings.skip_shared_weights and (readers := len(draft.graph.readers(tensor.id))) > 1:
+        yield why.SHARED(readers=readers)
+
+
+def _halve_constants(draft: Draft, operator: Operator) -> None:
+    weights = spec_for(operator).weight_slots(operator, draft.graph)
+    for use in operator.uses():
+        tensor = draft.graph.tensors[use.tensor]
+        if tensor.is_float and tensor.has_values and not tensor.is_variable:
+            draft.reads[use] = _halved(tensor, is_weights=use.slot in weights)
+
+
+def _halved(tensor: Tensor, is_weights: bool) -> Decision:
+    largest = constant_range(tensor).magnitude
+    # A mask or an epsilon that float16 cannot hold would change what the model does.
+    if not is_weights and largest and not _SMALLEST_NORMAL_FLOAT16 <= largest <= FLOAT16_MAX:
+        return Decision(Status.SKIPPED, FLOAT, (why.BEYOND_FLOAT16(largest=largest),))
+    reasons = [why.HALF(before=4 * tensor.size, after=2 * tensor.size)]
+    if largest > FLOAT16_MAX:
+        reasons.append(why.CLAMPED(largest=largest))
+    return Decision(Status.QUANTIZED, Encoding("float16"), tuple(reasons), restored=True)

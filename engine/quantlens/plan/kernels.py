@@ -1,0 +1,138 @@
+"""Step 1: the kernel that each operator runs on, and every obstacle to an integer one."""
+
+from collections.abc import Iterator
+
+from quantlens import text
+from quantlens.graph import Operator, Tensor
+from quantlens.ops import HYBRID, OpSpec, spec_for
+from quantlens.ops.control_flow import CARRIERS
+from quantlens.ops.spec import present
+from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED, OperatorDecision
+from quantlens.plan.draft import Draft
+from quantlens.plan.known_ranges import unusable_values
+from quantlens.reasons import Reason
+from quantlens.reasons import operators as why
+from quantlens.recipe import INTEGER_MODES
+
+
+def choose_kernels(draft: Draft) -> None:
+    for operator in draft.graph.operators.values():
+        mode = draft.selection.settings(operator).mode
+        kernel, reasons = _choose(draft, operator, mode)
+        draft.operators[operator.id] = OperatorDecision(mode, kernel, reasons, operator.version)
+
+
+def _choose(draft: Draft, operator: Operator, mode: str) -> tuple[str, tuple[Reason, ...]]:
+    spec, tensors = spec_for(operator), draft.graph.tensors
+    operands = [tensors[id] for id in (*operator.inputs, *operator.outputs) if id]
+    floats = [tensor for tensor in operands if tensor.is_float]
+    converts = operator.kind in ("DEQUANTIZE", "DENSIFY") or spec.takes_any_type
+    # Carriers take their type from the values that they carry, later.
+    if not floats or converts or operator.kind in CARRIERS:
+        return UNCHANGED, ()
+    if mode not in INTEGER_MODES:
+        return FLOAT_KERNEL, ()
+    dtype = INTEGER_MODES[mode]
+    if fallback := _hybrid_instead(draft, operator, spec, dtype):
+        return HYBRID, (fallback,)
+    if dtype not in spec.kernels:
+        return FLOAT_KERNEL, (_no_kernel(operator, spec, dtype),)
+    obstacles = (
+        *_weight_obstacles(draft, operator, spec, dtype),
+        *_range_obstacles(draft, operator, spec),
+    )
+    if operator.id in draft.refused:
+        obstacles = (draft.refused[operator.id], *obstacles)
+    return (FLOAT_KERNEL, obstacles) if obstacles else (dtype, ())
+
+
+def _hybrid_instead(draft: Draft, operator: Operator, spec: OpSpec, dtype: str) -> Reason | None:
+    narrow = draft.selection.settings(operator).weight_bits == 4 and dtype != "uint8"
+    if spec.table and narrow and spec.weight_slots(operator, draft.graph):
+        return why.HYBRID_INSTEAD(operator=operator.label, why="no kernel gathers 4-bit integers")
+    return None
+
+
+def _no_kernel(operator: Operator, spec: OpSpec, dtype: str) -> Reason:
+    if operator.custom_name:
+        return why.CUSTOM(operator=operator.label)
+    modes = [mode for mode, kernel in INTEGER_MODES.items() if kernel in spec.kernels]
+    if spec.weights:
+        modes.append("dynamic" if HYBRID in spec.kernels else "weight_only")
+    if not modes:
+        return why.NO_KERNEL(operator=operator.label, dtype=dtype)
+    return why.OTHER_KERNEL(operator=operator.label, dtype=dtype, modes=text.listing(modes, "or"))
+
+
+def ranged_slots(draft: Draft, operator: Operator, spec: OpSpec) -> list[int]:
+    """The inputs that are quantized like activations: those, and weights that are computed."""
+    weights = present(operator, spec.weights)
+    computed = [s for s in weights if not draft.graph.stored_form(str(operator.inputs[s])).data]
+    return spec.activation_slots(operator) + computed
+
+
+def _range_obstacles(draft: Draft, operator: Operator, spec: OpSpec) -> Iterator[Reason]:
+    inputs = [draft.operand(operator, slot) for slot in ranged_slots(draft, operator, spec)]
+    outputs = [draft.graph.tensors[id] for id in operator.outputs]
+    label = operator.label
+    if any(tensor.is_variable for tensor in inputs + outputs):
+        yield why.CARRIED_IN_FLOAT(operator=label, why="it is the state of a float operator")
+    missing = []
+    for tensor in inputs + [output for output in outputs if output.is_float]:
+        own = draft.ranges.get(tensor.id)
+        stored = draft.graph.stored_form(tensor.id)
+        if _is_packed(stored):
+            yield why.NOT_FOLDED([stored.id], operator=label)
+        elif not tensor.is_float:
+            yield why.UNFIT_WEIGHTS(
+                [tensor.id], operator=label, stored=tensor.dtype, why="beside a float result"
+            )
+        elif own is None:
+            missing.append(tensor.id)
+        elif what := unusable_values(own, draft.stats, tensor.id):
+            yield why.NOT_FINITE([tensor.id], operator=label, what=what)
+    if missing:
+        cause = (
+            "there is no data, and the model stores none"
+            if draft.stats is None
+            else "no sample reached it, as in a branch that never ran or a signature with no data"
+        )
+        yield why.NO_RANGE(dict.fromkeys(missing), operator=label, why=cause)
+
+
+def _is_packed(stored: Tensor) -> bool:
+    return stored.data is not None and (stored.dtype == "float16" or not stored.has_values)
+
+
+def _weight_obstacles(
+    draft: Draft, operator: Operator, spec: OpSpec, dtype: str
+) -> Iterator[Reason]:
+    label = operator.label
+    for slot in present(operator, spec.weights + spec.biases):
+        stored = draft.graph.stored_form(str(operator.inputs[slot]))
+        if _is_packed(stored):
+            yield why.NOT_FOLDED([stored.id], operator=label)
+        elif stored.data and stored.is_float:
+            if what := unusable_values(draft.ranges[stored.id], None, stored.id):
+                yield why.NOT_FINITE([stored.id], operator=label, what=what)
+        elif slot in spec.biases:
+            yield why.COMPUTED_BIAS([stored.id], operator=label)
+        elif stored.data and not _takes(draft, operator, spec, dtype, stored):
+            yield why.UNFIT_WEIGHTS(
+                [stored.id],
+                operator=label,
+                stored=stored.dtype,
+                why=f"with parameters that its {dtype} kernel does not take",
+            )
+
+
+def _takes(draft: Draft, operator: Operator, spec: OpSpec, dtype: str, weights: Tensor) -> bool:
+    """Whether a kernel can read weights that are already integers."""
+    kernel, params = spec.kernels[dtype], weights.params
+    if params is None or weights.details:
+        return False
+    if dtype == "uint8":
+        return weights.dtype == "uint8" and params.scale.size == 1
+    typed = weights.dtype == "int8" or (weights.dtype == "int4" and kernel.int4 is not None)
+    along_channels = kernel.per_channel and params.axis == spec.channel_axis(operator, draft.graph)
+    return typed and not params.zero_point.any() and bool(params.scale.size == 1 or along_channels)

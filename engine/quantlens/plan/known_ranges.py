@@ -1,0 +1,143 @@
+"""Each tensor's own range: measured, stored, derived or the default, in that order."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from quantlens.graph import Encoding, Graph, Operator, Tensor, TensorId
+from quantlens.numerics.ranges import LIMITS, Range, representable, union
+from quantlens.numerics.weights import constant_range
+from quantlens.ops import spec_for
+from quantlens.ops.control_flow import carried_values
+from quantlens.plan.draft import Known
+from quantlens.reasons import Cause, ranges
+from quantlens.reasons.reason import Fact
+from quantlens.recipe import Selection
+from quantlens.stats import Stats
+
+Ranges = dict[TensorId, Known]
+
+
+def known(cause: Cause, range: Range, caused_by: Iterable[TensorId] = (), **facts: Fact) -> Known:
+    return Known(range, (cause(caused_by, low=range.low, high=range.high, **facts),))
+
+
+def known_ranges(graph: Graph, selection: Selection, stats: Stats | None) -> Ranges:
+    found: Ranges = {}
+    for tensor in graph.tensors.values():
+        if tensor.is_float and (own := _own_range(graph, tensor, stats or {})):
+            found[tensor.id] = own
+    for id, ((low, high), rule) in selection.ranges.items():
+        if low is not None and high is not None and not _is_usable(found.get(id), stats, id):
+            found[id] = known(ranges.BY_HAND, Range(low, high), rule=rule)
+    for operator in graph.operators.values():
+        fixed = spec_for(operator).kernels.get("int8")
+        if fixed and fixed.output and operator.outputs[0] not in found:
+            limits = representable(Encoding("int8", fixed.output))
+            found[operator.outputs[0]] = known(
+                ranges.DERIVED, limits, operator.outputs, operator=operator.label
+            )
+
+    def missing() -> list[TensorId]:
+        return [id for id, tensor in graph.tensors.items() if tensor.is_float and id not in found]
+
+    settings = selection.recipe.settings
+    if settings.propagate_ranges and missing():
+        _propagate(graph, found)
+    if settings.default_range:
+        found |= dict.fromkeys(missing(), known(ranges.DEFAULT, Range(*settings.default_range)))
+    return found
+
+
+def _is_usable(own: Known | None, stats: Stats | None, id: TensorId) -> bool:
+    return own is not None and unusable_values(own, stats, id) is None
+
+
+def unusable_values(own: Known, stats: Stats | None, id: TensorId) -> str | None:
+    """What the tensor holds that no scale can cover, if anything."""
+    low, high = own.range
+    measured = own.reasons[0].cause is ranges.MEASURED
+    if low != low or high != high or (measured and stats and stats[id].nans):
+        return "NaN"
+    # The square of anything larger overflows the float32 in which kernels work out multipliers.
+    if own.range.magnitude > 1e18:
+        return f"values of {low if -low > high else high:.3g}"
+    return None
+
+
+def _own_range(graph: Graph, tensor: Tensor, stats: Stats) -> Known | None:
+    if tensor.has_values and not tensor.is_variable:
+        return known(ranges.CONSTANT, constant_range(tensor))
+    measured = stats.get(tensor.id)
+    partner = _converted_partner(graph, tensor)
+    # With other readers, values that the model's QUANTIZE would clip still matter.
+    if partner and not (
+        measured and len(graph.uses(tensor.id)) > 1 and not _restored(graph, tensor)
+    ):
+        assert partner.params is not None
+        own = known(ranges.EXISTING, representable(partner.encoding), [partner.id])
+        return own._replace(exact=partner.encoding if partner.params.scale.size == 1 else None)
+    if measured:
+        return known(ranges.MEASURED, measured.range)
+    if tensor.stored_range:
+        lows, highs = tensor.stored_range
+        return known(ranges.STORED, Range(float(lows.min()), float(highs.max())))
+    return None
+
+
+def _restored(graph: Graph, tensor: Tensor) -> bool:
+    return tensor.id in graph.writers and graph.writers[tensor.id].kind == "DEQUANTIZE"
+
+
+def _converted_partner(graph: Graph, tensor: Tensor) -> Tensor | None:
+    """The integer tensor that the model's own DEQUANTIZE makes it from, or QUANTIZE makes of it."""
+    if _restored(graph, tensor):
+        partners = [graph.writers[tensor.id].inputs[0]]
+    else:
+        readers = (graph.operators.get(use.reader) for use in graph.uses(tensor.id))
+        partners = [op.outputs[0] for op in readers if op and op.kind == "QUANTIZE"]
+    tensors = (graph.tensors[str(id)] for id in partners)
+    return next((each for each in tensors if each.params and each.dtype in LIMITS), None)
+
+
+class _Flow(NamedTuple):
+    """Values that reach `targets` from `sources` unchanged."""
+
+    operator: Operator
+    sources: list[TensorId]
+    targets: tuple[TensorId, ...]
+
+
+def _flows(graph: Graph) -> Iterator[_Flow]:
+    for operator in graph.operators.values():
+        spec = spec_for(operator)
+        if spec.same_scale:
+            sources = [str(operator.inputs[slot]) for slot in spec.activation_slots(operator)]
+            yield _Flow(operator, sources, operator.outputs)
+    for operators, reads, writes in carried_values(graph):
+        sources = [use.tensor for use in reads if use.tensor not in writes]
+        yield _Flow(operators[0], sources, writes)
+
+
+def _propagate(graph: Graph, found: Ranges) -> None:
+    waiting = deque(_flows(graph))
+    blocked: dict[TensorId, list[_Flow]] = {}
+    while waiting:
+        flow = waiting.popleft()
+        operator, sources, targets = flow
+        if unknown := [id for id in sources if id not in found]:
+            blocked.setdefault(unknown[0], []).append(flow)
+            continue
+        targets = tuple(id for id in targets if graph.tensors[id].is_float)
+        lacking = [id for id in targets if id not in found]
+        if not lacking or not sources:
+            continue
+        range = union(found[id].range for id in sources)
+        found |= dict.fromkeys(
+            lacking, known(ranges.DERIVED, range, sources, operator=operator.label)
+        )
+        if len(lacking) < len(targets) and len(sources) == 1:
+            kept = ranges.OWN_RANGE_KEPT(sources, operator=operator.label)
+            found |= {id: found[id]._replace(reasons=(*found[id].reasons, kept)) for id in targets}
+        for id in lacking:
+            waiting.extend(blocked.pop(id, ()))

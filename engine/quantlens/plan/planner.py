@@ -1,0 +1,92 @@
+"""The steps of planning, in order."""
+
+import math
+
+from quantlens.graph import Graph, Operator, OperatorId
+from quantlens.ops import spec_for
+from quantlens.ops.spec import Operand
+from quantlens.plan.carriers import integer_carried
+from quantlens.plan.decision import Plan
+from quantlens.plan.draft import Draft
+from quantlens.plan.edges import integer_edges, plan_conversions, plan_edges
+from quantlens.plan.fillers import Fillers
+from quantlens.plan.float_activations import plan_float_activations
+from quantlens.plan.groups import Groups
+from quantlens.plan.joins import keep_uneven_joins_in_float, note_uneven_joins
+from quantlens.plan.kernels import choose_kernels
+from quantlens.plan.known_ranges import Ranges, known_ranges
+from quantlens.plan.layers import plan_bias, plan_weights
+from quantlens.plan.scales import Scales
+from quantlens.plan.verdicts import verdict
+from quantlens.reasons import Reason
+from quantlens.recipe import Selection
+from quantlens.stats import Stats
+
+
+def make_plan(graph: Graph, selection: Selection, stats: Stats | None) -> Plan:
+    ranges: Ranges = {}
+    refused: dict[OperatorId, Reason] = {}
+    if selection.recipe.needs_ranges:
+        ranges = known_ranges(graph, selection, stats)
+        refused = Fillers(graph, stats or {}, ranges).saturate()
+
+    # Some objections show only once the scales are known; each sends an operator back to float.
+    while True:
+        draft = Draft(graph, selection, stats, ranges, refused)
+        choose_kernels(draft)
+        keep_uneven_joins_in_float(draft)
+        _plan_integers(draft)
+        if not draft.objections:
+            break
+        refused |= draft.objections
+
+    note_uneven_joins(draft)
+    plan_float_activations(draft)
+    plan_conversions(draft)
+    return Plan(
+        graph,
+        draft.operators,
+        {id: verdict(draft, tensor) for id, tensor in graph.tensors.items()},
+        draft.reads,
+        {id: decision.encoding for id, decision in draft.written.items()},
+        frozenset(draft.dropped),
+    )
+
+
+def _plan_integers(draft: Draft) -> None:
+    operators = draft.integer_operators()
+    groups = Groups(draft, integer_carried(draft))
+    edges = list(integer_edges(draft, groups))
+    scales = Scales(draft, groups)
+    weight_scales = {op.id: plan_weights(draft, op, dtype) for op, dtype in operators}
+    scales.raise_to_floors({id: scale for id, scale in weight_scales.items() if scale})
+    scales.record()
+    plan_edges(draft, edges, scales)
+    for operator, dtype in operators:
+        plan_bias(draft, operator, dtype)
+        _finish(draft, operator, dtype)
+
+
+def _finish(draft: Draft, operator: Operator, dtype: str) -> None:
+    """Set the operator's version and options, and let its row object to the scales."""
+    spec = spec_for(operator)
+    kernel = spec.kernels[dtype]
+    draft.amend(operator, kernel.version, options=kernel.options)
+    guards = [spec.guard, None if operator.id in draft.selection.mode_rules else spec.caution]
+    if not any(guards) and not kernel.upscaling_version:
+        return
+    operands = [
+        Operand(use.tensor, params, (draft.stats or {}).get(use.tensor))
+        for use in operator.uses()
+        if use in draft.reads and (params := draft.reads[use].encoding.params)
+    ]
+    for guard in filter(None, guards):
+        if objection := guard(operator, operands):
+            draft.objections[operator.id] = objection
+    if kernel.upscaling_version:
+        output = draft.written[operator.outputs[0]].encoding.params
+        if (
+            output
+            and math.prod(each.params.largest_scale for each in operands) >= output.largest_scale
+        ):
+            draft.amend(operator, kernel.upscaling_version)

@@ -1,0 +1,111 @@
+"""Why an operator does not run on integers."""
+
+from quantlens.reasons.reason import Cause
+
+NO_KERNEL = Cause(
+    "no_integer_kernel",
+    "No integer kernel",
+    "{operator} has no {dtype} kernel that gives right results, so it runs in float between "
+    "conversions.",
+    "Replace the operator in the model with one that has an integer kernel.",
+)
+OTHER_KERNEL = Cause(
+    "no_kernel_for_mode",
+    "No kernel in this mode",
+    "{operator} has no {dtype} kernel, so it runs in float between conversions.",
+    "A rule can give it mode={modes}.",
+    "mode",
+)
+CUSTOM = Cause(
+    "custom_operator",
+    "Custom operator",
+    "{operator} is a custom operator, and nothing says which types its kernel takes, so it stays "
+    "float.",
+)
+MODE_KEEPS_FLOAT = Cause(
+    "mode_keeps_float",
+    "Float in this mode",
+    "{operator} is in {mode} mode{by_rule}, which leaves {what} in float.",
+    "An integer mode, such as mode=int8, quantizes it.",
+    "mode",
+)
+NO_RANGE = Cause(
+    "no_range",
+    "No range",
+    "{operator} stays float because there is no range for {causes}: {why}.",
+    "Give data that reaches it, a range in a rule, or default_range.",
+    "default_range",
+)
+NOT_FINITE = Cause(
+    "not_finite",
+    "Values beyond any scale",
+    "{operator} stays float because {causes} holds {what}, which no scale can cover.",
+    "Give that tensor a range in a rule; values outside it then saturate.",
+)
+MASK_READ = Cause(
+    "mask_read_exactly",
+    "Mask needed in float",
+    "{operator} stays float because its result, {causes}, holds mask values that are also read "
+    "where they cannot saturate.",
+)
+NOT_FOLDED = Cause(
+    "constant_not_folded",
+    "Constant not folded",
+    "{operator} stays float because {causes} is stored as float16 or sparse, and only unpacked "
+    "when the model runs.",
+    "Turn fold_constants on.",
+    "fold_constants",
+)
+COMPUTED_BIAS = Cause(
+    "computed_bias",
+    "Bias is not constant",
+    "{operator} stays float because its bias, {causes}, is computed as the model runs, and the "
+    "integer kernel needs a stored one.",
+)
+UNFIT_WEIGHTS = Cause(
+    "unfit_integer_weights",
+    "Weights do not fit the kernel",
+    "{operator} stays as it is because {causes} is already stored as {stored}, {why}. Weights "
+    "are never quantized twice.",
+    "Start from the float model.",
+)
+RANGES_DIFFER = Cause(
+    "ranges_differ",
+    "Ranges too far apart",
+    "{operator} joins {causes}, whose ranges span {narrow} and {wide}. One scale would flatten "
+    "the narrow one, and the result is needed in float anyway, so they are joined in float.",
+    "A rule that gives the operator an integer mode joins them at one scale.",
+)
+AFTER_FLOAT_JOIN = Cause(
+    "after_float_join",
+    "Follows a float join",
+    "{operator} only moves {causes}, which holds very different ranges, so it stays float too.",
+)
+COMPARISON_SCALE = Cause(
+    "comparison_scale",
+    "Scale too large to compare",
+    "{operator} would read integers at a scale of {scale}, and its kernel fails from 1 up, so it "
+    "compares in float.",
+)
+STEEP_NEAR_ZERO = Cause(
+    "steep_near_zero",
+    "Too steep near zero",
+    "{operator} changes steeply near 0, and {share:.1%} of {causes} lies within a step "
+    "({scale}) of 0, so integers would ruin its result.",
+    "A rule that gives the operator an integer mode overrides this; int16x8 has finer steps.",
+)
+READERS_FLOAT = Cause(
+    "readers_float",
+    "Only read in float",
+    "Nothing reads it as an integer: {operator} stays float.",
+)
+CARRIED_IN_FLOAT = Cause(
+    "carried_in_float",
+    "Carried in float",
+    "{operator} hands this value on unchanged, and it stays float because {why}.",
+)
+HYBRID_INSTEAD = Cause(
+    "hybrid_instead",
+    "Hybrid instead of integer",
+    "{operator} keeps float activations with integer weights, because {why}.",
+)

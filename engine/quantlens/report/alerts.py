@@ -1,0 +1,98 @@
+"""What the user must hear about a plan: warnings, and what stops an export."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from quantlens import text
+from quantlens.errors import InputError, JobError, QuantlensError
+from quantlens.graph import Graph, TensorId
+from quantlens.ops import HYBRID
+from quantlens.plan import Plan, Status
+from quantlens.plan.decision import FLOAT_KERNEL
+from quantlens.reasons import ranges
+from quantlens.reasons.operators import NO_RANGE
+from quantlens.recipe import INTEGER_MODES, Recipe, Selection
+
+NameOf = Callable[[TensorId], str]
+
+_MOST_LISTED = 20
+
+
+class NoRanges(InputError):
+    """An integer mode has no range at all to work from."""
+
+
+def find_warnings(plan: Plan, selection: Selection, name_of: NameOf) -> Iterator[str]:
+    for number in selection.unmatched:
+        rule = selection.recipe.rules[number - 1]
+        known = (
+            plan.graph.names
+            if rule.tensor
+            else {op.display_kind for op in plan.graph.operators.values()}
+        )
+        hint = text.suggestion(rule.tensor or str(rule.op), known)
+        yield f"Rule {number} ({rule.selector}) matches nothing.{hint}"
+
+    defaulted = []
+    for id, decision in plan.tensors.items():
+        for reason in decision.reasons:
+            if reason.cause is ranges.DEFAULT:
+                defaulted.append(name_of(id))
+            elif reason.cause in (ranges.HAND_RANGE_IGNORED, ranges.FORCED_TO_ONE_SCALE):
+                yield f"{name_of(id)}: {reason.message(name_of)} {reason.remedy(name_of)}".rstrip()
+    if defaulted:
+        yield f"default_range was used for {text.listing(defaulted, most=_MOST_LISTED)}."
+
+    yield from _float_edges(plan, selection, name_of)
+    quantized = any(decision.status is Status.QUANTIZED for decision in plan.tensors.values())
+    if not quantized and selection.recipe.modes != {"float"}:
+        yield "Nothing is quantized. Each tensor's reason says why."
+
+
+def _float_edges(plan: Plan, selection: Selection, name_of: NameOf) -> Iterator[str]:
+    settings, on_edge = selection.recipe.settings, set()
+    for entry in plan.graph.entries:
+        edges = [(id, plan.as_written(id), settings.input_type) for id in entry.inputs]
+        edges += [
+            (use.tensor, plan.as_read(use), settings.output_type) for use in entry.output_uses()
+        ]
+        for id, encoding, default in edges:
+            on_edge.add(id)
+            wanted = selection.edge_types.get(id, default)
+            if encoding.dtype == "float32" != wanted:
+                yield f"{name_of(id)} stays float32, not {wanted}: it has no usable range."
+    if selection.edge_types and on_edge.isdisjoint(selection.edge_types):
+        yield "A rule sets edge_type, but selects no input or output of the model."
+
+
+def find_obstacle(
+    plan: Plan, recipe: Recipe, source: Graph, name_of: NameOf
+) -> QuantlensError | None:
+    name = source.source.path.name if source.source else "The model"
+    decisions = plan.operators.values()
+    lacks_ranges = any(reason.cause is NO_RANGE for each in decisions for reason in each.reasons)
+    has_ranges = any(each.is_integer for each in decisions) or any(
+        tensor.stored_range or tensor.is_quantized
+        for tensor in plan.graph.tensors.values()
+        if not tensor.data
+    )
+    if lacks_ranges and not has_ranges:
+        mode = text.listing(sorted(recipe.modes & INTEGER_MODES.keys()))
+        return NoRanges(
+            f"{name} stores no ranges for its activations, and {mode} needs them. Give samples "
+            "with --data, or use mode=dynamic, which needs none."
+        )
+    if recipe.settings.strict and (lines := list(_float_operators(plan, name_of))):
+        return JobError("strict is on, and these would stay float:\n" + "\n".join(lines))
+    return None
+
+
+def _float_operators(plan: Plan, name_of: NameOf) -> Iterator[str]:
+    by_mode = defaultdict(list)
+    for id, decision in plan.operators.items():
+        if decision.kernel in (FLOAT_KERNEL, HYBRID):
+            yield from (f"  {reason.message(name_of)}" for reason in decision.reasons)
+            if not decision.reasons:
+                by_mode[decision.mode].append(plan.graph.operators[id].label)
+    for mode, labels in by_mode.items():
+        yield f"  {text.listing(labels, most=_MOST_LISTED)}: mode={mode} has float activations."

@@ -1,0 +1,118 @@
+"""Everything that follows from one model, its statistics and one recipe."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from quantlens import text
+from quantlens.apply import apply_plan
+from quantlens.errors import InputError, QuantlensError
+from quantlens.graph import Graph, Tensor, TensorId
+from quantlens.passes import Prepared
+from quantlens.plan import Decision, Plan, Status
+from quantlens.reasons import Reason
+from quantlens.recipe import Recipe, Selection
+from quantlens.report.alerts import find_obstacle, find_warnings
+from quantlens.report.row import Row
+from quantlens.report.summary import Summary, summarize
+from quantlens.stats import Stats, TensorStats, constant_stats
+
+REPORT_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Frozen, so any thread may read it. Its cached properties cost a pass over the model."""
+
+    prepared: Prepared
+    selection: Selection
+    plan: Plan
+    stats: Stats | None
+    samples: int  # How many the statistics come from.
+    pending: bool  # There is data, but some tensors have not been measured on it yet.
+    data_warnings: tuple[str, ...] = ()
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.selection.recipe
+
+    @property
+    def source(self) -> Graph:
+        return self.prepared.source
+
+    @property
+    def graph(self) -> Graph:
+        """After the passes, before quantizing."""
+        return self.plan.graph
+
+    @cached_property
+    def result(self) -> Graph:
+        """What an export writes."""
+        return apply_plan(self.plan, self.source)
+
+    @cached_property
+    def tensors(self) -> dict[TensorId, Tensor]:
+        """Those of the source, then those that passes made."""
+        return {**self.source.tensors, **self.graph.tensors}
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarize(self.plan, self.source, self.result)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        return (*self.data_warnings, *find_warnings(self.plan, self.selection, self.name_of))
+
+    @cached_property
+    def obstacle(self) -> QuantlensError | None:
+        """Why this cannot be exported, if it cannot."""
+        return find_obstacle(self.plan, self.recipe, self.source, self.name_of)
+
+    def name_of(self, id: TensorId) -> str:
+        return (self.tensors[id].name if id in self.tensors else "") or id
+
+    def decision(self, id: TensorId) -> Decision:
+        if id in self.plan.tensors:
+            return self.plan.tensors[id]
+        return Decision(Status.REMOVED, self.tensors[id].encoding, (self.prepared.removed[id],))
+
+    def reasons(self, id: TensorId) -> tuple[Reason, ...]:
+        """The decision's, and then why a pass left the tensor's operator alone, if one did."""
+        writer = self.graph.writers.get(id)
+        owners = [writer] if writer else self.graph.readers(id)
+        passed_over = [
+            self.prepared.left_alone[op.id] for op in owners if op.id in self.prepared.left_alone
+        ]
+        return (*self.decision(id).reasons, *passed_over[:1])
+
+    def values_of(self, id: TensorId) -> TensorStats | None:
+        """Reads a constant from the file the first time, so keep it off a UI thread."""
+        return (self.stats or {}).get(id) or constant_stats(
+            self.graph.stored_form(id) if id in self.graph.tensors else self.tensors[id]
+        )
+
+    def row(self, id: TensorId) -> Row:
+        return Row(self, id)
+
+    def find(self, name: str) -> TensorId:
+        """The one tensor with this name or id."""
+        ids = self.source.names.get(name) or self.graph.names.get(name, [])
+        ids = list(dict.fromkeys(ids)) or [name] * (name in self.tensors)
+        if len(ids) > 1:
+            raise InputError(
+                f"{len(ids)} tensors are named {name!r}. Give one's id: {text.listing(ids, 'or')}."
+            )
+        if not ids:
+            hint = text.suggestion(name, {*self.source.names, *self.graph.names})
+            raise InputError(
+                f"No tensor is named {name!r}.{hint or ' `quantlens inspect` lists them.'}"
+            )
+        return ids[0]
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "format": REPORT_FORMAT,
+            "summary": self.summary.to_json(),
+            "warnings": list(self.warnings),
+            "tensors": [self.row(id).to_json() for id in self.tensors],
+        }

@@ -1,0 +1,49 @@
+"""A model's outputs for a run of samples."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from quantlens.data import Sample
+from quantlens.graph import Array, Graph, Signature
+from quantlens.recipe import Settings
+from quantlens.runtime.child import Child
+from quantlens.runtime.model import BUILTIN, XNNPACK, LoadedModel, Streaming
+
+KERNEL_SETS = (XNNPACK, BUILTIN)
+
+Outputs = list[Array]  # Reals wherever the model's are quantized.
+
+
+def run_samples(
+    child: Child,
+    path: Path,
+    graph: Graph,
+    kernels: str,
+    samples: Iterable[Sample],
+    settings: Settings,
+) -> Iterator[Outputs]:
+    """`graph` describes the inputs and outputs of the file at `path`."""
+    signatures = {each.subgraph: each for each in graph.signatures if each.subgraph}
+    child.create(_Runner, path, kernels, signatures, Streaming.of(graph, settings))
+    for sample in samples:
+        yield child.call("run", sample.entry, sample.inputs)
+
+
+class _Runner:
+    def __init__(
+        self, path: Path, kernels: str, signatures: Mapping[int, Signature], streaming: Streaming
+    ) -> None:
+        self._load = partial(LoadedModel, path, kernels)
+        self._model = self._load()
+        self._signatures, self._streaming = signatures, streaming
+        self._previous: dict[int, Outputs] = {}
+
+    def run(self, entry: int, inputs: Sequence[Array]) -> Outputs:
+        if not self._streaming.resource_variables:
+            self._model = self._load()  # Nothing else resets them.
+        elif not self._streaming.state_tensors:
+            self._model.reset_state()
+        inputs = self._streaming.fed_back(entry, inputs, self._previous.get(entry))
+        self._previous[entry] = self._model.run_in_reals(inputs, self._signatures.get(entry))
+        return self._previous[entry]

@@ -1,0 +1,90 @@
+"""The Python API."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from quantlens.data import DataSource
+from quantlens.errors import JobError
+from quantlens.export import Exported
+from quantlens.files import write_text
+from quantlens.history import History
+from quantlens.recipe import Recipe, Rule, read_recipe, recipe_to_toml
+from quantlens.report import Change, Row, Snapshot, diff
+from quantlens.workspace import Workspace
+
+PathLike = str | os.PathLike[str]
+
+
+class Session:
+    """A model being tuned.
+
+    `data` is a path, a mapping of input names to arrays, or an iterable of samples. Each edit is
+    one undo step and returns what it changed; an edit that raises changes nothing.
+    """
+
+    def __init__(
+        self, model: PathLike, data: DataSource | None = None, recipe: PathLike | None = None
+    ) -> None:
+        self._history = History((Recipe() if recipe is None else read_recipe(Path(recipe)),))
+        self._history.recipe.check()
+        self._workspace = Workspace(Path(model), data)
+        self._workspace.dataset(self._history.recipe.settings)  # Wrong data is refused here.
+        self._planned: Snapshot | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Between calls a session holds no process and no open file, so there is none to end."""
+
+    def set(self, **settings: Any) -> Sequence[Change]:
+        """Change settings. `data.mean` may be written `data_mean`, and so on."""
+        return self._go(self._history.pushed(self._history.recipe.with_settings(settings)))
+
+    def add_rule(self, **rule: Any) -> Sequence[Change]:
+        """Add a rule, with the keys of a recipe's `[[rule]]`. It wins over earlier ones."""
+        return self._go(self._history.pushed(self._history.recipe.with_rule(Rule.parse(rule))))
+
+    def undo(self) -> Sequence[Change]:
+        return self._go(self._history.undone())
+
+    def redo(self) -> Sequence[Change]:
+        return self._go(self._history.redone())
+
+    def explain(self, tensor: str) -> Row:
+        """The report's row for a tensor, by name or id."""
+        return self._snapshot.row(self._snapshot.find(tensor))
+
+    def report(self) -> dict[str, Any]:
+        """What `--report` writes as JSON."""
+        return self._snapshot.report()
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """Such as a rule that matches nothing."""
+        return self._snapshot.warnings
+
+    def save_recipe(self, path: PathLike) -> None:
+        self._workspace.check_target(Path(path))
+        write_text(Path(path), recipe_to_toml(self._history.recipe))
+
+    def export(self, path: PathLike, *, check: bool = True) -> Exported:
+        """Write the model. It replaces `path` only after it has run on LiteRT."""
+        return self._workspace.export(self._snapshot, Path(path), check)
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        self._planned = self._planned or self._workspace.snapshot(self._history.recipe)
+        return self._planned
+
+    def _go(self, history: History) -> Sequence[Change]:
+        after = self._workspace.snapshot(history.recipe)
+        # Only the new recipe may fail here, or a model that cannot run could never leave int8.
+        try:
+            before = self._snapshot
+        except JobError:
+            before = self._workspace.snapshot(self._history.recipe, measure="never")
+        self._history, self._planned = history, after
+        return diff(before, after).changes
