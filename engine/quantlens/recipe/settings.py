@@ -63,6 +63,20 @@ class Settings:
         per_operator=True,
     )
 
+    fuse_lstm: bool = _declare(
+        True,
+        Flag(),
+        "Fuse LSTM",
+        "Replace each LSTM cell that is written as basic operators with the runtime's own LSTM.",
+        group="passes",
+    )
+    split_lstm_weights: bool = _declare(
+        True,
+        Flag(),
+        "Split LSTM weights",
+        "Rewrite a float LSTM of the basic kernel as the operator with one weight tensor a gate.",
+        group="passes",
+    )
     fold_constants: bool = _declare(
         True,
         Flag(),
@@ -79,6 +93,13 @@ class Settings:
         "an operator with a tensor that has no range stays float.",
         group="passes",
         modes=_INTEGER,
+    )
+    conv_to_depthwise: bool = _declare(
+        False,
+        Flag(),
+        "Conv to depthwise",
+        "Rewrite a convolution over one input channel as the equal depthwise one.",
+        group="passes",
     )
     remove_final_dequantize: bool = _declare(
         False,
