@@ -1,0 +1,1 @@
+"""What make_example.py needs. It is not part of the installed package."""
