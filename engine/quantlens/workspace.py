@@ -1,7 +1,8 @@
 """One model and its data, and what has been worked out about them so far."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,6 +13,7 @@ from quantlens.export.save import check_target
 from quantlens.formats import read_model
 from quantlens.graph import Graph, TensorId
 from quantlens.measure import calibrate, measurable
+from quantlens.ops.inner import with_inner_tensors
 from quantlens.passes import PASSES, PassRunner
 from quantlens.plan import make_plan
 from quantlens.recipe import Recipe, Settings
@@ -43,6 +45,7 @@ class Workspace:
         self.source = read_model(model)
         self.data: RawData | None = None if data is None else load_data(data)
         self._passes = PassRunner(self.source, PASSES)
+        self._with_inner_tensors = lru_cache(maxsize=4)(with_inner_tensors)
         self._measurements: dict[tuple[Any, ...], _Measurements] = {}
 
     def with_data(self, data: DataSource | None) -> Self:
@@ -61,6 +64,7 @@ class Workspace:
         recipe.check()
         feedback_pairs(self.source, recipe.settings)
         prepared = self._passes.run(recipe)
+        prepared = replace(prepared, graph=self._with_inner_tensors(prepared.graph))
         graph, selection = prepared.graph, prepared.selection(recipe)
         known = self._measurements_for(recipe.settings)
         if known is None:

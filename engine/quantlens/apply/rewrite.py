@@ -20,12 +20,15 @@ _PER_CHANNEL_DEQUANTIZE_VERSION = 5
 def apply_plan(plan: Plan, source: Graph) -> Graph:
     """`source` is the model before any pass."""
     encoder = ConstantEncoder()
-    subgraphs = [_Rewriter(plan, subgraph, encoder).result() for subgraph in plan.graph.subgraphs]
+    subgraphs = [_Rewriter(plan, source, each, encoder).result() for each in plan.graph.subgraphs]
     return updated_metadata(plan.graph.with_subgraphs(subgraphs), source)
 
 
 class _Rewriter:
-    def __init__(self, plan: Plan, subgraph: Subgraph, encoder: ConstantEncoder) -> None:
+    def __init__(
+        self, plan: Plan, source: Graph, subgraph: Subgraph, encoder: ConstantEncoder
+    ) -> None:
+        self._source = source
         self._plan, self._subgraph, self._encoder = plan, subgraph, encoder
         self._operators: list[Operator] = []
         self._tensors = dict(subgraph.tensors)
@@ -49,7 +52,12 @@ class _Rewriter:
             slot = spec_for(operator).biases[0]
             inputs += [None] * (slot + 1 - len(inputs))
             inputs[slot] = self._zero_bias(operator, decision.added_bias)
-        operator = replace(operator, inputs=tuple(inputs), version=decision.version)
+        inner = [
+            id for id in operator.intermediates if decision.is_integer or id in self._source.tensors
+        ]
+        operator = replace(
+            operator, inputs=tuple(inputs), intermediates=tuple(inner), version=decision.version
+        )
         return operator.with_options(decision.options) if decision.options else operator
 
     def _output(self, use: Use) -> TensorId:

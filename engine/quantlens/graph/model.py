@@ -96,6 +96,11 @@ class Graph:
         return {id: operator for operator in self.operators.values() for id in operator.outputs}
 
     @cached_property
+    def inner_owners(self) -> Mapping[TensorId, Operator]:
+        """The operator that lists each intermediate."""
+        return {id: op for op in self.operators.values() for id in op.intermediates}
+
+    @cached_property
     def _uses(self) -> Mapping[TensorId, list[Use]]:
         found = defaultdict(list)
         for subgraph in self.subgraphs:

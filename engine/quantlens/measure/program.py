@@ -7,16 +7,26 @@ resource variables are stepped through from outside, where every value can be se
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 
 from quantlens.graph import Array, Graph, Operator, Params, Subgraph, TensorId
 from quantlens.graph.sparse import densified
 from quantlens.numerics.values import decode
+from quantlens.ops import spec_for
 from quantlens.ops.control_flow import CARRIERS
+from quantlens.ops.spec import Observe
 from quantlens.runtime import Scratch
 
 _STEPPED = CARRIERS | {"VAR_HANDLE", "CALL_ONCE"}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """How to work out what the first operator of a segment hides."""
+
+    operator: Operator
+    observe: Observe
+    operands: tuple[tuple[int, int, Params | None], ...]  # Slot, index in the file, parameters.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +35,7 @@ class Segment:
     inputs: tuple[TensorId, ...]
     outputs: tuple[TensorId, ...]
     watched: Mapping[TensorId, int]  # With their indices in the file.
+    probe: Probe | None
 
 
 @dataclass(frozen=True)
@@ -69,11 +80,13 @@ class _Compiler:
     stepped: Set[str]
 
     def routine(self, subgraph: Subgraph) -> Routine:
-        running = [operator for operator in subgraph.operators if not self._unpacks(operator)]
         steps: list[Segment | Operator] = []
-        for is_stepped, group in groupby(running, lambda operator: operator.kind in self.stepped):
-            run = list(group)
-            steps += run if is_stepped else [self._segment(subgraph, run)]
+        given = set(subgraph.inputs)
+        for run in self._runs(subgraph):
+            steps.append(
+                run[0] if run[0].kind in self.stepped else self._segment(subgraph, run, given)
+            )
+            given.update(steps[-1].outputs)
         read = [id for step in steps if isinstance(step, Operator) for id in step.inputs if id]
         constants = {
             id: self._constant(id)
@@ -95,24 +108,61 @@ class _Compiler:
             yield from self._unpackers(writer.inputs[0])
             yield writer
 
-    def _segment(self, subgraph: Subgraph, run: Sequence[Operator]) -> Segment:
+    def _runs(self, subgraph: Subgraph) -> list[list[Operator]]:
+        """A stepped operator stands alone; an observed one starts a run, to show its inputs."""
+        runs: list[list[Operator]] = []
+        for operator in (each for each in subgraph.operators if not self._unpacks(each)):
+            follows_step = not runs or runs[-1][0].kind in self.stepped
+            if follows_step or operator.kind in self.stepped or self._is_observed(operator):
+                runs.append([])
+            runs[-1].append(operator)
+        return runs
+
+    def _is_observed(self, operator: Operator) -> bool:
+        plain = all(self.graph.stored_form(id).id == id for id in operator.inputs if id)
+        is_float = any(self.graph.tensors[id].is_float for id in operator.outputs)
+        can = bool(self.stepped) and plain and is_float and spec_for(operator).observe is not None
+        return can and not self.wanted.isdisjoint(operator.intermediates)
+
+    def _segment(
+        self, subgraph: Subgraph, run: Sequence[Operator], given: Set[TensorId]
+    ) -> Segment:
         graph = self.graph
-        unpackers = dict.fromkeys(
-            each for op in run for id in op.inputs for each in self._unpackers(id)
-        )
         own = {operator.id for operator in run}
         made = dict.fromkeys(id for operator in run for id in operator.outputs)
         read = dict.fromkeys(id for operator in run for id in operator.inputs if id)
-        given = {*subgraph.inputs, *graph.writers}
-        inputs = tuple(
-            id for id in read if id not in made and id in given and not graph.stored_form(id).data
-        )
+        states = [id for id in read if graph.tensors[id].is_variable]
+        inputs = tuple(id for id in read if id in given and id not in made)
         # XNNPACK leaves a tensor that nothing reads unfilled, unless it is an output.
         outputs = tuple(
             id
-            for id in made
+            for id in dict.fromkeys([*made, *states])
             if any(use.reader not in own for use in graph.uses(id))
             or (not graph.uses(id) and id in self.wanted and graph.writers[id].kind != "WHILE")
+        )
+        model = self._model(subgraph, run, inputs, outputs)
+        part = model.subgraphs[0]
+        indices = {id: index for index, id in enumerate(part.tensors)}
+        probe = self._probe(run[0], indices)
+        # A state that is only set here is recorded where its operator has used it.
+        visible = [
+            id
+            for id in made
+            if (graph.uses(id) or id in outputs) and not graph.tensors[id].is_variable
+        ]
+        visible += [id for id in states if not (probe and id in run[0].inputs)]
+        watched = {id: indices[id] for id in visible if id in self.wanted}
+        return Segment(self.scratch.runnable(model), part.inputs, part.outputs, watched, probe)
+
+    def _model(
+        self,
+        subgraph: Subgraph,
+        run: Sequence[Operator],
+        inputs: tuple[TensorId, ...],
+        outputs: tuple[TensorId, ...],
+    ) -> Graph:
+        unpackers = dict.fromkeys(
+            each for op in run for id in op.inputs for each in self._unpackers(id)
         )
         same_edges = set(inputs) == set(subgraph.inputs) and set(outputs) == set(subgraph.outputs)
         if (
@@ -120,14 +170,17 @@ class _Compiler:
             and same_edges
             and len(run) + len(unpackers) == len(subgraph.operators)
         ):
-            part, model = subgraph, graph
-        else:
-            part = subgraph.rewritten([*unpackers, *run], inputs=inputs, outputs=outputs, index=0)
-            callees = graph.subgraphs[1:] if any(operator.callees for operator in run) else ()
-            model = replace(graph, subgraphs=(part, *callees), signatures=(), metadata=())
-        states = (id for id in read if graph.tensors[id].is_variable)
-        visible = {*(id for id in made if graph.uses(id) or id in outputs), *states}
-        watched = {
-            id: i for i, id in enumerate(part.tensors) if id in visible and id in self.wanted
-        }
-        return Segment(self.scratch.runnable(model), part.inputs, part.outputs, watched)
+            return self.graph  # So that a model which is its file need not be written again.
+        part = subgraph.rewritten([*unpackers, *run], inputs=inputs, outputs=outputs, index=0)
+        callees = self.graph.subgraphs[1:] if any(operator.callees for operator in run) else ()
+        return replace(self.graph, subgraphs=(part, *callees), signatures=(), metadata=())
+
+    def _probe(self, operator: Operator, indices: Mapping[TensorId, int]) -> Probe | None:
+        observe = spec_for(operator).observe
+        if not observe or not self._is_observed(operator):
+            return None
+        operands = (
+            (use.slot, indices[use.tensor], self.graph.tensors[use.tensor].encoding.params)
+            for use in operator.uses()
+        )
+        return Probe(operator, observe, tuple(operands))

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from quantlens.graph import Array, Operator, TensorId
-from quantlens.measure.program import Program, Segment
+from quantlens.measure.program import Probe, Program, Segment
 from quantlens.numerics.values import decode
 from quantlens.ops.control_flow import variable_name
 from quantlens.runtime.model import XNNPACK, LoadedModel, Streaming
@@ -58,10 +58,20 @@ class Stepper:
         if segment not in self._models:
             self._models[segment] = LoadedModel(segment.path, XNNPACK, keep_all_tensors=True)
         model = self._models[segment]
-        results = model.run(inputs)
+        model.set_inputs(inputs)
+        if segment.probe:
+            self._observe(segment.probe, model)
+        results = model.invoke()
         for id, index in segment.watched.items():
             self._record(id, model.view(index))
         return results
+
+    def _observe(self, probe: Probe, model: LoadedModel) -> None:
+        operands = {
+            slot: decode(model.view(index), params) for slot, index, params in probe.operands
+        }
+        for id, value in probe.observe(probe.operator, operands):
+            self._record(id, value)
 
     def _step(self, operator: Operator, inputs: list[Any]) -> list[Any]:
         match operator.kind, operator.callees:

@@ -1,11 +1,11 @@
 """The columns of the operator table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from quantlens.graph import Graph, Operator, Params, Table, TensorId
+from quantlens.graph import Array, Graph, Operator, Params, Table, TensorId
 from quantlens.numerics.ranges import Range
 from quantlens.reasons import Reason
 from quantlens.stats import TensorStats
@@ -30,12 +30,30 @@ class Operand(NamedTuple):
     stats: TensorStats | None
 
 
+class Inner(NamedTuple):
+    """A value inside an operator, whose scale its integer kernel reads from an intermediate."""
+
+    name: str
+    dtype: str
+    fixed: Params | None = None
+    is_output: bool = False  # It must have the output's parameters; if not, its zero point is 0.
+
+
+class WeightType(NamedTuple):
+    dtype: str
+    largest: int  # The integer that the largest weight becomes.
+
+
 # The least output scale, from the scales of the activations and then the weights.
 Floor = Callable[[Sequence[float]], float]
 # Why the operator must stay float with these activations, if it must.
 Guard = Callable[[Operator, Sequence[Operand]], Reason | None]
 # What a filler in this slot must reach for the output's to reach `limit`, given the other operand.
 Unmask = Callable[[int, float, Range, float], float | None]
+# Works out hidden values in NumPy, from the operator's inputs by slot as they are before it runs.
+Observe = Callable[[Operator, dict[int, Array]], Iterable[tuple[TensorId, Array]]]
+# For a bias slot, the activation (or a constant) and the weight slot whose scales multiply to its.
+BiasFactors = Callable[[Operator, int], tuple[TensorId | float, int]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,9 @@ class Kernel:
     needs_bias: bool = False
     options: Table | None = None
     slot_types: Mapping[int, str] = field(default_factory=dict)  # Activations of another type.
+    weight_types: Mapping[int, WeightType] = field(default_factory=dict)  # Weights likewise.
+    powers_of_two: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # Scale exponents.
+    fault: Callable[[Operator, Graph], str | None] | None = None  # Where it is known to be wrong.
     floor: Floor | None = None
     least_input_scale: float = 0.0
     output: Params | None = None  # Fixed, whatever the data.
@@ -64,11 +85,16 @@ class OpSpec:
     weights: tuple[int, ...] = ()
     biases: tuple[int, ...] = ()
     states: tuple[int, ...] = ()
+    output_state: int | None = None  # The state that has the output's parameters.
+    bias_factors: BiasFactors | None = None  # Unless they are the input and the first weights.
+    inner: Callable[[Operator], tuple[Inner, ...]] = lambda operator: ()
+    observe: Observe | None = None
     slot_names: Mapping[int, str] = field(default_factory=dict)
     weight_axis: int | Callable[[Operator, Graph], int] | None = None  # Of the output channels.
     any_operand_as_weights: bool = False  # Computed weights may have any zero point.
     table: bool = False  # Its first activation, when constant, is an embedding table.
     same_scale: bool = False  # All activations and outputs share their parameters.
+    cuts: bool = False  # Its outputs are parts of its input.
     zero_centred: bool = False  # The kernel ignores zero points.
     takes_any_type: bool = False  # It reads its input as that was written.
     guard: Guard | None = None  # Against a failure of the kernel.
@@ -83,7 +109,8 @@ class OpSpec:
 
     def role(self, operator: Operator, slot: int, graph: Graph) -> Role:
         tensor = graph.tensors[str(operator.inputs[slot])]
-        if slot in self.weight_slots(operator, graph):
+        only_integer = any(slot in kernel.weight_types for kernel in self.kernels.values())
+        if only_integer or slot in self.weight_slots(operator, graph):
             return Role.WEIGHTS
         if slot in self.biases:
             return Role.BIAS
@@ -108,5 +135,5 @@ class OpSpec:
         return self.weight_axis(operator, graph) if callable(self.weight_axis) else self.weight_axis
 
 
-def present(operator: Operator, slots: Sequence[int]) -> list[int]:
+def present(operator: Operator, slots: Iterable[int]) -> list[int]:
     return [slot for slot in slots if operator.input(slot) is not None]

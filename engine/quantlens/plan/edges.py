@@ -7,7 +7,8 @@ from quantlens.numerics.ranges import retyped
 from quantlens.ops import spec_for
 from quantlens.plan.decision import INTEGER_KERNELS, Decision, Status
 from quantlens.plan.draft import Draft
-from quantlens.plan.groups import Group, Groups
+from quantlens.plan.group import Group
+from quantlens.plan.groups import Groups
 from quantlens.plan.known_ranges import unusable_values
 from quantlens.plan.scales import Scales
 from quantlens.reasons.ranges import EDGE

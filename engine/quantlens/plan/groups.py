@@ -1,47 +1,20 @@
 """Step 2: join the tensors that must share a scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from quantlens.graph import Operator, Params, TensorId, Use
 from quantlens.numerics.ranges import Range, retyped, union
 from quantlens.ops import spec_for
 from quantlens.ops.control_flow import Carried
+from quantlens.plan.decision import INTEGER_KERNELS
 from quantlens.plan.draft import Draft
+from quantlens.plan.group import Group, Pin
 from quantlens.plan.kernels import ranged_slots
-from quantlens.reasons import Reason
 from quantlens.reasons.ranges import FIXED
 from quantlens.recipe.feedback import feedback_pairs
 
-# A tensor with other readers keeps its own scale rather than lose this factor in a join.
+# A rescaled copy is made for a join rather than cost anything else this factor of its levels.
 _WORTH_A_COPY = 4
-
-
-class Pin(NamedTuple):
-    """Parameters that no range can change."""
-
-    params: Params
-    tensor: TensorId
-    reason: Reason
-
-
-@dataclass(eq=False)
-class Group:
-    dtype: str
-    # Each member, and the operator that ties it to the others.
-    members: dict[TensorId, Operator | None] = field(default_factory=dict)
-    pin: Pin | None = None
-    zero_centred: bool = False
-    has_joined: bool = False  # It holds the values of more than one writer.
-    merged_into: "Group | None" = None
-
-    @property
-    def root(self) -> "Group":
-        group = self
-        while group.merged_into:
-            group = group.merged_into
-        return group
 
 
 class Groups:
@@ -53,12 +26,12 @@ class Groups:
 
         # Pins spread through plain ties first, so that a join can see which inputs are fixed.
         joins = [each for each in draft.integer_operators() if not self._connect(*each)]
-        self._tie_feedback()
+        self.tie_feedback()
         for operator, dtype in joins:
             self._join(operator, self._uses(operator), self._outputs(operator), dtype)
         for (operators, reads, writes), dtype in carried:
             self._writes |= {id: self.form(id, dtype) for id in writes}
-            self._join(operators[0], reads, writes, dtype, may_pin=False)
+            self._join(operators[0], reads, writes, dtype)
         for operator, _ in draft.integer_operators():
             self._centre(operator)
 
@@ -78,27 +51,35 @@ class Groups:
         group = self._forms.get((tensor, dtype))
         return group.root if group else None
 
-    def form(self, tensor: TensorId, dtype: str) -> Group:
+    def form(self, id: TensorId, dtype: str) -> Group:
         """The group of a tensor in one integer type. Each use of a constant has its own."""
-        if group := self.find(tensor, dtype):
+        if group := self.find(id, dtype):
             return group
-        group = Group(dtype, {tensor: None})
-        own = self._draft.ranges.get(tensor)
-        if (
-            own
-            and own.exact
-            and (own.exact.dtype == dtype or "int16" not in (own.exact.dtype, dtype))
-        ):
+        group, own = self._alone(id, dtype), self._draft.ranges.get(id)
+        if own and own.exact and (own.exact.dtype == "int16") == (dtype == "int16"):
             params = retyped(own.exact, dtype).params
-            assert params is not None
-            group.pin = Pin(params, tensor, own.reasons[0])
-        if not self._is_constant(tensor):
-            self._forms[tensor, dtype] = group
+            group.pin = Pin(params, id, own.reasons[0]) if params else None
+        tensor = self._draft.graph.tensors[id]
+        if not tensor.data or tensor.is_variable:
+            self._forms[id, dtype] = group
         return group
 
-    def _is_constant(self, id: TensorId) -> bool:
-        tensor = self._draft.graph.tensors[id]
-        return tensor.data is not None and not tensor.is_variable
+    def tie_feedback(self) -> None:
+        """A state that leaves the model and comes back has one scale at both ends."""
+        for input, output in feedback_pairs(self._draft.graph, self._draft.settings).items():
+            for dtype in INTEGER_KERNELS:
+                leaving, entering = self.find(output, dtype), self.find(input, dtype)
+                if (
+                    leaving
+                    and entering
+                    and not entering.pin
+                    and not (leaving.pin and entering.has_joined)
+                ):
+                    leaving.merged(entering).has_joined = True
+
+    def _alone(self, id: TensorId, dtype: str) -> Group:
+        own = self._draft.ranges.get(id)
+        return Group(dtype, {id: None}, own.range if own else Range(0.0, 0.0))
 
     def _uses(self, operator: Operator) -> list[Use]:
         slots = ranged_slots(self._draft, operator, spec_for(operator))
@@ -107,100 +88,91 @@ class Groups:
     def _outputs(self, operator: Operator) -> list[TensorId]:
         return [id for id in operator.outputs if self._draft.graph.tensors[id].is_float]
 
+    def _write(self, operator: Operator, id: TensorId, dtype: str, fixed: Params | None) -> Group:
+        group = self._writes[id] = self.form(id, dtype)
+        if fixed:
+            scale, zero_point = fixed.largest_scale, int(fixed.zero_point[0])
+            kernel = self._draft.operators[operator.id].kernel
+            reason = FIXED(
+                operator=operator.label, dtype=kernel, scale=scale, zero_point=zero_point
+            )
+            group.pin = Pin(fixed, id, reason)
+        return group
+
     def _connect(self, operator: Operator, dtype: str) -> bool:
         """Give an operator's operands their groups. False if it joins several, which waits."""
-        spec, uses, outputs = spec_for(operator), self._uses(operator), self._outputs(operator)
+        spec, uses = spec_for(operator), self._uses(operator)
         kernel = spec.kernels[dtype]
-        for id in outputs:
-            group = self._writes[id] = self.form(id, dtype)
-            if spec.same_scale:
+        outputs = [
+            self._write(operator, id, dtype, kernel.output) for id in self._outputs(operator)
+        ]
+        if spec.same_scale:
+            for group in outputs:
                 group.pin = None  # It follows its input, whatever the model converts it to next.
-            if kernel.output:
-                scale, zero_point = kernel.output.largest_scale, int(kernel.output.zero_point[0])
-                fixed = FIXED(
-                    operator=operator.label, dtype=dtype, scale=scale, zero_point=zero_point
-                )
-                group.pin = Pin(kernel.output, id, fixed)
-        for use in uses:
-            narrow = (
-                dtype == "int16" and use.slot in spec.weights and not spec.any_operand_as_weights
-            )
-            slot_type = "int8" if narrow else kernel.slot_types.get(use.slot, dtype)
-            self._reads[use] = self.form(use.tensor, slot_type)
-        if not spec.same_scale:
+            sets_state = any(self._draft.graph.tensors[id].is_variable for id in operator.outputs)
+            if len(uses) != 1 or spec.zero_centred or sets_state:
+                return False
+            self._reads[uses[0]] = self.form(uses[0].tensor, dtype)
+            for group in outputs:
+                self._reads[uses[0]].merged(group, operator)
             return True
-        if len(uses) != 1 or spec.zero_centred:
-            return False
-        for id in outputs:
-            self._merge(self._reads[uses[0]], self._writes[id])
-            self._reads[uses[0]].root.members[id] = operator
-        members = self._reads[uses[0]].root.members
-        members[uses[0].tensor] = members[uses[0].tensor] or operator
+
+        for use in uses:
+            narrow = dtype == "int16" and self._is_weights(operator, use)
+            group = self.form(
+                use.tensor, "int8" if narrow else kernel.slot_types.get(use.slot, dtype)
+            )
+            self._reads[use], group.is_computed_with = group, True
+            if use.slot in spec.states:
+                self._writes[use.tensor], group.exponents = (
+                    group,
+                    kernel.powers_of_two.get(use.slot),
+                )
+            if use.slot == spec.output_state:
+                outputs[0].merged(group, operator)
+        for id, inner in zip(operator.intermediates, spec.inner(operator), strict=False):
+            group = self._write(operator, id, inner.dtype, inner.fixed)
+            if inner.is_output:
+                outputs[0].merged(group, operator)
+            else:
+                group.zero_centred = True
         return True
 
     def _join(
-        self,
-        operator: Operator,
-        uses: Sequence[Use],
-        outputs: Sequence[TensorId],
-        dtype: str,
-        may_pin: bool = True,
+        self, operator: Operator, uses: Sequence[Use], outputs: Sequence[TensorId], dtype: str
     ) -> None:
+        """Inputs that cannot or should not share the result's scale are read through a copy."""
         joined = Group(dtype)
         for id in outputs:
-            joined = self._merge(joined, self.form(id, dtype))
+            joined = joined.merged(self.form(id, dtype), operator)
         inputs = [self.form(use.tensor, dtype) for use in uses]
-        pins = {group.pin and group.pin.params for group in inputs}
-        inherits = may_pin and not joined.has_joined and not spec_for(operator).zero_centred
-        joined.pin = inputs[0].pin if inherits and len(pins) == 1 else None
-        whole = self._range([use.tensor for use in uses])
-        for use, group in zip(uses, inputs, strict=True):
-            apart = group.root.pin is not None or self._deserves_own_scale(use, whole)
-            if joined.pin or not apart:
-                joined = self._merge(joined, group)
-            joined.members[use.tensor] = joined.members.get(use.tensor) or operator
-            self._reads[use] = joined
-        joined.members.update(dict.fromkeys(outputs, operator))
+        copies = [self._alone(use.tensor, dtype) for use in uses]
+        spec = spec_for(operator)
+        is_plain = spec.same_scale and not spec.zero_centred and not joined.has_joined
+        same_pin = len({group.pin and group.pin.params for group in inputs}) == 1
+        joined.pin = inputs[0].pin if is_plain and same_pin and not joined.exponents else None
+        needed = union(group.range for group in (joined, *copies)).span
+        for use, group, copy in zip(uses, inputs, copies, strict=True):
+            group = group.root
+            would_lose = group.is_computed_with and 0 < group.range.span * _WORTH_A_COPY < needed
+            would_widen = group.range.span > _WORTH_A_COPY * needed > 0
+            apart = not joined.pin and (group.pin or would_lose or would_widen)
+            is_state = self._draft.graph.tensors[use.tensor].is_variable
+            joined = self._reads[use] = joined.merged(
+                copy if apart and not is_state else group, operator
+            )
         joined.has_joined = True
 
-    def _range(self, tensors: Sequence[TensorId]) -> Range:
-        ranges = self._draft.ranges
-        return union([Range(0, 0), *(ranges[id].range for id in tensors if id in ranges)])
-
-    def _deserves_own_scale(self, use: Use, whole: Range) -> bool:
-        shared = len(self._draft.graph.readers(use.tensor)) > 1
-        span = self._range([use.tensor]).span
-        return (
-            shared and not self._is_constant(use.tensor) and 0 < span * _WORTH_A_COPY < whole.span
-        )
-
-    def _tie_feedback(self) -> None:
-        """A state that leaves the model and comes back has one scale at both ends."""
-        for input, output in feedback_pairs(self._draft.graph, self._draft.settings).items():
-            written = self._writes.get(output)
-            read = written and self.find(input, written.dtype)
-            if written and read and not read.pin:
-                self._merge(written, read).has_joined = True
+    @staticmethod
+    def _is_weights(operator: Operator, use: Use) -> bool:
+        spec = spec_for(operator)
+        return use.slot in spec.weights and not spec.any_operand_as_weights
 
     def _centre(self, operator: Operator) -> None:
-        spec = spec_for(operator)
         for use in self._uses(operator):
             group = self._reads[use].root
-            is_weights = use.slot in spec.weights and not spec.any_operand_as_weights
-            if spec.zero_centred or (is_weights and group.dtype != "uint8"):
+            as_weights = self._is_weights(operator, use) and group.dtype != "uint8"
+            if as_weights or spec_for(operator).zero_centred:
                 if group.pin and group.pin.params.zero_point.any():
-                    group = self._reads[use] = Group(group.dtype, {use.tensor: operator})
+                    group = self._reads[use] = self._alone(use.tensor, group.dtype)
                 group.zero_centred = True
-
-    @staticmethod
-    def _merge(first: Group, second: Group) -> Group:
-        large, small = first.root, second.root
-        if large is not small:
-            pin = large.pin or small.pin
-            if len(large.members) < len(small.members):
-                large, small = small, large
-            for id, tie in small.members.items():
-                large.members[id] = large.members.get(id) or tie
-            large.pin, large.has_joined = pin, large.has_joined or small.has_joined
-            small.merged_into = large
-        return large

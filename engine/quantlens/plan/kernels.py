@@ -10,6 +10,7 @@ from quantlens.ops.spec import present
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED, OperatorDecision
 from quantlens.plan.draft import Draft
 from quantlens.plan.known_ranges import unusable_values
+from quantlens.plan.states import state_fault
 from quantlens.reasons import Reason
 from quantlens.reasons import operators as why
 from quantlens.recipe import INTEGER_MODES
@@ -47,10 +48,18 @@ def _choose(draft: Draft, operator: Operator, mode: str) -> tuple[str, tuple[Rea
 
 
 def _hybrid_instead(draft: Draft, operator: Operator, spec: OpSpec, dtype: str) -> Reason | None:
-    narrow = draft.selection.settings(operator).weight_bits == 4 and dtype != "uint8"
-    if spec.table and narrow and spec.weight_slots(operator, draft.graph):
-        return why.HYBRID_INSTEAD(operator=operator.label, why="no kernel gathers 4-bit integers")
-    return None
+    cause = None
+    if spec.table:
+        narrow = draft.selection.settings(operator).weight_bits == 4 and dtype != "uint8"
+        if narrow and spec.weight_slots(operator, draft.graph):
+            cause = "no kernel gathers 4-bit integers"
+    elif spec.states and HYBRID in spec.kernels:
+        if (kernel := spec.kernels.get(dtype)) is None:
+            cause = f"it has no {dtype} kernel"
+        else:
+            cause = kernel.fault and kernel.fault(operator, draft.graph)
+            cause = cause or state_fault(draft, operator, dtype)
+    return why.HYBRID_INSTEAD(operator=operator.label, why=cause) if cause else None
 
 
 def _no_kernel(operator: Operator, spec: OpSpec, dtype: str) -> Reason:
@@ -65,18 +74,22 @@ def _no_kernel(operator: Operator, spec: OpSpec, dtype: str) -> Reason:
 
 
 def ranged_slots(draft: Draft, operator: Operator, spec: OpSpec) -> list[int]:
-    """The inputs that are quantized like activations: those, and weights that are computed."""
+    """The inputs that are quantized like activations: those, states, and computed weights."""
     weights = present(operator, spec.weights)
     computed = [s for s in weights if not draft.graph.stored_form(str(operator.inputs[s])).data]
-    return spec.activation_slots(operator) + computed
+    return spec.activation_slots(operator) + present(operator, spec.states) + computed
 
 
 def _range_obstacles(draft: Draft, operator: Operator, spec: OpSpec) -> Iterator[Reason]:
-    inputs = [draft.operand(operator, slot) for slot in ranged_slots(draft, operator, spec)]
-    outputs = [draft.graph.tensors[id] for id in operator.outputs]
+    slots = [slot for slot in ranged_slots(draft, operator, spec) if slot != spec.output_state]
+    inputs = [draft.operand(operator, slot) for slot in slots]
+    inner = [
+        id
+        for id, each in zip(operator.intermediates, spec.inner(operator), strict=False)
+        if not each.fixed and not each.is_output
+    ]
+    outputs = [draft.graph.tensors[id] for id in (*operator.outputs, *inner)]
     label = operator.label
-    if any(tensor.is_variable for tensor in inputs + outputs):
-        yield why.CARRIED_IN_FLOAT(operator=label, why="it is the state of a float operator")
     missing = []
     for tensor in inputs + [output for output in outputs if output.is_float]:
         own = draft.ranges.get(tensor.id)
@@ -108,7 +121,8 @@ def _weight_obstacles(
     draft: Draft, operator: Operator, spec: OpSpec, dtype: str
 ) -> Iterator[Reason]:
     label = operator.label
-    for slot in present(operator, spec.weights + spec.biases):
+    kernel = spec.kernels[dtype]
+    for slot in present(operator, sorted({*spec.weights, *kernel.weight_types, *spec.biases})):
         stored = draft.graph.stored_form(str(operator.inputs[slot]))
         if _is_packed(stored):
             yield why.NOT_FOLDED([stored.id], operator=label)
@@ -116,8 +130,11 @@ def _weight_obstacles(
             if what := unusable_values(draft.ranges[stored.id], None, stored.id):
                 yield why.NOT_FINITE([stored.id], operator=label, what=what)
         elif slot in spec.biases:
-            yield why.COMPUTED_BIAS([stored.id], operator=label)
-        elif stored.data and not _takes(draft, operator, spec, dtype, stored):
+            yield why.COMPUTED_OPERAND([stored.id], operator=label, what="bias")
+        elif not stored.data:
+            if spec.states:
+                yield why.COMPUTED_OPERAND([stored.id], operator=label, what="weights")
+        elif slot in kernel.weight_types or not _takes(draft, operator, spec, dtype, stored):
             yield why.UNFIT_WEIGHTS(
                 [stored.id],
                 operator=label,

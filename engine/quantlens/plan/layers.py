@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from quantlens.graph import Encoding, Operator, Params, Tensor, Use
+from quantlens.graph import Encoding, Operator, Params, Tensor, TensorId, Use
 from quantlens.numerics.ranges import range_params
 from quantlens.numerics.weights import BIAS_LIMITS, bias_params, magnitudes
 from quantlens.ops import spec_for
 from quantlens.ops.spec import present
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
-from quantlens.plan.weights import quantize_weights, weight_version
+from quantlens.plan.weights import quantize_weights, quantize_wide_weights, weight_version
 from quantlens.reasons import weights as why
 from quantlens.reasons.operators import UNFIT_WEIGHTS
 
@@ -21,46 +21,61 @@ def use_of(operator: Operator, slot: int) -> Use:
 def plan_weights(draft: Draft, operator: Operator, dtype: str) -> float | None:
     """Decide an operator's stored weights, and return their largest scale."""
     spec, largest = spec_for(operator), None
-    for slot in present(operator, spec.weights):
+    kernel = spec.kernels[dtype]
+    for slot in present(operator, sorted({*spec.weights, *kernel.weight_types})):
         stored = draft.graph.stored_form(str(operator.inputs[slot]))
         if not stored.data:
             continue
-        if stored.is_float:
-            decision = quantize_weights(draft, operator, stored, spec.kernels[dtype])
+        if slot in kernel.weight_types:
+            decision = quantize_wide_weights(draft, operator, stored, kernel.weight_types[slot])
+        elif stored.is_float:
+            decision = quantize_weights(draft, operator, stored, kernel)
         else:
             reason = why.ALREADY_QUANTIZED(dtype=stored.dtype)
             decision = Decision(Status.ALREADY_QUANTIZED, stored.encoding, (reason,))
         draft.reads[use_of(operator, slot)] = decision
-        draft.amend(operator, weight_version(spec.kernels[dtype], decision.encoding))
+        draft.amend(operator, weight_version(kernel, decision.encoding))
         largest = _params(decision).largest_scale
     return largest
 
 
-def plan_bias(draft: Draft, operator: Operator, dtype: str) -> None:
+def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
     spec = spec_for(operator)
-    if not spec.biases:
-        return
     bias_type = "int64" if dtype == "int16" else "int32"
-    input, weights = (
-        use_of(operator, spec.activation_slots(operator)[0]),
-        use_of(operator, spec.weights[0]),
-    )
-    input_scale = _params(draft.reads[input]).largest_scale
-    bias = present(operator, spec.biases)
-    if bias:
-        _make_room(
-            draft, operator, weights, draft.operand(operator, bias[0]), input_scale, bias_type
-        )
-    encoding = Encoding(bias_type, bias_params(input_scale, _params(draft.reads[weights])))
-    if bias:
-        causes = input.tensor, weights.tensor
-        reason = why.BIAS(causes, operator=operator.label, dtype=bias_type, scale=input_scale)
-        draft.reads[use_of(operator, bias[0])] = Decision(Status.QUANTIZED, encoding, (reason,))
-    elif spec.kernels[dtype].needs_bias:
-        draft.amend(operator, added_bias=encoding)
+    for slot in spec.biases:
+        bias = operator.input(slot)
+        if not bias and not spec.kernels[dtype].needs_bias:
+            continue
+        causes, input_scale, weights = _factors(draft, operator, slot)
+        if bias:
+            _make_room(draft, operator, weights, draft.graph.tensors[bias], input_scale, bias_type)
         decision = draft.reads[weights]
-        added = why.BIAS_ADDED(operator=operator.label)
-        draft.reads[weights] = decision._replace(reasons=(*decision.reasons, added))
+        encoding = Encoding(bias_type, bias_params(input_scale, _params(decision)))
+        if bias:
+            reason = why.BIAS(causes, operator=operator.label, dtype=bias_type, scale=input_scale)
+            draft.reads[use_of(operator, slot)] = Decision(Status.QUANTIZED, encoding, (reason,))
+        else:
+            draft.amend(operator, added_bias=encoding)
+            added = why.BIAS_ADDED(operator=operator.label)
+            draft.reads[weights] = decision._replace(reasons=(*decision.reasons, added))
+
+
+def _factors(draft: Draft, operator: Operator, slot: int) -> tuple[list[TensorId], float, Use]:
+    """The tensors that a bias follows, the scale of its input, and the use of its weights."""
+    spec = spec_for(operator)
+    if spec.bias_factors:
+        input, weight_slot = spec.bias_factors(operator, slot)
+    else:
+        input, weight_slot = (
+            str(operator.inputs[spec.activation_slots(operator)[0]]),
+            spec.weights[0],
+        )
+    weights = use_of(operator, weight_slot)
+    if not isinstance(input, str):
+        return [weights.tensor], input, weights
+    reads = (draft.reads[use] for use in operator.uses() if use.tensor == input and use != weights)
+    decision = next(reads, None) or draft.written[input]
+    return [input, weights.tensor], _params(decision).largest_scale, weights
 
 
 def _make_room(

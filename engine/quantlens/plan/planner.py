@@ -12,11 +12,12 @@ from quantlens.plan.edges import integer_edges, plan_conversions, plan_edges
 from quantlens.plan.fillers import Fillers
 from quantlens.plan.float_activations import plan_float_activations
 from quantlens.plan.groups import Groups
-from quantlens.plan.joins import keep_uneven_joins_in_float, note_uneven_joins
 from quantlens.plan.kernels import choose_kernels
 from quantlens.plan.known_ranges import Ranges, known_ranges
-from quantlens.plan.layers import plan_bias, plan_weights
+from quantlens.plan.layers import plan_biases, plan_weights
 from quantlens.plan.scales import Scales
+from quantlens.plan.states import follow_states
+from quantlens.plan.uneven import keep_uneven_in_float, note_uneven_joins
 from quantlens.plan.verdicts import verdict
 from quantlens.reasons import Reason
 from quantlens.recipe import Selection
@@ -34,7 +35,8 @@ def make_plan(graph: Graph, selection: Selection, stats: Stats | None) -> Plan:
     while True:
         draft = Draft(graph, selection, stats, ranges, refused)
         choose_kernels(draft)
-        keep_uneven_joins_in_float(draft)
+        keep_uneven_in_float(draft)
+        follow_states(draft)
         _plan_integers(draft)
         if not draft.objections:
             break
@@ -57,13 +59,14 @@ def _plan_integers(draft: Draft) -> None:
     operators = draft.integer_operators()
     groups = Groups(draft, integer_carried(draft))
     edges = list(integer_edges(draft, groups))
+    groups.tie_feedback()  # Again, for the forms that only the edges need.
     scales = Scales(draft, groups)
     weight_scales = {op.id: plan_weights(draft, op, dtype) for op, dtype in operators}
     scales.raise_to_floors({id: scale for id, scale in weight_scales.items() if scale})
     scales.record()
     plan_edges(draft, edges, scales)
     for operator, dtype in operators:
-        plan_bias(draft, operator, dtype)
+        plan_biases(draft, operator, dtype)
         _finish(draft, operator, dtype)
 
 

@@ -1,5 +1,6 @@
 """Steps 3 and 4: a range for each group, then scales raised to the kernels' floors."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,7 +10,8 @@ from quantlens.numerics.ranges import SMALLEST_SCALE, Range, range_params, repre
 from quantlens.ops import spec_for
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
-from quantlens.plan.groups import Group, Groups
+from quantlens.plan.group import Group
+from quantlens.plan.groups import Groups
 from quantlens.reasons import Reason
 from quantlens.reasons import ranges as why
 
@@ -27,6 +29,18 @@ class _Choice:
     leader: TensorId  # The member that the others follow.
     reason: Reason | None = None  # The leader's, where it is not its own range.
     notes: list[Reason] = field(default_factory=list)
+
+
+def _power_of_two(
+    range: Range, exponents: tuple[int, int], leader: TensorId, reason: Reason | None
+) -> _Choice:
+    needed = math.ceil(math.log2(range.magnitude or SMALLEST_SCALE)) - 15
+    exponent = min(max(needed, exponents[0]), exponents[1])
+    params = Params.of(2.0**exponent, 0)
+    covered = representable(Encoding("int16", params))
+    cause = why.POWER_OF_TWO if needed <= exponent else why.POWER_OF_TWO_CLAMPED
+    note = cause(exponent=exponent, covered=-covered.low, needed=range.magnitude)
+    return _Choice(range if needed <= exponent else covered, params, leader, reason, [note])
 
 
 class Scales:
@@ -50,8 +64,8 @@ class Scales:
             params, tensor, fixed = group.pin
             return _Choice(representable(Encoding(group.dtype, params)), params, tensor, fixed)
         known = {id: own.range for id in group.members if (own := self._draft.ranges.get(id))}
-        range, reason = union(known.values()), None
-        leader = max(known, key=lambda id: known[id].span)
+        range, reason = union(known.values() or [group.range]), None
+        leader = max(known, key=lambda id: known[id].span, default=next(iter(group.members)))
         if by_hand:
             (low, high), rule = ruled[by_hand]
             range = Range(range.low if low is None else low, range.high if high is None else high)
@@ -62,6 +76,8 @@ class Scales:
                     f"{range.high:g}. Give both bounds."
                 )
             leader, reason = by_hand, why.BY_HAND(rule=rule, low=range.low, high=range.high)
+        if group.exponents:
+            return _power_of_two(range, group.exponents, leader, reason)
         return _Choice(range, range_params(range, group.dtype, group.zero_centred), leader, reason)
 
     def _revive(self, group: Group, choice: _Choice) -> None:
@@ -99,7 +115,7 @@ class Scales:
     def _raise(self, group: Group, floor: float, operator: Operator) -> bool:
         choice = self._choices[group]
         before = choice.params.largest_scale
-        if group.pin or before >= floor:
+        if group.pin or group.exponents or before >= floor:
             return False
         # A hair above, so that rounding to float32 cannot land just below the floor.
         choice.params = range_params(

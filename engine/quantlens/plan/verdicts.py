@@ -43,6 +43,8 @@ def _verdict(draft: Draft, tensor: Tensor) -> Decision:
         return _left(tensor, Status.SKIPPED, draft.carried_in_float[tensor.id])
     if writer:
         return _in_float(draft, tensor, writer, "activations")
+    if owner := graph.inner_owners.get(tensor.id):
+        return _left(tensor, Status.NOT_APPLICABLE, why.INNER(operator=owner.label))
 
     readings = [_reading(draft, tensor, use) for use in uses if use.reader in graph.operators]
     if not readings:

@@ -13,6 +13,7 @@ from quantlens.numerics.weights import (
     symmetric_params,
 )
 from quantlens.ops import Kernel, spec_for
+from quantlens.ops.spec import WeightType
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
 from quantlens.reasons import Reason
@@ -56,6 +57,16 @@ def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: K
         limit.range if dtype == "uint8" else Range(-limit.range.magnitude, limit.range.magnitude)
     )
     return Decision(Status.QUANTIZED, Encoding(dtype, params), (*limit.by_hand, *reasons), covered)
+
+
+def quantize_wide_weights(
+    draft: Draft, operator: Operator, tensor: Tensor, wide: WeightType
+) -> Decision:
+    limit = _limit(draft, tensor)
+    widest = limit.range.magnitude or 1.0
+    encoding = Encoding(wide.dtype, Params.of(max(widest / wide.largest, SMALLEST_SCALE), 0))
+    reason = _one_scale(wide.dtype, limit, f"{operator.label} takes it so")
+    return Decision(Status.QUANTIZED, encoding, (*limit.by_hand, reason), Range(-widest, widest))
 
 
 def _limit(draft: Draft, tensor: Tensor) -> _Limit:

@@ -56,11 +56,11 @@ NOT_FOLDED = Cause(
     "Turn fold_constants on.",
     "fold_constants",
 )
-COMPUTED_BIAS = Cause(
-    "computed_bias",
-    "Bias is not constant",
-    "{operator} stays float because its bias, {causes}, is computed as the model runs, and the "
-    "integer kernel needs a stored one.",
+COMPUTED_OPERAND = Cause(
+    "operand_not_constant",
+    "Operand is not constant",
+    "{operator} stays float because its integer kernel needs its {what} stored in the model, and "
+    "{causes} is computed as the model runs.",
 )
 UNFIT_WEIGHTS = Cause(
     "unfit_integer_weights",
@@ -76,9 +76,16 @@ RANGES_DIFFER = Cause(
     "the narrow one, and the result is needed in float anyway, so they are joined in float.",
     "A rule that gives the operator an integer mode joins them at one scale.",
 )
-AFTER_FLOAT_JOIN = Cause(
-    "after_float_join",
-    "Follows a float join",
+NARROW_PART = Cause(
+    "narrow_part",
+    "Cuts out a narrow part",
+    "{operator} takes a part that spans {narrow} out of {causes}, which spans {wide}. One scale "
+    "would flatten that part, and the whole is to be had in float, so it is cut in float.",
+    "A rule that gives the operator an integer mode cuts it at one scale.",
+)
+MOVES_UNEVEN = Cause(
+    "moves_uneven_ranges",
+    "Moves very different ranges",
     "{operator} only moves {causes}, which holds very different ranges, so it stays float too.",
 )
 COMPARISON_SCALE = Cause(

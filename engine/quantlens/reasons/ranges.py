@@ -95,6 +95,19 @@ RAISED = Cause(
     "Its scale was raised from {before} to {after}, the least that the kernel of {operator} "
     "takes beside its other operands.",
 )
+POWER_OF_TWO = Cause(
+    "power_of_two_scale",
+    "Scale is a power of two",
+    "An LSTM's cell state needs a power of two as its scale, so it has 2^{exponent}, which "
+    "covers ±{covered}.",
+)
+POWER_OF_TWO_CLAMPED = Cause(
+    "cell_state_saturates",
+    "Cell state saturates",
+    "The cell state reaches {needed}, but the kernel's largest scale is 2^{exponent}, so it "
+    "saturates at ±{covered}.",
+    "A rule that gives the LSTM mode=dynamic keeps its state in float.",
+)
 EDGE = Cause(
     "edge_type",
     "Integer input or output",

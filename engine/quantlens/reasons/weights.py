@@ -152,5 +152,10 @@ FINAL_DEQUANTIZE = Cause(
     "Turn remove_final_dequantize off.",
     "remove_final_dequantize",
 )
+INNER = Cause(
+    "inner_value",
+    "Inside its operator",
+    "It is a value inside {operator}, which gets a scale only in the integer kernel.",
+)
 UNUSED = Cause("unused", "Unused", "No operator computes with it.")
 READ_AS_IT_IS = Cause("read_as_it_is", "Needs no conversion", "{operator} takes it in float.")

@@ -75,6 +75,10 @@ class LoadedModel:
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Run the first subgraph. Reals are quantized for integer inputs; outputs are as stored."""
+        self.set_inputs(inputs)
+        return self.invoke()
+
+    def set_inputs(self, inputs: Sequence[Array]) -> None:
         shapes = [value.shape for value in inputs]
         if shapes != self._shapes:
             loaded = self._shapes or [tuple(port["shape"]) for port in self._inputs]
@@ -85,6 +89,8 @@ class LoadedModel:
             self._shapes = shapes
         for port, value in zip(self._inputs, inputs, strict=True):
             self.interpreter.set_tensor(port["index"], _stored(value, port))
+
+    def invoke(self) -> list[Array]:
         self.interpreter.invoke()
         return [self.view(port["index"]).copy() for port in self._outputs]
 
@@ -93,6 +99,11 @@ class LoadedModel:
         try:
             return np.asarray(self.interpreter.tensor(index)())
         except ValueError:  # LiteRT has no view of strings, or of a tensor of no elements.
+            port = next(
+                each for each in self.interpreter.get_tensor_details() if each["index"] == index
+            )
+            if 0 in port["shape"]:
+                return np.zeros(port["shape"], port["dtype"])
             return np.asarray(self.interpreter.get_tensor(index))
 
     def run_in_reals(self, inputs: Sequence[Array], signature: Signature | None) -> list[Array]:
