@@ -9,14 +9,15 @@ from example_maker.training import train
 from quantlens.formats import write_model
 from quantlens_resources import EXAMPLE_DATA, EXAMPLE_MODEL
 
-STEPS = 2000
+STEPS = 3000
 SAMPLES = 240
+CLICKS = (28, 33, 40)  # The signals stay near ±1: these are the outliers that are worth clipping.
 
 
 def main() -> None:
     for_training, for_samples = np.random.default_rng(0).spawn(2)
     weights = train(for_training, STEPS)
-    signals, labels = record(for_samples, SAMPLES)
+    signals, labels = record(for_samples, SAMPLES, CLICKS)
     write_model(build_graph(weights), EXAMPLE_MODEL)
     np.savez(EXAMPLE_DATA, x=signals, y=labels)
     correct = Run(weights, signals).scores.argmax(axis=1) == labels

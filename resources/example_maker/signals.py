@@ -1,7 +1,7 @@
 """Labelled signals, as a cheap sensor would record them."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.floating]
 Labels = NDArray[np.integer]
@@ -9,21 +9,21 @@ Labels = NDArray[np.integer]
 CLASSES = ("sine", "square", "sawtooth", "chirp", "pluck", "noise")
 LENGTH = 256
 
+_QUIETEST = 0.13
 _HISS = 0.01
-# A few recordings hold one click, far louder than any signal: the outlier that is worth clipping.
-_RECORDINGS_PER_CLICK = 60
-_CLICK_LEVELS = (30.0, 50.0)
 
 
-def record(random: np.random.Generator, count: int) -> tuple[Floats, Labels]:
-    """`count` signals, with the classes in turn, and their labels."""
+def record(random: np.random.Generator, count: int, clicks: ArrayLike) -> tuple[Floats, Labels]:
+    """`count` signals, with the classes in turn, and their labels.
+
+    Each of `clicks` is the level of a spike, one sample long, that lands in a signal of its own.
+    """
     labels = np.arange(count) % len(CLASSES)
     signals = _shapes(random, count)[labels, np.arange(count)]
-    signals *= random.uniform(0.15, 1.0, (count, 1))
+    signals *= np.exp(random.uniform(np.log(_QUIETEST), 0, (count, 1)))
     signals += random.normal(0, _HISS, signals.shape)
-    clicked = random.choice(count, count // _RECORDINGS_PER_CLICK, replace=False)
-    moments = random.integers(LENGTH, size=clicked.size)
-    signals[clicked, moments] = random.uniform(*_CLICK_LEVELS, clicked.size)
+    clicked = random.choice(count, np.size(clicks), replace=False)
+    signals[clicked, random.integers(LENGTH, size=clicked.size)] = clicks
     return signals.astype(np.float32), labels
 
 
