@@ -122,4 +122,4 @@ class Run:
 
 
 def _sigmoid(values: Floats) -> Floats:
-    return np.reciprocal(1 + np.exp(-values))
+    return np.asarray(1 / (1 + np.exp(-values)))
