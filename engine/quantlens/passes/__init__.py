@@ -3,10 +3,13 @@
 from typing import Any
 
 from quantlens.passes.base import Pass
+from quantlens.passes.conv_to_depthwise import CONV_TO_DEPTHWISE
 from quantlens.passes.fold_constants import FOLD_CONSTANTS
+from quantlens.passes.fuse_lstm import FUSE_LSTM
 from quantlens.passes.run import PassOutcome, PassRunner, Prepared
+from quantlens.passes.split_lstm_weights import SPLIT_LSTM_WEIGHTS
 
 # In running order.
-PASSES: tuple[Pass[Any], ...] = (FOLD_CONSTANTS,)
+PASSES: tuple[Pass[Any], ...] = (FOLD_CONSTANTS, SPLIT_LSTM_WEIGHTS, FUSE_LSTM, CONV_TO_DEPTHWISE)
 
 __all__ = ["PASSES", "PassOutcome", "PassRunner", "Prepared"]

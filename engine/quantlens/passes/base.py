@@ -36,6 +36,6 @@ class Pass(Generic[M]):
     """`find` and `rewrite` are cached, so only `objection` may look at the recipe."""
 
     setting: str  # The key of its toggle.
-    find: Callable[[Graph], Sequence[M]]
+    find: Callable[[Graph], Sequence[Match]]  # Each is an `M`, or a near miss.
     rewrite: Callable[[Graph, Sequence[M]], Rewritten]
     objection: Callable[[Graph, M, Selection], Reason | None] = _no_objection

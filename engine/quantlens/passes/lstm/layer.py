@@ -1,0 +1,53 @@
+"""What recognition hands to the rewrite: a cell, its steps, and the tensors at its edges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from quantlens.graph import Array, Operator, TensorId
+from quantlens.passes.base import Match
+from quantlens.passes.lstm.cell import Cell
+
+# A tensor that carries it in, constant values, or None for zeros.
+State = TensorId | Array | None
+
+
+class Series(NamedTuple):
+    """A tensor of three dimensions that holds a frame for each step."""
+
+    tensor: TensorId
+    axis: int  # Of time: 0 or 1.
+    backwards: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Layer:
+    anchor: Operator  # Its place in the running order, and the root of new operators' ids.
+    stem: TensorId  # The root of new tensors' ids and names.
+    cell: Cell
+    steps: int
+    # The parts of each step's input, a whole series, or the output of the layer beneath.
+    input: "Sequence[tuple[TensorId, ...]] | Series | Layer"
+    initial_h: State
+    initial_c: State
+    keeps_state: bool = False  # The initial states are variables, which last from call to call.
+
+    # The source's tensors that the layer now has to write.
+    earlier_h: tuple[TensorId, ...] = ()  # Of each step but the last.
+    final_h: tuple[TensorId, ...]
+    final_c: tuple[TensorId, ...]
+    all_h: tuple[Series, ...] = ()
+
+    # Where the source held the states, for their stored ranges.
+    held_h: tuple[TensorId, ...]
+    held_c: tuple[TensorId, ...]
+
+    @property
+    def results(self) -> tuple[TensorId, ...]:
+        return (*self.final_h, *self.final_c, *(series.tensor for series in self.all_h))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fusion(Match):
+    subgraph: int
+    layers: tuple[Layer, ...]  # More than one where a loop steps through a stack of cells.

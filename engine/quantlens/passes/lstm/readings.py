@@ -1,0 +1,141 @@
+"""Which of the tensors that a step multiplies is its state, and which its input."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from quantlens.graph import Array, Graph, Operator, TensorId
+from quantlens.passes.lstm.affine import Product
+from quantlens.passes.lstm.cell import Cell, Gate
+from quantlens.passes.lstm.cuts import REACH
+from quantlens.passes.lstm.lookalikes import operands
+from quantlens.passes.lstm.steps import Step, batch_of
+
+_MOVES = ("RESHAPE", "SQUEEZE", "UNPACK", "SLICE", "STRIDED_SLICE", "SPLIT_V", "GATHER", "SPLIT")
+# What float32 rounding may leave, relative to the biases, of a product folded into them.
+_FOLDING_ERROR = 1e-6
+
+Products = Mapping[str, list[Product]]
+
+
+class Reading(NamedTuple):
+    step: Step
+    x: tuple[TensorId, ...]  # The input's parts.
+    # A constant is what folding left in the biases. None is a product that was folded away.
+    previous_h: TensorId | Array | None
+    cell: Cell
+    joiner: Operator | None  # The CONCATENATION of input and state.
+
+    def follows(self, h: TensorId) -> bool:
+        return isinstance(self.previous_h, str) and self.previous_h == h
+
+    @property
+    def is_complete(self) -> bool:
+        return "forget" in self.cell and self.previous_h is not None
+
+
+def readings(graph: Graph, step: Step) -> list[Reading]:
+    """The likeliest first. All compute the same, but the kernel keeps h at the output's scale."""
+    order = [each.source for each in step.gates["input"].products]
+    products = {
+        name: sorted(gate.products, key=lambda each: order.index(each.source))
+        for name, gate in step.gates.items()
+    }
+    if len(order) > 1:
+        found = list(_with_state(graph, step, products, None))
+    else:
+        parts = _parts(graph, order[0], products)
+        found = list(_with_state(graph, step, parts, graph.writers.get(order[0]))) if parts else []
+    if len(found) > 1:
+        found.sort(key=lambda each: _likeness(graph, str(each.previous_h), step), reverse=True)
+    found.append(_reading(step, products, None, None))
+    h = graph.tensors[step.h]
+    return [
+        each for each in found if all(batch_of(graph.tensors[id]) == batch_of(h) for id in each.x)
+    ]
+
+
+def _parts(graph: Graph, joined: TensorId, products: Products) -> Products | None:
+    """One product over a concatenation, as a product for each of its parts."""
+    parts = operands(graph, joined, "CONCATENATION")
+    widths = [graph.tensors[id].shape[-1] for id in parts]
+    if not 1 < len(parts) <= REACH or sum(widths) != graph.tensors[joined].shape[-1]:
+        return None
+    stops = np.cumsum(widths).tolist()
+    return {
+        name: [
+            Product(id, whole.weights._replace(columns=range(stop - width, stop)))
+            for id, width, stop in zip(parts, widths, stops, strict=True)
+        ]
+        for name, (whole,) in products.items()
+    }
+
+
+def _with_state(
+    graph: Graph, step: Step, products: Products, joiner: Operator | None
+) -> Iterator[Reading]:
+    """The last operand first, since frameworks put the state there."""
+    for index, product in reversed(list(enumerate(products["input"]))):
+        if len(product.weights.columns) == graph.tensors[step.h].shape[-1]:
+            yield _reading(step, products, index, joiner)
+
+
+def _reading(step: Step, products: Products, state: int | None, joiner: Operator | None) -> Reading:
+    cell = {
+        name: Gate(
+            tuple(each.weights for index, each in enumerate(own) if index != state),
+            None if state is None else own[state].weights,
+            tuple(step.gates[name].offsets),
+        )
+        for name, own in products.items()
+    }
+    x = [each.source for each in products["input"]]
+    previous_h = None if state is None else x.pop(state)
+    return Reading(step, tuple(x), previous_h, cell, joiner)
+
+
+def _likeness(graph: Graph, h: TensorId, step: Step) -> tuple[bool, ...]:
+    """The two states tend to come in the same way."""
+    origins = _origin(graph, h), _origin(graph, step.previous_c or h)
+    tensors = [graph.tensors[id] for id in origins]
+    kinds = [graph.writers[id].kind if id in graph.writers else None for id in origins]
+    return (
+        origins[0] == origins[1],
+        bool(tensors[0].data),
+        kinds[0] == kinds[1],
+        tensors[0].shape == tensors[1].shape,
+        any(origins in zip(sub.inputs, sub.inputs[1:], strict=False) for sub in graph.entries),
+    )
+
+
+def _origin(graph: Graph, id: TensorId) -> TensorId:
+    for _ in range(REACH):
+        writer = graph.writers.get(id)
+        if writer is None or writer.kind not in _MOVES:
+            break
+        id = str(writer.inputs[writer.kind == "SPLIT"])
+    return id
+
+
+def as_step_of(reading: Reading, cell: Cell) -> Reading | None:
+    """The reading with the whole cell's parameters, if it computes the same with them."""
+    own = reading.cell
+    if not all(gate.has_weights_of(cell[name]) for name, gate in own.items()):
+        return None
+    biases, usual = (np.concatenate([each[name].bias() for name in own]) for each in (own, cell))
+    tolerance = _FOLDING_ERROR * float(np.abs(biases).max())
+    excess = biases.astype(np.float64) - usual
+    if np.abs(excess).max() <= tolerance:
+        return reading._replace(cell=cell)
+    if reading.previous_h is not None:
+        return None
+    # A converter adds the product with a constant state to the first step's biases.
+    blocks = filter(None, (cell[name].recurrent for name in own))
+    recurrent = np.concatenate([block.values() for block in blocks]).astype(np.float64)
+    if not (np.isfinite(recurrent).all() and np.isfinite(excess).all()):
+        return None
+    state = np.linalg.lstsq(recurrent, excess, rcond=None)[0]
+    if np.abs(recurrent @ state - excess).max() > tolerance:
+        return None
+    return reading._replace(cell=cell, previous_h=state.astype(np.float32))
