@@ -12,9 +12,13 @@ KERNELS = {
 }
 
 
-def run(path, data, kernels="xnnpack", reset=True):
+def run(path, data, kernels="xnnpack", reset=True, share_memory=True):
     """Each output as reals, stacked over the samples. `data` maps input names to arrays."""
-    interpreter = Interpreter(str(path), experimental_op_resolver_type=KERNELS[kernels])
+    interpreter = Interpreter(
+        str(path),
+        experimental_op_resolver_type=KERNELS[kernels],
+        experimental_preserve_all_tensors=not share_memory,
+    )
     interpreter.allocate_tensors()
     inputs = interpreter.get_input_details()
     results = []
@@ -54,12 +58,18 @@ def sqnr(expected, actual):
 
 
 def worst_sqnr(source, exported, data, kernel_sets=KERNELS, reset=True):
-    """Over every real-valued output and kernel set."""
+    """Over every real-valued output and kernel set.
+
+    On the builtin kernels the source gets memory for each tensor, since LiteRT's sharing of it can
+    corrupt a float model too.
+    """
     return min(
         sqnr(expected, actual)
         for kernels in kernel_sets
         for expected, actual in zip(
-            run(source, data, kernels, reset), run(exported, data, kernels, reset), strict=True
+            run(source, data, kernels, reset, share_memory=kernels == "xnnpack"),
+            run(exported, data, kernels, reset),
+            strict=True,
         )
         if expected.dtype.kind == "f"
     )

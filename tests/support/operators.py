@@ -62,13 +62,7 @@ def _conv_3d(net, kind, x):
 
 
 def _lookup(net, kind, x):
-    ids = net.add(
-        "ARG_MAX",
-        [net.constant(net.random.random((16, 40))), net.indices(1)],
-        (16,),
-        _options("ArgMax", outputType=2),
-        dtype="int32",
-    )
+    ids = net.indices(net.random.integers(0, 40, 16))
     table = net.weights((40, 32), scale=1)
     rows = net.add(kind, [table, ids] if kind == "GATHER" else [ids, table], (16, 32))
     return net.add("ADD", [x, net.reshape(rows, SHAPE)])

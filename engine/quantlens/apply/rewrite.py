@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from quantlens.apply.constants import ConstantEncoder
+from quantlens.apply.in_place import with_safe_chains
 from quantlens.apply.metadata import updated_metadata
 from quantlens.graph import FLOAT, Encoding, Graph, Operator, Subgraph, Tensor, TensorId, Use
 from quantlens.numerics.ranges import retyped
@@ -21,7 +22,7 @@ def apply_plan(plan: Plan, source: Graph) -> Graph:
     """`source` is the model before any pass."""
     encoder = ConstantEncoder()
     subgraphs = [_Rewriter(plan, source, each, encoder).result() for each in plan.graph.subgraphs]
-    return updated_metadata(plan.graph.with_subgraphs(subgraphs), source)
+    return updated_metadata(with_safe_chains(plan.graph.with_subgraphs(subgraphs)), source)
 
 
 class _Rewriter:

@@ -11,6 +11,7 @@ from typing import Any
 
 from quantlens.errors import InputError
 from quantlens.formats.attachments import read_attachments
+from quantlens.formats.consistency import check_consistency
 from quantlens.formats.identify import HEAD_BYTES, folder_error, identify
 from quantlens.formats.read_subgraph import Damage, SubgraphReader, decoded, item
 from quantlens.formats.schema import Schema, schema_for
@@ -32,6 +33,7 @@ def read_model(path: Path) -> Graph:
             mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
             graph = _parse(schema, schema.cls("Model").GetRootAs(mapped), source)
             graph = replace(graph, attachments=read_attachments(stream))
+        check_consistency(graph)
     except InputError:
         raise
     except OSError as error:

@@ -95,6 +95,8 @@ class OpSpec:
     table: bool = False  # Its first activation, when constant, is an embedding table.
     same_scale: bool = False  # All activations and outputs share their parameters.
     cuts: bool = False  # Its outputs are parts of its input.
+    shares_memory: bool = False  # Its output is its input under another shape.
+    overwrites_input: bool = False  # Where LiteRT believes that nothing else needs it.
     zero_centred: bool = False  # The kernel ignores zero points.
     takes_any_type: bool = False  # It reads its input as that was written.
     guard: Guard | None = None  # Against a failure of the kernel.

@@ -67,12 +67,15 @@ OPERATORS: Mapping[str, OpSpec] = {
     **LAYERS,
     **RECURRENT,
     # Arithmetic: each input and output has a range of its own.
-    "ADD": OpSpec(_adds(3, "AddOptions"), (0, 1), unmask=fillers.unmask_sum),
-    "SUB": OpSpec(_adds(5, "SubOptions"), (0, 1), unmask=fillers.unmask_difference),
+    "ADD": OpSpec(_adds(3, "AddOptions"), (0, 1), unmask=fillers.unmask_sum, overwrites_input=True),
+    "SUB": OpSpec(
+        _adds(5, "SubOptions"), (0, 1), unmask=fillers.unmask_difference, overwrites_input=True
+    ),
     "MUL": OpSpec(
         _amended(_kernels(2, 4, floor=product_floor), "int8", upscaling_version=3),
         (0, 1),
         unmask=fillers.unmask_product,
+        overwrites_input=True,
     ),
     "SQUARED_DIFFERENCE": OpSpec(_kernels(2, None, None, floor=square_floor), (0, 1)),
     "PRELU": OpSpec(_amended(_kernels(1, 1), "int16", slot_types={1: "int8"}), (0, 1)),
@@ -96,6 +99,7 @@ OPERATORS: Mapping[str, OpSpec] = {
     "SOFTMAX": OpSpec(
         _fixed(_kernels(2, 3, least_input_scale=2**-25), 1 / 256, -128),
         filler_margin=fillers.softmax_margin,
+        overwrites_input=True,
     ),
     "LOG_SOFTMAX": OpSpec(_fixed(_kernels(2, None, least_input_scale=2**-25), 16 / 256, 127)),
     "LOGISTIC": OpSpec(_fixed(_kernels(2, 3), 1 / 256, -128)),
@@ -109,9 +113,9 @@ OPERATORS: Mapping[str, OpSpec] = {
     "MAXIMUM": _moves(2, 4, activations=(0, 1), filler_margin=fillers.maximum_margin),
     "MINIMUM": _moves(2, 4, activations=(0, 1)),
     "TOPK_V2": _moves(2, 3, filler_margin=fillers.maximum_margin),
-    "RESHAPE": _moves(1, 1),
-    "SQUEEZE": _moves(1, 1),
-    "EXPAND_DIMS": _moves(1, 1),
+    "RESHAPE": _moves(1, 1, shares_memory=True),
+    "SQUEEZE": _moves(1, 1, shares_memory=True),
+    "EXPAND_DIMS": _moves(1, 1, shares_memory=True),
     "TRANSPOSE": _moves(2, 5),
     "BROADCAST_TO": _moves(3, 3, 2),
     "REVERSE_V2": _moves(3, 1),
@@ -132,7 +136,7 @@ OPERATORS: Mapping[str, OpSpec] = {
     "SCATTER_ND": _moves(1, None, None, activations=(1,), zero_centred=True),
     "SELECT": _moves(1, 1, activations=(1, 2)),
     "SELECT_V2": _moves(1, 1, activations=(1, 2)),
-    "DYNAMIC_UPDATE_SLICE": _moves(1, 1, None, activations=(0, 1)),
+    "DYNAMIC_UPDATE_SLICE": _moves(1, 1, None, activations=(0, 1), overwrites_input=True),
     "RESIZE_BILINEAR": _moves(2, 4),
     "RESIZE_NEAREST_NEIGHBOR": _moves(2, 4),
     "SPACE_TO_BATCH_ND": _moves(2, 4),

@@ -9,6 +9,11 @@ from quantlens.graph import ComputedConstant, Graph, Operator, Tensor, TensorId
 from quantlens.graph.encoding import NUMPY_TYPES, stored_size
 from quantlens.graph.sparse import densified
 from quantlens.passes.base import Match, Pass, Rewritten
+from quantlens.passes.constant_arguments import (
+    ConstantArgument,
+    find_constant_arguments,
+    move_inside,
+)
 from quantlens.reasons.passes import FOLDED
 
 
@@ -18,7 +23,7 @@ class Fold(Match):
     result: Tensor  # The operator's output, now a constant. It keeps its id, so readers stay.
 
 
-def _find(graph: Graph) -> list[Fold]:
+def _find(graph: Graph) -> list[Match]:
     folds: dict[TensorId, Fold] = {}
     exits = {id for subgraph in graph.subgraphs for id in subgraph.outputs}
     for operator in graph.operators.values():
@@ -31,7 +36,8 @@ def _find(graph: Graph) -> list[Fold]:
             folds[result.id] = Fold(
                 operators=(operator.id,), reason=reason, stored=stored, result=result
             )
-    return list(folds.values())
+    results = {id: fold.result for id, fold in folds.items()}
+    return [*folds.values(), *find_constant_arguments(graph, results)]
 
 
 def _folded(operator: Operator, source: Tensor, output: Tensor) -> Tensor | None:
@@ -49,7 +55,9 @@ def _folded(operator: Operator, source: Tensor, output: Tensor) -> Tensor | None
     return None
 
 
-def _rewrite(graph: Graph, folds: Sequence[Fold]) -> Rewritten:
+def _rewrite(graph: Graph, matches: Sequence[Match]) -> Rewritten:
+    folds = [match for match in matches if isinstance(match, Fold)]
+    arguments = [match for match in matches if isinstance(match, ConstantArgument)]
     dropped = {id for fold in folds for id in fold.operators}
     folded = graph.with_subgraphs(
         subgraph.rewritten(
@@ -58,14 +66,16 @@ def _rewrite(graph: Graph, folds: Sequence[Fold]) -> Rewritten:
         )
         for subgraph in graph.subgraphs
     )
+    result = move_inside(folded, arguments) if arguments else folded
+
+    handed_on = [(fold.stored, fold.result) for fold in folds]
+    handed_on += [(argument.stored, copy) for argument in arguments for copy in argument.copies]
     became: dict[TensorId, tuple[TensorId, ...]] = {}
-    for fold in reversed(folds):
-        if fold.stored not in folded.tensors:
-            heirs = became.get(fold.result.id, (fold.result.id,))
-            became[fold.stored] = tuple(
-                id for id in (*heirs, *became.get(fold.stored, ())) if id in folded.tensors
-            )
-    return Rewritten(folded, became)
+    for stored, heir in reversed(handed_on):
+        if stored not in result.tensors:
+            heirs = (heir.id,) if heir.id in result.tensors else became.get(heir.id, ())
+            became[stored] = (*heirs, *became.get(stored, ()))
+    return Rewritten(result, became)
 
 
 FOLD_CONSTANTS = Pass("fold_constants", _find, _rewrite)

@@ -1,10 +1,6 @@
 """The steps of planning, in order."""
 
-import math
-
-from quantlens.graph import Graph, Operator, OperatorId
-from quantlens.ops import spec_for
-from quantlens.ops.spec import Operand
+from quantlens.graph import Graph, OperatorId
 from quantlens.plan.carriers import integer_carried
 from quantlens.plan.decision import Plan
 from quantlens.plan.draft import Draft
@@ -12,6 +8,7 @@ from quantlens.plan.edges import integer_edges, plan_conversions, plan_edges
 from quantlens.plan.fillers import Fillers
 from quantlens.plan.float_activations import plan_float_activations
 from quantlens.plan.groups import Groups
+from quantlens.plan.guards import finish_operator
 from quantlens.plan.kernels import choose_kernels
 from quantlens.plan.known_ranges import Ranges, known_ranges
 from quantlens.plan.layers import plan_biases, plan_weights
@@ -67,29 +64,4 @@ def _plan_integers(draft: Draft) -> None:
     plan_edges(draft, edges, scales)
     for operator, dtype in operators:
         plan_biases(draft, operator, dtype)
-        _finish(draft, operator, dtype)
-
-
-def _finish(draft: Draft, operator: Operator, dtype: str) -> None:
-    """Set the operator's version and options, and let its row object to the scales."""
-    spec = spec_for(operator)
-    kernel = spec.kernels[dtype]
-    draft.amend(operator, kernel.version, options=kernel.options)
-    guards = [spec.guard, None if operator.id in draft.selection.mode_rules else spec.caution]
-    if not any(guards) and not kernel.upscaling_version:
-        return
-    operands = [
-        Operand(use.tensor, params, (draft.stats or {}).get(use.tensor))
-        for use in operator.uses()
-        if use in draft.reads and (params := draft.reads[use].encoding.params)
-    ]
-    for guard in filter(None, guards):
-        if objection := guard(operator, operands):
-            draft.objections[operator.id] = objection
-    if kernel.upscaling_version:
-        output = draft.written[operator.outputs[0]].encoding.params
-        if (
-            output
-            and math.prod(each.params.largest_scale for each in operands) >= output.largest_scale
-        ):
-            draft.amend(operator, kernel.upscaling_version)
+        finish_operator(draft, operator, dtype)

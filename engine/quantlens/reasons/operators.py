@@ -101,6 +101,13 @@ STEEP_NEAR_ZERO = Cause(
     "({scale}) of 0, so integers would ruin its result.",
     "A rule that gives the operator an integer mode overrides this; int16x8 has finer steps.",
 )
+FEEDS_STEEP = Cause(
+    "feeds_steep_operator",
+    "Small values are needed",
+    "{operator} stays float because {steep}, which makes {causes}, needs the small values that "
+    "integers would round to 0.",
+    "A rule that gives the operator an integer mode overrides this.",
+)
 READERS_FLOAT = Cause(
     "readers_float",
     "Only read in float",

@@ -157,5 +157,12 @@ INNER = Cause(
     "Inside its operator",
     "It is a value inside {operator}, which gets a scale only in the integer kernel.",
 )
+MOVED_INSIDE = Cause(
+    "moved_inside",
+    "Moved into its subgraph",
+    "{operator} only handed this constant on, so fold_constants stored it where it is used.",
+    "Turn fold_constants off to keep it as an argument.",
+    "fold_constants",
+)
 UNUSED = Cause("unused", "Unused", "No operator computes with it.")
 READ_AS_IT_IS = Cause("read_as_it_is", "Needs no conversion", "{operator} takes it in float.")

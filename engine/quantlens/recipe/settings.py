@@ -81,8 +81,8 @@ class Settings:
         True,
         Flag(),
         "Fold constants",
-        "Turn float16 and sparse weights into plain ones, so that they can be quantized. Integer "
-        "weights keep their values and parameters.",
+        "Turn float16 and sparse weights into plain ones, and store a loop's or branch's weights "
+        "inside it, so that they can be quantized. Integer weights keep their values.",
         group="passes",
     )
     propagate_ranges: bool = _declare(

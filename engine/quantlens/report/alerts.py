@@ -16,6 +16,11 @@ from quantlens.recipe import INTEGER_MODES, Recipe, Selection
 NameOf = Callable[[TensorId], str]
 
 _MOST_LISTED = 20
+_WORTH_A_WARNING = (
+    ranges.HAND_RANGE_IGNORED,
+    ranges.FORCED_TO_ONE_SCALE,
+    ranges.POWER_OF_TWO_CLAMPED,
+)
 
 
 class NoRanges(InputError):
@@ -33,15 +38,18 @@ def find_warnings(plan: Plan, selection: Selection, name_of: NameOf) -> Iterator
         hint = text.suggestion(rule.tensor or str(rule.op), known)
         yield f"Rule {number} ({rule.selector}) matches nothing.{hint}"
 
-    defaulted = []
+    noted = defaultdict(list)
     for id, decision in plan.tensors.items():
         for reason in decision.reasons:
-            if reason.cause is ranges.DEFAULT:
-                defaulted.append(name_of(id))
-            elif reason.cause in (ranges.HAND_RANGE_IGNORED, ranges.FORCED_TO_ONE_SCALE):
-                yield f"{name_of(id)}: {reason.message(name_of)} {reason.remedy(name_of)}".rstrip()
-    if defaulted:
+            noted[reason.cause].append((id, reason))
+    if defaulted := [name_of(id) for id, _ in noted[ranges.DEFAULT]]:
         yield f"default_range was used for {text.listing(defaulted, most=_MOST_LISTED)}."
+    for cause in _WORTH_A_WARNING:
+        for id, reason in noted[cause][:1]:
+            others = len(noted[cause]) - 1
+            likewise = f" Likewise for {text.count(others, 'other tensor')}." if others else ""
+            message, remedy = reason.message(name_of), reason.remedy(name_of)
+            yield f"{name_of(id)}: {message}{likewise} {remedy}".rstrip()
 
     yield from _float_edges(plan, selection, name_of)
     quantized = any(decision.status is Status.QUANTIZED for decision in plan.tensors.values())
