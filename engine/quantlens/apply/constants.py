@@ -8,6 +8,7 @@ import numpy as np
 from quantlens.graph import Array, ComputedConstant, Constant, Encoding, Table, Tensor
 from quantlens.graph.encoding import stored_size
 from quantlens.numerics.values import encode
+from quantlens.plan import Decision
 
 
 class ConstantEncoder:
@@ -16,8 +17,11 @@ class ConstantEncoder:
     def __init__(self) -> None:
         self._made: dict[tuple[Constant | None, tuple[int, ...], Encoding], Constant] = {}
 
-    def encoded(self, tensor: Tensor, encoding: Encoding) -> list[Tensor]:
+    def encoded(self, tensor: Tensor, decision: Decision) -> list[Tensor]:
         """The new tensor, and then that of its block scales if it has them."""
+        encoding = decision.encoding
+        if decision.fitted:
+            tensor = replace(tensor, data=decision.fitted.data)
         key = tensor.data, tensor.shape, encoding
         if key not in self._made:
             size = stored_size(encoding.dtype, tensor.size)

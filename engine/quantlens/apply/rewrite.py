@@ -11,7 +11,8 @@ from quantlens.apply.metadata import updated_metadata
 from quantlens.graph import FLOAT, Encoding, Graph, Operator, Subgraph, Tensor, TensorId, Use
 from quantlens.numerics.ranges import retyped
 from quantlens.ops import spec_for
-from quantlens.plan import Plan, Status
+from quantlens.plan import Decision, Plan, Status
+from quantlens.plan.decision import Fitted
 from quantlens.plan.edges import converts_directly
 
 _DEQUANTIZE_VERSIONS = {"uint8": 1, "int8": 2, "int16": 3, "float16": 3, "int4": 6}
@@ -34,6 +35,7 @@ class _Rewriter:
         self._operators: list[Operator] = []
         self._tensors = dict(subgraph.tensors)
         self._forms: dict[tuple[TensorId, Encoding], TensorId] = {}
+        self._constants: dict[tuple[TensorId, Encoding, Fitted | None], TensorId] = {}
         for id in subgraph.tensors.keys() & plan.written.keys():
             self._tensors[id] = _activation(self._tensors[id], plan.written[id])
 
@@ -52,7 +54,7 @@ class _Rewriter:
         if decision.added_bias:
             slot = spec_for(operator).biases[0]
             inputs += [None] * (slot + 1 - len(inputs))
-            inputs[slot] = self._zero_bias(operator, decision.added_bias)
+            inputs[slot] = self._new_bias(operator, decision.added_bias)
         inner = [
             id for id in operator.intermediates if decision.is_integer or id in self._source.tensors
         ]
@@ -75,8 +77,8 @@ class _Rewriter:
     def _provide(self, use: Use) -> TensorId:
         """The tensor in the encoding that this use reads, made here if this is its first."""
         tensor, wanted = self._subgraph.tensors[use.tensor], self._plan.as_read(use)
-        if tensor.data and not tensor.is_variable and wanted != tensor.encoding:
-            stored = self._constant(tensor, wanted)
+        if tensor.data and not tensor.is_variable and self._changes(use):
+            stored = self._constant(tensor, self._plan.reads[use])
             return self._converted(stored, FLOAT) if self._plan.reads[use].restored else stored
         writer = self._plan.graph.writers.get(tensor.id)
         if writer and writer.kind in ("DEQUANTIZE", "QUANTIZE"):
@@ -89,15 +91,19 @@ class _Rewriter:
                 return self._converted(self._provide(next(writer.uses())), wanted)
         return self._converted(tensor.id, wanted)
 
-    def _constant(self, tensor: Tensor, wanted: Encoding) -> TensorId:
-        if (tensor.id, wanted) not in self._forms:
-            uses = self._plan.graph.uses(tensor.id)
-            original_stays = any(self._plan.as_read(each) == tensor.encoding for each in uses)
+    def _changes(self, use: Use) -> bool:
+        stored = self._subgraph.tensors[use.tensor].encoding
+        return self._plan.as_read(use) != stored or self._plan.fitted(use) is not None
+
+    def _constant(self, tensor: Tensor, decision: Decision) -> TensorId:
+        key = tensor.id, decision.encoding, decision.fitted
+        if key not in self._constants:
+            original_stays = not all(map(self._changes, self._plan.graph.uses(tensor.id)))
             in_place = self._tensors[tensor.id] is tensor and not original_stays
-            source = tensor if in_place else self._sibling(tensor, wanted.dtype)
-            self._add(self._encoder.encoded(source, wanted))
-            self._forms[tensor.id, wanted] = source.id
-        return self._forms[tensor.id, wanted]
+            source = tensor if in_place else self._sibling(tensor, decision.encoding.dtype)
+            self._add(self._encoder.encoded(source, decision))
+            self._constants[key] = source.id
+        return self._constants[key]
 
     def _converted(self, id: TensorId, wanted: Encoding) -> TensorId:
         tensor = self._tensors[id]
@@ -124,12 +130,12 @@ class _Rewriter:
         id = f"{self._subgraph.index}#{len(self._operators)}/{kind.lower()}"
         return Operator(id, kind, (source.id,), (result.id,), version=version)
 
-    def _zero_bias(self, operator: Operator, encoding: Encoding) -> TensorId:
+    def _new_bias(self, operator: Operator, decision: Decision) -> TensorId:
         spec, graph = spec_for(operator), self._plan.graph
         weights = graph.tensors[str(operator.inputs[spec.weights[0]])]
-        zeros = np.zeros(weights.shape[spec.channel_axis(operator, graph) or 0], encoding.dtype)
+        zeros = np.zeros(weights.shape[spec.channel_axis(operator, graph) or 0], np.float32)
         id, name = f"{operator.outputs[0]}/bias", f"{graph.tensors[operator.outputs[0]].name}_bias"
-        self._add([replace(Tensor.constant(id, name, zeros), params=encoding.params)])
+        self._add(self._encoder.encoded(Tensor.constant(id, name, zeros), decision))
         return id
 
     def _sibling(self, tensor: Tensor, dtype: str) -> Tensor:

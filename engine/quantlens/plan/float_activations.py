@@ -54,7 +54,7 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
                 weight_version(hybrid, draft.reads[use].encoding),
                 kernel=HYBRID,
                 options=hybrid.options,
-                added_bias=FLOAT if lacks_bias else None,
+                added_bias=Decision(Status.NOT_APPLICABLE, FLOAT, ()) if lacks_bias else None,
             )
         elif (
             spec.table and mode == "dynamic" and draft.selection.settings(operator).weight_bits == 8

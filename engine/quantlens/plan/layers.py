@@ -55,8 +55,8 @@ def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
             reason = why.BIAS(causes, operator=operator.label, dtype=bias_type, scale=input_scale)
             draft.reads[use_of(operator, slot)] = Decision(Status.QUANTIZED, encoding, (reason,))
         else:
-            draft.amend(operator, added_bias=encoding)
             added = why.BIAS_ADDED(operator=operator.label)
+            draft.amend(operator, added_bias=Decision(Status.QUANTIZED, encoding, (added,)))
             draft.reads[weights] = decision._replace(reasons=(*decision.reasons, added))
 
 
