@@ -1,0 +1,1 @@
+"""Measurements of Quantlens on real models. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""Float .tflite files of well-known models, built from their published weights."""
