@@ -50,6 +50,16 @@ def test_it_has_a_convolution_over_one_channel_and_an_unrolled_lstm():
     assert not any("LSTM" in kind for kind in kinds)
 
 
+def test_the_passes_find_them(session, samples, tmp_path):
+    path = tmp_path / "rewritten.tflite"
+    session.set(mode="float", conv_to_depthwise=True)
+    session.export(path)
+    kinds = set(operator_kinds(path))
+    assert {"DEPTHWISE_CONV_2D", "UNIDIRECTIONAL_SEQUENCE_LSTM"} <= kinds
+    assert not {"CONV_2D", "SPLIT"} & kinds
+    assert worst_sqnr(EXAMPLE_MODEL, path, samples) > 80
+
+
 def test_tensors_are_skipped_for_different_reasons(session):
     assert skipped(session) == {
         "energy/power": "no_integer_kernel",
