@@ -56,7 +56,7 @@ LSTM_GATES_DIFFER = Cause(
     "Gates differ",
     "This LSTM is not fused: its gates do not all multiply the same input and state.",
 )
-LSTM_BROADCASTS = Cause(
+LSTM_SHAPES_DIFFER = Cause(
     "lstm_shapes_differ",
     "Shapes differ",
     "This LSTM is not fused: its gates and states are not all plain float tensors with one row "
@@ -69,6 +69,12 @@ LSTM_WEIGHTS_NOT_PLAIN = Cause(
     "by gate.",
     "fold_constants makes float16 and sparse weights plain, and those handed into a loop.",
     "fold_constants",
+)
+LSTM_SKIPS_FRAMES = Cause(
+    "lstm_skips_frames",
+    "Part of a sequence",
+    "This LSTM is not fused: it multiplies a whole sequence by its input weights, but does not "
+    "step through all of it in order.",
 )
 LSTM_LOOP_IRREGULAR = Cause(
     "lstm_loop_irregular",

@@ -8,14 +8,14 @@ import numpy as np
 
 from quantlens.graph import Table, Tensor, TensorId
 from quantlens.passes.lstm.cuts import Cut, cut_of, small_values, unreshaped
-from quantlens.passes.lstm.layer import Layer, Series, State
+from quantlens.passes.lstm.layer import Layer, Series, State, series_of
 from quantlens.passes.lstm.moves import Moves
 from quantlens.passes.lstm.parameters import Parameters
 from quantlens.passes.lstm.sketch import Sketch
-from quantlens.passes.lstm.steps import FUSED_TANH
 
 # Also for a single step: TFLite Micro has no other LSTM.
 FUSED_KIND = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+_TANH = 4
 _BROADCAST_VERSION = 2  # The runtime refuses 1.
 
 
@@ -49,7 +49,7 @@ class LayerBuilder:
 
         output = _output(moves, layer, input, units)
         inputs = [input.tensor, *self.parameters.slots(layer.cell), h, c, *[None] * 4]
-        fields = {"fusedActivationFunction": FUSED_TANH, "timeMajor": input.axis == 0}
+        fields = {"fusedActivationFunction": _TANH, "timeMajor": input.axis == 0}
         options = Table("UnidirectionalSequenceLSTMOptions", fields)
         sketch.operator(layer.anchor, FUSED_KIND, inputs, [output.tensor], options)
         self.built[layer] = Built(input.tensor, output, h, c)
@@ -83,15 +83,7 @@ class LayerBuilder:
                 Series(origins[0], shape.index(1)) if len(shape) == 3 and 1 in shape[:2] else None
             )
         cuts = [self._frames.get(id) or cut_of(graph, id) for id in origins]
-        if cuts[0] is None:
-            return None
-        source, axis, *_ = cuts[0]
-        shape = moves.shape(source)
-        forwards = [Cut(source, axis, step, step + 1) for step in range(len(frames))]
-        whole = len(shape) == 3 and axis < 2 and shape[axis] == len(frames)
-        if whole and shape[2] == moves.rows(frames[0][0])[1] and cuts in (forwards, forwards[::-1]):
-            return Series(source, axis, cuts != forwards)
-        return None
+        return series_of(cuts, self._sketch.tensors)
 
 
 def _size_of_state(moves: Moves, input: Series, shape: tuple[int, int]) -> TensorId:

@@ -46,12 +46,16 @@ def reshaped_from(graph: Graph, id: TensorId) -> TensorId | None:
     return source if reshapes and same_rows else None
 
 
+def shapes_of(graph: Graph, id: TensorId) -> list[TensorId]:
+    """The tensor, and those that it is a new shape of, back to the first."""
+    found = [id]
+    while len(found) < REACH and (source := reshaped_from(graph, found[-1])):
+        found.append(source)
+    return found
+
+
 def unreshaped(graph: Graph, id: TensorId) -> TensorId:
-    for _ in range(REACH):
-        if (source := reshaped_from(graph, id)) is None:
-            break
-        id = source
-    return id
+    return shapes_of(graph, id)[-1]
 
 
 def cut_of(
@@ -72,6 +76,8 @@ def cut_of(
     narrowed = [
         (axis % len(shape), run) for axis, run in picked.items() if not _is_all(run, shape[axis])
     ]
+    # Taking the only frame narrows nothing.
+    narrowed = narrowed or [(axis % len(shape), _one(0)) for axis in picked if shape[axis] == 1][:1]
     if len(narrowed) != 1 or shape[narrowed[0][0]] < 0:
         return None
     axis, run = narrowed[0]

@@ -1,12 +1,13 @@
 """What recognition hands to the rewrite: a cell, its steps, and the tensors at its edges."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quantlens.graph import Array, Operator, TensorId
+from quantlens.graph import Array, Operator, Tensor, TensorId
 from quantlens.passes.base import Match
 from quantlens.passes.lstm.cell import Cell
+from quantlens.passes.lstm.cuts import Cut
 
 # A tensor that carries it in, constant values, or None for zeros.
 State = TensorId | Array | None
@@ -18,6 +19,18 @@ class Series(NamedTuple):
     tensor: TensorId
     axis: int  # Of time: 0 or 1.
     backwards: bool = False
+
+
+def series_of(frames: Sequence[Cut | None], tensors: Mapping[TensorId, Tensor]) -> Series | None:
+    """The series that these are all the frames of, in either order."""
+    if frames[0] is None:
+        return None
+    source, axis, *_ = frames[0]
+    shape = tensors[source].free_shape
+    forwards = [Cut(source, axis, step, step + 1) for step in range(len(frames))]
+    whole = len(shape) == 3 and axis < 2 and shape[axis] == len(frames)
+    in_order = frames in (forwards, forwards[::-1])
+    return Series(source, axis, frames != forwards) if whole and in_order else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

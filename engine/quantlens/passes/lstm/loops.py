@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from quantlens.graph import Graph, Operator, Subgraph, TensorId
 from quantlens.passes.base import Match
@@ -64,7 +65,7 @@ class _Loop:
         reading, h_slot, c_slot = self._states(step)
         x = unreshaped(self.graph, reading.x[0])
         input = beneath.get(x) or self._series(x)
-        if input is None or len(reading.x) > 1:
+        if input is None or len(reading.x) > 1 or reading.frame:
             raise Unfit(why.LSTM_LOOP_IRREGULAR(loop=self.operator.label))
         final_h, all_h = self._results(step.h), []
         for slot, id in enumerate(self.operator.outputs):
@@ -82,27 +83,25 @@ class _Loop:
             initial_h=self.operator.inputs[h_slot],
             initial_c=self.operator.inputs[c_slot],
             final_h=tuple(final_h),
-            final_c=tuple(self._results(str(step.c))),
+            final_c=tuple(self._results(step.c)),
             all_h=tuple(all_h),
             held_h=(step.h, self.body.inputs[h_slot]),
-            held_c=(str(step.c), self.body.inputs[c_slot]),
+            held_c=(step.c, self.body.inputs[c_slot]),
         )
 
     def _shape(self, slot: int) -> tuple[int, ...]:
         """The caller's word for it: the body may have left the length free."""
         return self.graph.tensors[str(self.operator.inputs[slot])].free_shape
 
-    def _slot(self, taken: object, given: TensorId | None) -> int | None:
-        """Where one tensor comes in from the last turn, and the other goes on to the next."""
-        pairs = list(zip(self.body.inputs, self.body.outputs, strict=False))
-        return next((slot for slot, pair in enumerate(pairs) if pair == (taken, given)), None)
-
     def _states(self, step: Step) -> tuple[Reading, int, int]:
-        c_slot = self._slot(step.previous_c, step.c)
-        for reading in readings(self.graph, step):
-            h_slot = self._slot(reading.previous_h, step.h)
-            if h_slot is not None and c_slot is not None:
-                return reading, h_slot, c_slot
+        """The reading whose states go round the loop, and their slots."""
+        given = [unreshaped(self.graph, id) for id in self.body.outputs]
+        h_slots, c_slots = (
+            [s for s, id in enumerate(given) if id == own] for own in (step.h, step.c)
+        )
+        for reading, h, c in product(readings(self.graph, step), h_slots, c_slots):
+            if reading.follows(self.graph, self.body.inputs[h], self.body.inputs[c]):
+                return reading, h, c
         what = "changes the state between steps, as a mask does"
         raise Unfit(why.LSTM_LOOP_DOES_MORE(loop=self.operator.label, what=what))
 
@@ -122,7 +121,8 @@ class _Loop:
     def _series(self, frame: TensorId) -> Series | None:
         picker = self.graph.writers.get(frame)
         source = picker.input(0) if picker else None
-        if source is None or (slot := self._slot(source, source)) is None:
+        slots = enumerate(zip(self.body.inputs, self.body.outputs, strict=False))
+        if (slot := next((slot for slot, ends in slots if ends == (source, source)), None)) is None:
             return None
         shape = self._shape(slot)
         cuts = [cut_of(self.graph, frame, turn.get, shape) for turn in self.turns]
@@ -143,7 +143,7 @@ class _Loop:
         if joined:
             axis = self.graph.writers[given].option("axis") % 3
             return axis, list(self._splices(taken, joined, shape, axis)) if frame[axis] == 1 else []
-        for axis in (0, 1):
+        for axis in (each for each in (0, 1) if shape[each] > 0):
             covers = frame[axis] == 1 and (frame[1 - axis], frame[2]) == (
                 abs(shape[1 - axis]),
                 shape[2],

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from heapq import heappop, heappush
 
-from quantlens.graph import Graph, Operator, TensorId
+from quantlens.graph import Graph, Operator, OperatorId, TensorId
 
 
 def has_effects(graph: Graph, operator: Operator) -> bool:
@@ -46,19 +46,23 @@ def in_running_order(graph: Graph, operators: Sequence[Operator]) -> Iterator[Op
 
 
 def still_needed(
-    graph: Graph, operators: Sequence[Operator], outputs: Collection[TensorId]
+    graph: Graph,
+    operators: Sequence[Operator],
+    outputs: Collection[TensorId],
+    replaced: Collection[OperatorId],
 ) -> list[Operator]:
     """Less those whose results the rewrite left unread."""
     read: set[TensorId | None] = set(outputs)
     kept = []
     for operator in reversed(operators):
-        if not read.isdisjoint(operator.outputs) or _stays(graph, operator):
+        stays = operator.id not in replaced and _stays_unread(graph, operator)
+        if stays or not read.isdisjoint(operator.outputs):
             kept.append(operator)
             read.update(operator.inputs)
     return kept[::-1]
 
 
-def _stays(graph: Graph, operator: Operator) -> bool:
+def _stays_unread(graph: Graph, operator: Operator) -> bool:
     return operator.id in graph.operators and (
         has_effects(graph, operator) or not any(map(graph.uses, operator.outputs))
     )

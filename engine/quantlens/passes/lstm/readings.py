@@ -1,6 +1,6 @@
 """Which of the tensors that a step multiplies is its state, and which its input."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,8 @@ import numpy as np
 from quantlens.graph import Array, Graph, Operator, TensorId
 from quantlens.passes.lstm.affine import Product
 from quantlens.passes.lstm.cell import Cell, Gate
-from quantlens.passes.lstm.cuts import REACH
-from quantlens.passes.lstm.lookalikes import operands
-from quantlens.passes.lstm.steps import Step, batch_of
+from quantlens.passes.lstm.cuts import REACH, Cut, unreshaped
+from quantlens.passes.lstm.steps import Step, batch_of, factor
 
 _MOVES = ("RESHAPE", "SQUEEZE", "UNPACK", "SLICE", "STRIDED_SLICE", "SPLIT_V", "GATHER", "SPLIT")
 # What float32 rounding may leave, relative to the biases, of a product folded into them.
@@ -22,13 +21,15 @@ Products = Mapping[str, list[Product]]
 class Reading(NamedTuple):
     step: Step
     x: tuple[TensorId, ...]  # The input's parts.
+    frame: Cut | None  # If the input is a whole series, the step's frame of it.
     # A constant is what folding left in the biases. None is a product that was folded away.
     previous_h: TensorId | Array | None
     cell: Cell
-    joiner: Operator | None  # The CONCATENATION of input and state.
+    joiners: tuple[Operator, ...]  # What concatenates input and state.
 
-    def follows(self, h: TensorId) -> bool:
-        return isinstance(self.previous_h, str) and self.previous_h == h
+    def follows(self, graph: Graph, h: TensorId, c: TensorId) -> bool:
+        previous = self.previous_h, self.step.previous_c
+        return [unreshaped(graph, id) for id in previous if isinstance(id, str)] == [h, c]
 
     @property
     def is_complete(self) -> bool:
@@ -37,31 +38,37 @@ class Reading(NamedTuple):
 
 def readings(graph: Graph, step: Step) -> list[Reading]:
     """The likeliest first. All compute the same, but the kernel keeps h at the output's scale."""
-    order = [each.source for each in step.gates["input"].products]
+    order = [factor(graph, each) for each in step.gates["input"].products]
     products = {
-        name: sorted(gate.products, key=lambda each: order.index(each.source))
+        name: sorted(gate.products, key=lambda each: order.index(factor(graph, each)))
         for name, gate in step.gates.items()
     }
     if len(order) > 1:
-        found = list(_with_state(graph, step, products, None))
+        found = list(_with_state(graph, step, products, ()))
+    elif len(order[0].parts) > 1:
+        joiners = tuple(graph.writers[whole.source] for (whole,) in products.values())
+        found = list(_with_state(graph, step, _parts(graph, order[0].parts, products), joiners))
     else:
-        parts = _parts(graph, order[0], products)
-        found = list(_with_state(graph, step, parts, graph.writers.get(order[0]))) if parts else []
+        found = []
     if len(found) > 1:
         found.sort(key=lambda each: _likeness(graph, str(each.previous_h), step), reverse=True)
-    found.append(_reading(step, products, None, None))
-    h = graph.tensors[step.h]
-    return [
-        each for each in found if all(batch_of(graph.tensors[id]) == batch_of(h) for id in each.x)
-    ]
+    found.append(_reading(step, products, None, ()))
+    return [each for each in found if _fits_the_kernel(graph, each)]
 
 
-def _parts(graph: Graph, joined: TensorId, products: Products) -> Products | None:
+def _fits_the_kernel(graph: Graph, reading: Reading) -> bool:
+    inputs, batch = [graph.tensors[id] for id in reading.x], batch_of(graph.tensors[reading.step.h])
+    states = [graph.tensors[reading.previous_h]] if isinstance(reading.previous_h, str) else []
+    if any(each.is_variable or not each.is_float for each in inputs + states):
+        return False
+    if reading.frame:
+        return len(inputs) == 1 and inputs[0].shape[1 - reading.frame.axis] == batch
+    return all(batch_of(each) == batch and each.free_shape.count(-1) <= 1 for each in inputs)
+
+
+def _parts(graph: Graph, parts: Sequence[TensorId], products: Products) -> Products:
     """One product over a concatenation, as a product for each of its parts."""
-    parts = operands(graph, joined, "CONCATENATION")
     widths = [graph.tensors[id].shape[-1] for id in parts]
-    if not 1 < len(parts) <= REACH or sum(widths) != graph.tensors[joined].shape[-1]:
-        return None
     stops = np.cumsum(widths).tolist()
     return {
         name: [
@@ -73,15 +80,17 @@ def _parts(graph: Graph, joined: TensorId, products: Products) -> Products | Non
 
 
 def _with_state(
-    graph: Graph, step: Step, products: Products, joiner: Operator | None
+    graph: Graph, step: Step, products: Products, joiners: tuple[Operator, ...]
 ) -> Iterator[Reading]:
     """The last operand first, since frameworks put the state there."""
     for index, product in reversed(list(enumerate(products["input"]))):
-        if len(product.weights.columns) == graph.tensors[step.h].shape[-1]:
-            yield _reading(step, products, index, joiner)
+        if not product.frame and len(product.weights.columns) == graph.tensors[step.h].shape[-1]:
+            yield _reading(step, products, index, joiners)
 
 
-def _reading(step: Step, products: Products, state: int | None, joiner: Operator | None) -> Reading:
+def _reading(
+    step: Step, products: Products, state: int | None, joiners: tuple[Operator, ...]
+) -> Reading:
     cell = {
         name: Gate(
             tuple(each.weights for index, each in enumerate(own) if index != state),
@@ -92,7 +101,8 @@ def _reading(step: Step, products: Products, state: int | None, joiner: Operator
     }
     x = [each.source for each in products["input"]]
     previous_h = None if state is None else x.pop(state)
-    return Reading(step, tuple(x), previous_h, cell, joiner)
+    frame = next((each.frame for each in products["input"] if each.frame), None)
+    return Reading(step, tuple(x), frame, previous_h, cell, joiners)
 
 
 def _likeness(graph: Graph, h: TensorId, step: Step) -> tuple[bool, ...]:

@@ -1,6 +1,6 @@
 """Putting fused layers into a graph, and taking out what they replace."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ def rewrite(graph: Graph, fusions: Sequence[Fusion]) -> Rewritten:
     by_subgraph = defaultdict(list)
     for fusion in fusions:
         by_subgraph[fusion.subgraph].append(fusion)
-    subgraphs, taken = list(graph.subgraphs), {*graph.tensors, *graph.operators}
+    subgraphs, taken = list(graph.subgraphs), Counter([*graph.tensors, *graph.operators])
     heirs: Heirs = {}
     for index, own in by_subgraph.items():
         sketch = Sketch(graph, subgraphs[index], taken)
@@ -43,7 +43,9 @@ def _spliced(sketch: Sketch, fusions: Sequence[Fusion]) -> Subgraph:
         operators += sketch.operators.get(operator.id, ())
         if rewritten.isdisjoint(operator.outputs):
             operators.append(operator)
-    needed = still_needed(graph, list(in_running_order(graph, operators)), subgraph.outputs)
+    replaced = {id for fusion in fusions for id in fusion.operators}
+    ordered = list(in_running_order(graph, operators))
+    needed = still_needed(graph, ordered, subgraph.outputs, replaced)
     used = replace(subgraph, operators=tuple(needed), tensors=sketch.tensors).referenced()
     return subgraph.rewritten(needed, (each for each in sketch.added.values() if each.id in used))
 
@@ -61,9 +63,9 @@ def _heirs(
         if isinstance(layer.input, list):
             yield from ((id, [built.input]) for parts in layer.input for id in parts)
         yield from ((id, [built.c]) for id in (*layer.held_c, *layer.final_c))
-        for initial, state in (layer.initial_h, built.h), (layer.initial_c, built.c):
-            if isinstance(initial, str):
-                yield initial, [state]
+        starts = (layer.initial_h, built.h), (layer.initial_c, built.c)
+        given = [(id, state) for id, state in starts if isinstance(id, str)]
+        yield from ((id, [state for each, state in given if each == id]) for id, _ in given)
 
 
 def _became(graph: Graph, fused: Graph, heirs: Heirs) -> Mapping[TensorId, tuple[TensorId, ...]]:

@@ -1,8 +1,7 @@
 """The tensors and operators that a rewrite adds to one subgraph."""
 
-from collections import ChainMap, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,8 +20,8 @@ from quantlens.graph import (
 
 
 class Sketch:
-    def __init__(self, graph: Graph, subgraph: Subgraph, taken: set[str]) -> None:
-        """`taken` holds the new ids of all subgraphs, since two loops can share a body."""
+    def __init__(self, graph: Graph, subgraph: Subgraph, taken: Counter[str]) -> None:
+        """`taken` counts the ids of all subgraphs, since two loops can share a body."""
         self.graph, self.subgraph, self._taken = graph, subgraph, taken
         self.added: dict[TensorId, Tensor] = {}
         self.tensors = ChainMap(self.added, graph.tensors)  # type: ignore[arg-type]
@@ -30,10 +29,9 @@ class Sketch:
         self.operators: dict[OperatorId, list[Operator]] = defaultdict(list)
 
     def _free_label(self, stem: str, label: str) -> str:
-        labels = (f"{label}_{number}" if number > 1 else label for number in count(1))
-        label = next(each for each in labels if f"{stem}/{each}" not in self._taken)
-        self._taken.add(f"{stem}/{label}")
-        return label
+        self._taken[f"{stem}/{label}"] += 1
+        number = self._taken[f"{stem}/{label}"]
+        return f"{label}.{number}" if number > 1 else label
 
     def tensor(
         self,

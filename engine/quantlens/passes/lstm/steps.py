@@ -2,6 +2,9 @@
 
 c = logistic(forget) * previous c + logistic(input) * tanh(cell)
 h = logistic(output) * tanh(c)
+
+Each activation has to be an operator. LiteRT ignores a tanh that is fused into ADD or MUL, and
+refuses one in FULLY_CONNECTED, so the fused cell would not compute what such a model does.
 """
 
 import math
@@ -12,12 +15,15 @@ from typing import NamedTuple
 
 from quantlens.graph import Graph, Operator, Tensor, TensorId
 from quantlens.passes.base import Match
-from quantlens.passes.lstm.affine import Affine, Unfit, fused_activation, trace
+from quantlens.passes.lstm.affine import Affine, Product, Unfit, trace
+from quantlens.passes.lstm.cuts import REACH
 from quantlens.passes.lstm.lookalikes import near_miss, operands
 from quantlens.reasons import passes as why
 
-FUSED_TANH = 4
-_ACTIVATIONS = {"cell": "TANH", "state": "TANH"}  # The gates that these leave have LOGISTIC.
+_ACTIVATIONS = {
+    **dict.fromkeys(("input", "forget", "output"), "LOGISTIC"),
+    **dict.fromkeys(("cell", "state"), "TANH"),
+}
 # With fewer of its five activations in place, a product of gated sums is no LSTM at all.
 _LEAST_RESEMBLANCE = 2
 
@@ -25,8 +31,7 @@ _LEAST_RESEMBLANCE = 2
 @dataclass(frozen=True, eq=False)
 class Step:
     h: TensorId
-    c: TensorId | None  # None where the operator that makes it applies the tanh too.
-    update: Operator  # Makes c.
+    c: TensorId
     previous_c: TensorId | None  # None in a first step whose zero state was folded away.
     gates: Mapping[str, Affine]
     operators: tuple[Operator, ...]
@@ -36,22 +41,22 @@ class _Outline(NamedTuple):
     """One way to assign roles to the operands of a step's products."""
 
     activated: Mapping[str, TensorId]  # The gates, and "state", each after its activation.
-    update: Operator
-    previous_c: TensorId | None
-    operators: tuple[Operator, ...]
+    c: TensorId
+    previous_c: TensorId | None = None
+    terms: tuple[TensorId, ...] = ()  # Of the sum that is c.
 
 
 def find_step(graph: Graph, last: Operator) -> Step | Match | None:
     """The step that ends in this operator, or a near miss."""
-    outlines = [(_wrong_activations(graph, each), each) for each in _outlines(graph, last)]
     miss = None
-    for wrong, outline in sorted(outlines, key=lambda pair: len(pair[0])):
+    for outline in sorted(_outlines(graph, last), key=lambda each: _oddness(graph, each)):
+        wrong = _wrong_activations(graph, outline)
         if len(outline.activated) - len(wrong) < _LEAST_RESEMBLANCE:
             break
         try:
             if wrong:
                 raise _other_activation(graph, outline, wrong[0])
-            return _step(graph, last, outline)
+            return _step(graph, last.outputs[0], outline)
         except Unfit as unfit:
             # Without a forget gate it is as likely any other gated layer.
             if miss is None and outline.previous_c:
@@ -61,42 +66,33 @@ def find_step(graph: Graph, last: Operator) -> Step | Match | None:
 
 def _outlines(graph: Graph, last: Operator) -> Iterator[_Outline]:
     for output, state in permutations(operands(graph, last.outputs[0], "MUL"), 2):
-        update = graph.writers.get(state)
-        if update and len(update.inputs) == 1:
-            update = graph.writers.get(str(update.inputs[0]))
-        if update is None or len(update.inputs) != 2 or None in update.inputs:
-            continue
-        if state in update.outputs and not fused_activation(update) and _is_summed(graph, last):
+        c = _before_activation(graph, state) or state
+        update, ends = graph.writers.get(c), {"output": output, "state": state}
+        if c == state and [each.kind for each in graph.readers(last.outputs[0])] == ["ADD"]:
             continue  # The next step's forget gate, not an output gate that lacks its tanh.
-        ends = {"output": output, "state": state}
-        pairs = permutations(map(str, update.inputs))
-        if update.kind == "MUL":
-            for input, cell in pairs:
-                yield _Outline({**ends, "input": input, "cell": cell}, update, None, (last, update))
-        elif update.kind == "ADD":
-            for terms in pairs:
+        for input, cell in permutations(operands(graph, c, "MUL"), 2):
+            yield _Outline({**ends, "input": input, "cell": cell}, c)
+        if update and update.kind == "ADD":
+            for terms in permutations(filter(None, update.inputs), 2):
                 kept, added = (permutations(operands(graph, term, "MUL"), 2) for term in terms)
                 for (forget, previous), (input, cell) in product(kept, added):
-                    activated = {**ends, "input": input, "forget": forget, "cell": cell}
-                    operators = (last, update, *(graph.writers[term] for term in terms))
-                    yield _Outline(activated, update, previous, operators)
+                    gates = {"input": input, "forget": forget, "cell": cell}
+                    yield _Outline({**ends, **gates}, c, previous, terms)
 
 
-def _is_summed(graph: Graph, operator: Operator) -> bool:
-    return [reader.kind for reader in graph.readers(operator.outputs[0])] == ["ADD"]
+def _before_activation(graph: Graph, id: TensorId) -> TensorId | None:
+    writer = graph.writers.get(id)
+    return writer.inputs[0] if writer and len(writer.inputs) == 1 else None
 
 
 def _wrong_activations(graph: Graph, outline: _Outline) -> list[str]:
-    def is_right(role: str, writer: Operator | None) -> bool:
-        if writer is None:
-            return False
-        wanted = _ACTIVATIONS.get(role, "LOGISTIC")
-        if role == "state" and writer is not outline.update:
-            return writer.kind == wanted and not fused_activation(outline.update)
-        return writer.kind == wanted or (wanted, fused_activation(writer)) == ("TANH", FUSED_TANH)
-
     activated = outline.activated.items()
-    return [role for role, id in activated if not is_right(role, graph.writers.get(id))]
+    return [role for role, id in activated if not operands(graph, id, _ACTIVATIONS[role])]
+
+
+def _oddness(graph: Graph, outline: _Outline) -> tuple[int, int]:
+    bare = sum(not _before_activation(graph, id) for id in outline.activated.values())
+    return len(_wrong_activations(graph, outline)), bare
 
 
 def _other_activation(graph: Graph, outline: _Outline, role: str) -> Unfit:
@@ -105,44 +101,59 @@ def _other_activation(graph: Graph, outline: _Outline, role: str) -> Unfit:
         why.LSTM_OTHER_ACTIVATION(
             part="cell state" if role == "state" else f"{role} gate",
             found=writer.label if writer else "no operator",
-            wanted=_ACTIVATIONS.get(role, "LOGISTIC"),
+            wanted=_ACTIVATIONS[role],
         )
     )
 
 
-def _step(graph: Graph, last: Operator, outline: _Outline) -> Step:
-    operators, gates = list(outline.operators), {}
-    for role, id in outline.activated.items():
-        writer = graph.writers[id]
-        operators.append(writer)
-        if role != "state" and graph.tensors[id].shape:
-            fused = fused_activation(writer) == FUSED_TANH
-            gates[role] = trace(graph, id if fused else str(writer.inputs[0]), role, fused)
-            operators += gates[role].operators
-    c = None if fused_activation(outline.update) else outline.update.outputs[0]
-    unique = tuple(dict.fromkeys(operators))
-    step = Step(last.outputs[0], c, outline.update, outline.previous_c, gates, unique)
-    sources = {tuple(sorted(each.source for each in gate.products)) for gate in gates.values()}
+def _step(graph: Graph, h: TensorId, outline: _Outline) -> Step:
+    if outline.terms and not operands(graph, outline.c, "ADD"):
+        raise _other_activation(graph, outline._replace(activated={"state": outline.c}), "state")
+    own = [graph.tensors[id] for id in (h, outline.c, *outline.terms, *outline.activated.values())]
+    states = [graph.tensors[outline.previous_c]] if outline.previous_c else []
+    if not all(each.shape and each.shape[-1:] == own[0].shape[-1:] for each in own + states):
+        raise Unfit(why.LSTM_SHAPES_DIFFER())
+
+    gates = {
+        role: trace(graph, str(_before_activation(graph, id)), role)
+        for role, id in outline.activated.items()
+        if role != "state"
+    }
+    sources = {tuple(sorted(factor(graph, p) for p in gate.products)) for gate in gates.values()}
     if len(sources) != 1 or () in sources:
         raise Unfit(why.LSTM_GATES_DIFFER())
-    if not _shapes_agree(graph, step, outline):
-        raise Unfit(why.LSTM_BROADCASTS())
-    return step
+    traced = [graph.tensors[id] for gate in gates.values() for id in gate.tensors]
+    if not _rows_agree(own[0], own + states + traced):
+        raise Unfit(why.LSTM_SHAPES_DIFFER())
+
+    operators = [graph.writers[each.id] for each in own]
+    operators += (operator for gate in gates.values() for operator in gate.operators)
+    return Step(h, outline.c, outline.previous_c, gates, tuple(dict.fromkeys(operators)))
 
 
-def _shapes_agree(graph: Graph, step: Step, outline: _Outline) -> bool:
-    """Every tensor has a row for each sequence, but for a state that they all start from."""
-    h = graph.tensors[step.h]
-    inner = [graph.tensors[id] for operator in step.operators for id in operator.outputs]
-    sources = [graph.tensors[each.source] for each in step.gates["input"].products]
-    states = [graph.tensors[step.previous_c]] if step.previous_c else []
-    gates = [graph.tensors[id] for id in outline.activated.values()]
-    return (
-        all(each.is_float and not each.is_variable for each in inner + sources + states)
-        and all(each.shape and -1 not in each.free_shape[1:-1] for each in inner + sources)
-        and all(each.shape[-1:] == h.shape[-1:] for each in gates + states)
-        and all(_leading(each) in ((), _leading(h)) for each in inner + states)
-        and all(batch_of(each) in (1, batch_of(h)) for each in sources)
+class Factor(NamedTuple):
+    """What a matrix multiplies, in terms that hold even if each gate joins the parts itself."""
+
+    parts: tuple[TensorId, ...]
+    frame: tuple[int, ...] = ()
+
+
+def factor(graph: Graph, product: Product) -> Factor:
+    if product.frame:
+        return Factor((product.source,), product.frame[1:])
+    parts = operands(graph, product.source, "CONCATENATION")[:REACH]
+    width = sum(sum(graph.tensors[part].shape[-1:]) for part in parts)
+    return Factor(parts if parts and width == len(product.weights.columns) else (product.source,))
+
+
+def _rows_agree(h: Tensor, tensors: list[Tensor]) -> bool:
+    """Each has a row for every sequence, or one row that serves them all."""
+    return all(
+        each.is_float
+        and not each.is_variable
+        and _leading(each) in ((), _leading(h))
+        and each.free_shape[:-1].count(-1) <= 1
+        for each in tensors
     )
 
 

@@ -1,15 +1,15 @@
 """Steps that follow one another over the same weights. A single cell is a chain of one."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, product
 
 from quantlens.graph import Graph, Operator, OperatorId, Subgraph, TensorId
 from quantlens.passes.base import Match
-from quantlens.passes.lstm.cuts import REACH, reshaped_from, unreshaped
-from quantlens.passes.lstm.layer import Fusion, Layer, Series
+from quantlens.passes.lstm.cuts import REACH, reshaped_from, shapes_of, unreshaped
+from quantlens.passes.lstm.layer import Fusion, Layer, Series, series_of
 from quantlens.passes.lstm.order import has_effects
 from quantlens.passes.lstm.readings import Reading, as_step_of, readings
-from quantlens.passes.lstm.steps import Step
+from quantlens.passes.lstm.steps import Step, batch_of
 from quantlens.reasons import passes as why
 
 Chain = Sequence[Reading]
@@ -33,23 +33,26 @@ def find_unrolled(graph: Graph, subgraph: Subgraph, steps: Sequence[Step]) -> It
     ]
     for _, run in sorted(runs, key=lambda pair: pair[0]):
         operators = _operators(graph, run)
-        yield Fusion(
-            operators=tuple(operators),
-            reason=why.LSTM_FUSED(operators=len(operators)),
-            subgraph=subgraph.index,
-            layers=(_layer(graph, run),),
-        )
+        if input := _input(graph, run):
+            yield Fusion(
+                operators=tuple(operators),
+                reason=why.LSTM_FUSED(operators=len(operators)),
+                subgraph=subgraph.index,
+                layers=(_layer(graph, run, input),),
+            )
+        else:
+            yield Match(operators=tuple(operators), reason=why.LSTM_SKIPS_FRAMES(), near_miss=True)
 
 
 def _chains(graph: Graph, steps: Sequence[Step]) -> Iterator[Chain]:
     # Each link is the readings that are still possible: a second step settles the first.
     chains: list[list[Sequence[Reading]]] = []
-    open_ends: dict[TensorId | None, list[Sequence[Reading]]] = {}
+    open_ends: dict[TensorId, list[Sequence[Reading]]] = {}
     for step in steps:
         options = readings(graph, step)
-        chain = open_ends.get(step.previous_c) if step.previous_c else None
-        if chain and (pair := _linked(chain[-1], options)):
-            del open_ends[step.previous_c]
+        end = unreshaped(graph, step.previous_c or step.c)
+        if end in open_ends and (pair := _linked(graph, open_ends[end][-1], options)):
+            chain = open_ends.pop(end)
             chain[-1:] = [[each] for each in pair]
         else:
             chain = [options]
@@ -60,17 +63,28 @@ def _chains(graph: Graph, steps: Sequence[Step]) -> Iterator[Chain]:
             yield [options[0] for options in chain]
 
 
-def _linked(before: Sequence[Reading], after: Sequence[Reading]) -> tuple[Reading, Reading] | None:
-    for second in after:
-        for option in before:
-            if second.follows(option.step.h) and (first := as_step_of(option, second.cell)):
-                return first, second
+def _linked(
+    graph: Graph, before: Sequence[Reading], after: Sequence[Reading]
+) -> tuple[Reading, Reading] | None:
+    for second, option in product(after, before):
+        batches = {batch_of(graph.tensors[each.step.h]) for each in (option, second)}
+        follows = len(batches) == 1 and second.follows(graph, option.step.h, option.step.c)
+        if follows and (first := as_step_of(option, second.cell)):
+            return first, second
     return None
 
 
 def _operators(graph: Graph, chain: Chain) -> dict[OperatorId, Operator]:
     found = {operator.id: operator for reading in chain for operator in reading.step.operators}
-    for joiner in filter(None, (reading.joiner for reading in chain)):
+    for reading in chain[1:]:
+        for id in shapes_of(graph, str(reading.step.previous_c)):
+            found[graph.writers[id].id] = graph.writers[id]
+    # A first step may still slice out the forget gate that it has no use for.
+    for id in chain[0].step.gates["input"].tensors:
+        for reader in graph.readers(id):
+            if not has_effects(graph, reader) and not any(map(graph.uses, reader.outputs)):
+                found[reader.id] = reader
+    for joiner in (each for reading in chain for each in reading.joiners):
         # Two layers that start from one input and a zero state can share theirs.
         if all(use.reader in found for use in graph.uses(joiner.outputs[0])):
             found[joiner.id] = joiner
@@ -96,7 +110,7 @@ def _depths(graph: Graph, subgraph: Subgraph, chains: Sequence[Chain]) -> dict[T
     layer can wait for its own output, as a decoder that reads what it wrote would.
     """
     updates = {
-        reading.step.update.id: (reading, position > 0)
+        graph.writers[reading.step.c].id: (reading, position > 0)
         for chain in chains
         for position, reading in enumerate(chain)
     }
@@ -114,7 +128,14 @@ def _depths(graph: Graph, subgraph: Subgraph, chains: Sequence[Chain]) -> dict[T
     return depths
 
 
-def _layer(graph: Graph, chain: Chain) -> Layer:
+def _input(graph: Graph, chain: Chain) -> Sequence[tuple[TensorId, ...]] | Series | None:
+    frames = [reading.frame for reading in chain]
+    if not any(frames):
+        return [reading.x for reading in chain]
+    return series_of(frames, graph.tensors)
+
+
+def _layer(graph: Graph, chain: Chain, input: Sequence[tuple[TensorId, ...]] | Series) -> Layer:
     first, last = chain[0], chain[-1].step
     hidden = tuple(reading.step.h for reading in chain)
     return Layer(
@@ -122,15 +143,15 @@ def _layer(graph: Graph, chain: Chain) -> Layer:
         stem=last.h,
         cell=first.cell,
         steps=len(chain),
-        input=[reading.x for reading in chain],
+        input=input,
         initial_h=first.previous_h,
         initial_c=first.step.previous_c,
         earlier_h=hidden[:-1],
         final_h=(last.h,),
-        final_c=(last.c,) if last.c else (),
+        final_c=(last.c,),
         all_h=tuple(_stacks(graph, hidden)) if len(chain) > 1 else (),
         held_h=hidden,
-        held_c=tuple(filter(None, (reading.step.c for reading in chain))),
+        held_c=tuple(reading.step.c for reading in chain),
     )
 
 
