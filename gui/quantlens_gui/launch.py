@@ -1,6 +1,47 @@
 """The `quantlens` entry point. Qt is imported only once it is clear that the window is wanted."""
 
-from quantlens.cli.group import run
+from pathlib import Path
+
+import click
+
+from quantlens.cli import commands
+from quantlens.cli.group import WINDOW, run
+from quantlens.cli.job import PATH, Job, ListsSettings, job_options, model_path
+from quantlens.errors import InputError
+
+
+@commands.command(WINDOW, cls=ListsSettings)
+@click.argument("model", type=PATH, required=False)
+@click.option(
+    "--screenshot",
+    type=PATH,
+    metavar="FILE",
+    help="Wait until the work is done, save the window as a PNG and exit. Needs no display.",
+)
+@job_options
+def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
+    """Open the window. This is what `quantlens` does when it is given no command."""
+    from quantlens.export.save import check_target
+    from quantlens_gui.startup import start_qt
+
+    if model or job.example:
+        model = model_path(model, job.example)
+    elif job.data or job.recipe_path or job.assignments:
+        raise InputError("--data, --recipe and --set need a model. Give one, or --example.")
+    recipe = job.recipe()
+    recipe.check()
+    if screenshot:
+        check_target(screenshot, [model, job.data_path, job.recipe_path])
+
+    start_qt(offscreen=screenshot is not None)
+    from quantlens_gui import app
+    from quantlens_gui.state.sources import Sources
+
+    sources = Sources(model, job.data_path, job.recipe_path) if model else None
+    if screenshot:
+        app.take_screenshot(sources, recipe, screenshot)
+    else:
+        app.run_window(sources, recipe)
 
 
 def main() -> None:

@@ -1,0 +1,100 @@
+"""The menus: every command, with its keys. The window says what each one does."""
+
+from collections.abc import Callable, Iterable
+
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QMenu, QMenuBar
+
+from quantlens.recipe.settings import MODES
+from quantlens_gui.kit import markup, theme
+
+TABS = ("Operators", "Graph", "Error", "Findings")
+
+
+class Commands:
+    def __init__(self, bar: QMenuBar) -> None:
+        self.needing_model: list[QAction] = []
+
+        file = bar.addMenu("&File")
+        self.open_model = self._add(file, "&Open model…", "Ctrl+O", always=True)
+        self.recent = file.addMenu("Open rece&nt")
+        self.open_example = self._add(file, "Open the e&xample", always=True)
+        self.reload = self._add(file, "Re&load model", "Ctrl+R", "F5")
+        file.addSeparator()
+        self.open_data = self._add(file, "Choose &data…", "Ctrl+D")
+        self.open_folder = self._add(file, "Choose a data &folder…", "Ctrl+Shift+D")
+        self.remove_data = self._add(file, "Re&move data")
+        file.addSeparator()
+        self.open_recipe = self._add(file, "Open &recipe…", "Ctrl+Shift+O")
+        self.save_recipe = self._add(file, "&Save recipe", "Ctrl+S")
+        self.save_recipe_as = self._add(file, "Save recipe &as…", "Ctrl+Shift+S")
+        file.addSeparator()
+        self.export = self._add(file, "&Export…", "Ctrl+E")
+        self.save_report = self._add(file, "Save re&port…")
+        self.copy_command = self._add(file, "Copy as &command", "Ctrl+Shift+C")
+        file.addSeparator()
+        self.quit = self._add(file, "&Quit", "Ctrl+Q", always=True)
+
+        edit = bar.addMenu("&Edit")
+        self.undo = self._add(edit, "&Undo", "Ctrl+Z")
+        self.redo = self._add(edit, "&Redo", "Ctrl+Shift+Z", "Ctrl+Y")
+        edit.addSeparator()
+        self.copy = self._add(edit, "&Copy", "Ctrl+C")
+        self.filter = self._add(edit, "&Filter", "Ctrl+F")
+        edit.addSeparator()
+        self.mode_here = _modes(edit, "Set &mode of the selection")
+        self.mode_after = _modes(edit, "Set mode of everything &after it")
+        self.needing_model += [self.mode_here.menuAction(), self.mode_after.menuAction()]
+        self.add_rule = self._add(edit, "Add ru&le…")
+        self.pin = self._add(edit, "&Pin this step", "Ctrl+P")
+        edit.addSeparator()
+        self.cancel = self._add(edit, "Ca&ncel the drag or job", "Esc", always=True)
+
+        view = bar.addMenu("&View")
+        self.tabs = [self._add(view, tab, f"Ctrl+{at}") for at, tab in enumerate(TABS, start=1)]
+        view.addSeparator()
+        self.next_skipped = self._add(view, "&Next skipped tensor", "F8")
+        self.previous_skipped = self._add(view, "&Previous skipped tensor", "Shift+F8")
+        self.back = self._add(view, "&Back", "Alt+Left")
+        self.next_panel = self._add(view, "Next pane&l", "F6")
+        view.addSeparator()
+        self.log_counts = self._add(view, "Log or linear &counts", "Ctrl+L")
+        self.zoom_in = self._add(view, "Zoom &in", "Ctrl++", "Ctrl+=")
+        self.zoom_out = self._add(view, "Zoom &out", "Ctrl+-")
+        self.zoom_fit = self._add(view, "Zoom to &fit", "Ctrl+0")
+        view.addSeparator()
+        themes, self.themes = view.addMenu("&Theme"), QActionGroup(view)
+        for choice in theme.CHOICES:
+            action = self.themes.addAction(themes.addAction(choice.capitalize()))
+            action.setCheckable(True)
+            action.setData(choice)
+
+        help = bar.addMenu("&Help")
+        self.guide = self._add(help, "&How it works", "F1", always=True)
+        self.about = self._add(help, "&About Quantlens", always=True)
+
+        for action, icon in (self.undo, "undo"), (self.redo, "redo"):
+            theme.set_icon(action, icon, "text")
+            action.setIconVisibleInMenu(False)
+            action.setToolTip(f"{action.iconText()} ({action.shortcut().toString()})")
+
+    def _add(self, menu: QMenu, title: str, *keys: str, always: bool = False) -> QAction:
+        action = menu.addAction(title)
+        action.setShortcuts([QKeySequence(key) for key in keys])
+        if not always:
+            self.needing_model.append(action)
+        return action
+
+
+def connect(handlers: Iterable[tuple[QAction, Callable[[], object]]]) -> None:
+    for action, handler in handlers:
+        action.triggered.connect(lambda _=False, handler=handler: handler())
+
+
+def _modes(menu: QMenu, title: str) -> QMenu:
+    modes = menu.addMenu(title)
+    for mode in MODES:
+        modes.addAction(markup.caption(mode)).setData(mode)
+    modes.addSeparator()
+    modes.addAction("As the model")
+    return modes

@@ -1,0 +1,136 @@
+"""Opening and saving: the dialogs, dropped files, and the question before tuning is lost."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from quantlens.errors import QuantlensError
+from quantlens.export.save import check_target
+from quantlens.files import write_text
+from quantlens.recipe import Recipe, read_recipe, recipe_to_toml
+from quantlens_gui.state.document import Document
+from quantlens_gui.state.sources import Sources
+from quantlens_gui.state.store import Leftover
+from quantlens_resources import EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
+
+MODELS = "Models (*.tflite *.circle *.lite *.bin);;All files (*)"
+
+_DATA = "Samples (*.npz *.npy *.csv);;All files (*)"
+_RECIPES = "Recipes (*.toml);;All files (*)"
+_DATA_ENDINGS = (".npz", ".npy", ".csv")
+
+
+class Files:
+    def __init__(self, window: QWidget, document: Document) -> None:
+        self._window, self._document = window, document
+
+    def beside_model(self, ending: str) -> Path:
+        """A name to suggest. The example's folder belongs to the installation."""
+        model = self._document.sources.model
+        return self._folder / (model.stem + ending)
+
+    def open(self, sources: Sources) -> None:
+        recipe = self._read_recipe(sources.recipe) if sources.recipe else Recipe()
+        if recipe and self.may_discard():
+            self._document.open(sources, recipe)
+
+    def open_example(self) -> None:
+        self.open(Sources(EXAMPLE_MODEL, EXAMPLE_DATA))
+
+    def open_dropped(self, paths: Sequence[Path]) -> None:
+        """A model, data and a recipe, in any order and any combination."""
+        data = [path for path in paths if path.suffix.lower() in _DATA_ENDINGS or path.is_dir()]
+        recipes = [path for path in paths if path.suffix.lower() == ".toml"]
+        models = [path for path in paths if path not in data and path not in recipes]
+        if models or not self._document.is_open:
+            model = (models or paths)[0]  # If it is none, the engine says what it is.
+            data, recipes = ([path for path in each if path != model] for each in (data, recipes))
+            self.open(Sources(model, next(iter(data), None), next(iter(recipes), None)))
+            return
+        if recipes:
+            self.use_recipe(recipes[0])
+        if data:
+            self._document.set_data(data[0])
+
+    def recover(self, leftover: Leftover) -> None:
+        if self.may_discard():
+            self._document.open(leftover.sources, leftover.recipe, saved=Recipe())
+
+    def choose_model(self) -> None:
+        if path := self.ask_to_open("Open model", MODELS):
+            self.open(Sources(path))
+
+    def choose_data(self) -> None:
+        if path := self.ask_to_open("Choose data", _DATA):
+            self._document.set_data(path)
+
+    def choose_folder(self) -> None:
+        title = "Choose a folder of images or of .npy files"
+        if path := QFileDialog.getExistingDirectory(self._window, title, str(self._folder)):
+            self._document.set_data(Path(path))
+
+    def choose_recipe(self) -> None:
+        if path := self.ask_to_open("Open recipe", _RECIPES):
+            self.use_recipe(path)
+
+    def use_recipe(self, path: Path) -> None:
+        """One undo step, so nothing is lost."""
+        if recipe := self._read_recipe(path):
+            self._document.edit(recipe)
+            self._document.mark_saved(path, recipe)
+
+    def save_recipe(self, ask: bool = False) -> bool:
+        sources, recipe = self._document.sources, self._document.recipe
+        path = sources.recipe
+        if ask or path is None:
+            path = self.ask_to_save("Save recipe", path or self.beside_model(".toml"), _RECIPES)
+        if path is None:
+            return False
+        try:
+            check_target(path, [sources.model, sources.data])
+            write_text(path, recipe_to_toml(recipe))
+        except QuantlensError as error:
+            self._document.failed.emit(error)
+            return False
+        self._document.mark_saved(path, recipe)
+        return True
+
+    def may_discard(self) -> bool:
+        if not self._document.unsaved:
+            return True
+        buttons = QMessageBox.StandardButton
+        question = QMessageBox(
+            QMessageBox.Icon.Question,
+            "Unsaved tuning",
+            f"Save the recipe for {self._document.sources.model.name}? Otherwise its changes are lost.",
+            buttons.Save | buttons.Discard | buttons.Cancel,
+            self._window,
+        )
+        question.setTextFormat(Qt.TextFormat.PlainText)
+        answer = question.exec()
+        question.deleteLater()
+        return answer == buttons.Discard or (answer == buttons.Save and self.save_recipe())
+
+    def ask_to_open(self, title: str, kinds: str) -> Path | None:
+        path, _ = QFileDialog.getOpenFileName(self._window, title, str(self._folder), kinds)
+        return Path(path) if path else None
+
+    def ask_to_save(self, title: str, suggestion: Path, kinds: str) -> Path | None:
+        path, _ = QFileDialog.getSaveFileName(self._window, title, str(suggestion), kinds)
+        return Path(path) if path else None
+
+    @property
+    def _folder(self) -> Path:
+        model = self._document.sources.model.absolute() if self._document.is_open else FOLDER
+        return Path.cwd() if model.is_relative_to(FOLDER) else model.parent
+
+    def _read_recipe(self, path: Path) -> Recipe | None:
+        try:
+            recipe = read_recipe(path)
+            recipe.check()
+        except QuantlensError as error:
+            self._document.failed.emit(error)
+            return None
+        return recipe

@@ -1,0 +1,107 @@
+"""One subgraph of the export, as nodes and edges with places. Made off the UI thread."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from quantlens import text
+from quantlens.graph import Array, Operator
+from quantlens.report import Snapshot
+from quantlens.task import Task
+from quantlens_gui.graph.layout import Edge, Layout, lay_out
+
+COLUMN, LAYER = 196, 72  # In pixels, at full size.
+
+# More readers than this, or one this far on, are labelled stubs: as edges they would bury the
+# picture, and the layout would take minutes.
+_MOST_READERS, _LONGEST_EDGE = 8, 400
+
+
+class Node(NamedTuple):
+    key: str  # What a click selects.
+    title: str
+    detail: str
+    kind: str  # An operator's kernel, "conversion" or "edge".
+    tensors: tuple[str, ...]  # Its own, so that it is marked when one of them is selected.
+    callees: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Diagram:
+    subgraph: int
+    nodes: list[Node]
+    edges: dict[Edge, bool]  # Whether what flows there is float.
+    stubs: dict[int, list[str]]  # The names of what a node reads without an edge.
+    layout: Layout
+    centres: Array
+    spans: Array  # The top and bottom of each edge.
+
+
+def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: Task) -> Diagram:
+    subgraph = snapshot.result.subgraphs[index]
+
+    def port(id: str, title: str) -> Node:
+        tensor, key = subgraph.tensors[id], _planned(snapshot, id)
+        detail = f"{title} · {tensor.dtype} {text.shape(tensor.free_shape)}"
+        return Node(key, tensor.name, detail, "edge", (key,) * (title == "input"))
+
+    parts: list[
+        tuple[Node, Sequence[str | None], Sequence[str]]
+    ]  # With what each reads and writes.
+    parts = [(port(id, "input"), (), (id,)) for id in subgraph.inputs]
+    parts += [(_node(snapshot, op), op.inputs, op.outputs) for op in subgraph.operators]
+    parts += [(port(id, "output"), (id,), ()) for id in subgraph.outputs]
+    writers = {id: at for at, (_, _, outputs) in enumerate(parts) for id in outputs}
+    readers: dict[str, dict[int, None]] = defaultdict(dict)
+    for at, (_, inputs, _) in enumerate(parts):
+        for id in inputs:
+            if id in writers:
+                readers[id][at] = None
+    edges, stubs = {}, defaultdict(list)
+    for id, ends in readers.items():
+        for rank, end in enumerate(ends):
+            if rank and (len(ends) > _MOST_READERS or end - writers[id] > _LONGEST_EDGE):
+                stubs[end].append(subgraph.tensors[id].name)
+            elif end != writers[id]:
+                edges[writers[id], end] = "float" in subgraph.tensors[id].dtype
+
+    if earlier and len(earlier.nodes) == len(parts) and earlier.edges.keys() == edges.keys():
+        layout = earlier.layout
+    else:
+        layout = lay_out(len(parts), list(edges), task)
+    centres = np.array(layout.places).reshape(-1, 2) * (COLUMN, LAYER)
+    spans = np.sort(centres[np.array(list(edges), int).reshape(-1, 2), 1])
+    nodes = [node for node, _, _ in parts]
+    return Diagram(index, nodes, edges, dict(stubs), layout, centres, spans)
+
+
+def _node(snapshot: Snapshot, operator: Operator) -> Node:
+    result = snapshot.result
+    types = [result.tensors[id].dtype for id in (*operator.inputs[:1], *operator.outputs[:1]) if id]
+    if operator.id not in snapshot.plan.operators:
+        key = _planned(snapshot, str(operator.inputs[0]))
+        return Node(key, operator.kind, "inserted · " + " → ".join(types), "conversion", ())
+    constants = (use.tensor for use in operator.uses() if use.tensor not in snapshot.graph.writers)
+    own = (*operator.outputs, *operator.intermediates, *constants)
+    kernel = snapshot.plan.operators[operator.id].kernel
+    if operator.kind in ("QUANTIZE", "DEQUANTIZE"):
+        kernel, detail = "conversion", " → ".join(types)
+    else:
+        shapes = (text.shape(result.tensors[id].free_shape) for id in operator.outputs[:1])
+        detail = " ".join([kernel if kernel == "hybrid" else "".join(types[-1:]), *shapes])
+        if kernel == "unchanged" and any(
+            result.tensors[id].is_quantized for id in operator.outputs
+        ):
+            kernel = "int8"
+    detail = f"{operator.position} · {detail}"
+    return Node(operator.id, operator.display_kind, detail, kernel, own, operator.callees)
+
+
+def _planned(snapshot: Snapshot, id: str) -> str:
+    """The tensor that a converted copy stands for."""
+    while id not in snapshot.tensors and "/" in id:
+        id = id.rpartition("/")[0]
+    return id

@@ -1,0 +1,137 @@
+"""The graph of the export, coloured by precision or by error."""
+
+from functools import partial
+
+from PySide6.QtGui import QColor, QShowEvent
+from PySide6.QtWidgets import QComboBox, QWidget
+
+from quantlens import text
+from quantlens.report import Snapshot
+from quantlens_gui.graph.canvas import Canvas
+from quantlens_gui.graph.diagram import Diagram, Node, make_diagram
+from quantlens_gui.kit import theme
+from quantlens_gui.kit.fields import Picker
+from quantlens_gui.kit.markup import toned
+from quantlens_gui.kit.widgets import PADDING, STRETCH, Rich, column, icon_button, line, row
+from quantlens_gui.state.document import Document
+
+BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP = "Precision", "Own error", "Built-up error"
+
+_TONES = {"float": "amber_bars", "conversion": "bars", "edge": "bars", "unchanged": "bars"}
+_GOOD_DB, _BAD_DB = 45.0, 10.0
+
+
+class GraphPanel(QWidget):
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self._drawn: tuple[Snapshot, int] | None = None
+        self.canvas = Canvas(self._style)
+        self.colouring = Picker([BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP])
+        self.colouring.setAccessibleName("Colour by")
+        self.subgraph = QComboBox()
+        self.subgraph.setAccessibleName("Subgraph")
+        self.subgraph.setMaximumWidth(200)
+        self._legend = Rich(look="caption")
+        tools = row(
+            *(self.colouring, self.subgraph, STRETCH),
+            icon_button("magnify-minus-outline", "Zoom out", partial(self.canvas.zoom_by, 0.8)),
+            icon_button("magnify-plus-outline", "Zoom in", partial(self.canvas.zoom_by, 1.25)),
+            icon_button("fit-to-screen-outline", "Zoom to fit", self.canvas.fit),
+            gap=4,
+            margins=(PADDING, 10, 10, 8),
+        )
+        legend = row(self._legend, margins=(PADDING, 6, PADDING, 6))
+        layout = column(tools, self.canvas, line(), legend, gap=0)
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+        self.setFocusProxy(self.canvas)
+
+        self.colouring.edited.connect(self._recolour)
+        self.subgraph.activated.connect(self._draw)
+        self.canvas.chosen.connect(document.focus.select)
+        self.canvas.entered.connect(self._enter)
+        document.opened.connect(self._forget)
+        document.changed.connect(self._draw)
+        document.focus.changed.connect(self._follow)
+        document.analysis.evaluated.connect(self._recolour)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._draw()
+        self._follow()
+
+    def _forget(self) -> None:
+        self._drawn = None
+        self.subgraph.clear()
+        self.canvas.show_diagram(None)
+
+    def _enter(self, subgraph: int) -> None:
+        self.subgraph.setCurrentIndex(subgraph)
+        self._draw()
+
+    def _draw(self) -> None:
+        if not self.isVisible():
+            return
+        snapshot = self._document.view.snapshot
+        subgraphs = snapshot.graph.subgraphs
+        if self.subgraph.count() != len(subgraphs):
+            self.subgraph.clear()
+            self.subgraph.addItems(
+                [f"{each.index}: {each.name or 'subgraph'}" for each in subgraphs]
+            )
+        self.subgraph.setVisible(len(subgraphs) > 1)
+        self._recolour()
+        wanted = snapshot, self.subgraph.currentIndex()
+        if wanted != self._drawn:
+            self._drawn = wanted
+            work = partial(make_diagram, *wanted, self.canvas.diagram)
+            self._document.reader.submit("graph", work, self._take)
+
+    def _take(self, diagram: Diagram) -> None:
+        self.canvas.show_diagram(diagram)
+        self.canvas.follow(self._document.focus.key)
+
+    def _follow(self) -> None:
+        if not self.isVisible() or not (key := self._document.focus.key):
+            return
+        subgraphs = self._document.view.snapshot.graph.subgraphs
+        home = next(
+            (
+                sub.index
+                for sub in subgraphs
+                if key in sub.tensors or key.startswith(f"{sub.index}#")
+            ),
+            self.subgraph.currentIndex(),
+        )
+        self._enter(home)
+        self.canvas.follow(key)
+
+    def _recolour(self) -> None:
+        if self.colouring.value == BY_PRECISION:
+            keys = {"integer": "accent_bars", "hybrid": "hybrid", "float": "amber_bars"}
+            keys["conversion, dashed"] = "bars"
+        elif self._document.analysis.layers:
+            keys = {
+                f"{_GOOD_DB:.0f} dB or more": "accent_bars",
+                f"{_BAD_DB:.0f} or less": "amber_bars",
+            }
+            keys["not measured"] = "bars"
+        else:
+            keys = {self._document.analysis.why_no_error: "bars"}
+        swatches = (toned("■ ", tone) + toned(words, "muted") for words, tone in keys.items())
+        hint = toned("Drag to pan; Ctrl and the wheel zoom.", "muted")
+        self._legend.setText("&nbsp;&nbsp; ".join([*swatches, hint]))
+        self.canvas.update()
+
+    def _style(self, node: Node) -> tuple[QColor, int, str]:
+        if self.colouring.value == BY_PRECISION:
+            tone = "hybrid" if node.kind == "hybrid" else _TONES.get(node.kind, "accent_bars")
+            return theme.colour(tone), 16 if tone == "bars" else 56, node.detail
+        errors = self._document.analysis.layers.get(node.key)
+        error = errors and (errors.own if self.colouring.value == BY_OWN_ERROR else errors.built_up)
+        if error is None:
+            return theme.colour("bars"), 16, node.detail
+        badness = min(max((_GOOD_DB - error) / (_GOOD_DB - _BAD_DB), 0), 1)
+        colour = theme.colour("amber_bars" if badness > 0.5 else "accent_bars")
+        strength = round(20 + 200 * abs(badness - 0.5) ** 1.5 * (2 if badness > 0.5 else 1))
+        return colour, strength, text.decibels(error)

@@ -1,0 +1,71 @@
+"""One operator: what it reads and writes, its kernel, and its mode."""
+
+from PySide6.QtWidgets import QWidget
+
+from quantlens import text
+from quantlens.graph import Operator
+from quantlens.ops import spec_for
+from quantlens.recipe.settings import MODES
+from quantlens_gui.inspector import sentences
+from quantlens_gui.inspector.cards import card, paragraph
+from quantlens_gui.kit import markup
+from quantlens_gui.kit.fields import Picker
+from quantlens_gui.kit.widgets import STRETCH, Slot, Text, column, row
+from quantlens_gui.state import edits
+from quantlens_gui.state.document import Document
+
+_MOST_LISTED = 40
+
+
+class OperatorPage(QWidget):
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self._id = ""
+        self.mode = Picker([None, *MODES], lambda mode: mode or "as the model")
+        self.mode.setToolTip(markup.tooltip("Writes a rule for this operator alone."))
+        self.mode.edited.connect(lambda mode: edits.set_mode(document, [self._id], mode))
+        self._cards = Slot()
+        chooser = row(Text("Mode of this operator"), self.mode, STRETCH)
+        self.setLayout(column(2, chooser, 2, self._cards, STRETCH))
+
+    def show_subject(self, id: str) -> None:
+        self._id, view = id, self._document.view
+        snapshot = view.snapshot
+        operator, decision = snapshot.graph.operators[id], snapshot.plan.operators[id]
+        self.mode.show_value(decision.mode if id in snapshot.selection.mode_rules else None)
+        standing = self._document.standing(id)
+        reasons = [*decision.reasons, *filter(None, [snapshot.prepared.left_alone.get(id)])]
+        cards = [
+            card(
+                standing.icon if reason in decision.reasons else "information-outline",
+                standing.tone if reason in decision.reasons else "muted",
+                reason.cause.title,
+                paragraph(self._document, sentences.message(view, reason)),
+            )
+            for reason in reasons * (not self._document.awaits_ranges)
+        ]
+        tensors = paragraph(self._document, self._operands(operator))
+        self._cards.fill([*cards, card("swap-vertical", "muted", "Reads and writes", tensors)])
+
+    def _operands(self, operator: Operator) -> str:
+        view, spec = self._document.view, spec_for(operator)
+        graph = view.snapshot.graph
+        operands = [
+            (spec.slot_names.get(slot) or spec.role(operator, slot, graph).capitalize(), id)
+            for _, slot, id in operator.uses()
+        ]
+        operands += [("Gate", id) for id in operator.intermediates]
+        operands += [("Output", id) for id in operator.outputs]
+        lines = []
+        for role, id in operands[:_MOST_LISTED]:
+            standing = self._document.standing(id)
+            cells = [
+                markup.toned(role, "muted"),
+                sentences.link_to(view, id),
+                markup.toned(standing.word, standing.word_tone),
+            ]
+            lines.append("".join(f'<td style="padding:2px 10px 2px 0">{c}</td>' for c in cells))
+        if more := len(operands[_MOST_LISTED:]):
+            lines.append(f"<td>and {text.count(more, 'more', 'more')}</td>")
+        return f'<table width="100%"><tr>{"</tr><tr>".join(lines)}</tr></table>'

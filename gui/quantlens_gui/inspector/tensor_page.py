@@ -1,0 +1,152 @@
+"""One tensor: where it stands, its values, its range, and why."""
+
+from PySide6.QtWidgets import QStackedLayout, QWidget
+
+from quantlens import text
+from quantlens.graph import Tensor
+from quantlens.graph.encoding import BITS, stored_size
+from quantlens.numerics.weights import extremes
+from quantlens.ops import spec_for
+from quantlens.stats import TensorStats
+from quantlens_gui.inspector import sentences
+from quantlens_gui.inspector.cards import Cards
+from quantlens_gui.inspector.range_editor import RangeEditor
+from quantlens_gui.kit import markup
+from quantlens_gui.kit.fields import Toggle
+from quantlens_gui.kit.widgets import STRETCH, Elided, Rich, column, row
+from quantlens_gui.plots.channels import ChannelPlot
+from quantlens_gui.plots.histogram import Histogram, Picture
+from quantlens_gui.state.document import Document
+from quantlens_gui.state.standing import kept_range
+from quantlens_gui.state.values import stored_form
+
+
+class TensorPage(QWidget):
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self._id = ""
+        self._log_for = {True: False, False: True}  # By whether it is a constant.
+        self.about = Rich(look="muted")
+        self.about.followed.connect(document.focus.follow_link)
+        self._counts = Elided("", "muted")
+        self.log = _toggle("Log", "Log counts show the rare values that stretch a range.")
+        self.grid = _toggle(
+            "Grid", "A line at each integer. The wheel zooms; a double click resets."
+        )
+        self.by_channel = _toggle("Channels", "The min and max of each output channel.")
+        self.histogram, self.channels = Histogram(), ChannelPlot()
+        self.range = RangeEditor(document, self.histogram)
+        self.cards = Cards(document)
+        self._plots = QStackedLayout()
+        self._plots.addWidget(self.histogram)
+        self._plots.addWidget(self.channels)
+        options = row(self._counts, STRETCH, self.by_channel, self.grid, self.log, gap=12)
+        layout = column(self.about, options, self._plots, self.range, 4, self.cards, gap=3)
+        layout.setStretch(2, 1)
+        self.setLayout(layout)
+
+        self.log.toggled.connect(self._remember_log)
+        for toggle in self.log, self.grid, self.by_channel:
+            toggle.edited.connect(self._show_values)
+        document.values.arrived.connect(self._on_values)
+
+    def show_subject(self, id: str) -> None:
+        self._id = id
+        self.about.setText(" · ".join(self._whereabouts()))
+        self._show_values()
+        self.cards.show_subject(id)
+
+    @property
+    def _tensor(self) -> Tensor:
+        return stored_form(self._document.view.snapshot, self._id)
+
+    def _remember_log(self, log: bool) -> None:
+        self._log_for[self._tensor.data is not None] = log
+
+    def _on_values(self, id: str) -> None:
+        if self._id == self._document.focus.key and self.histogram.picture.stats is None:
+            self._show_values()
+
+    def _show_values(self) -> None:
+        snapshot, tensor = self._document.view.snapshot, self._tensor
+        decision, stats = snapshot.decision(self._id), self._document.values.of(snapshot, self._id)
+        self.range.show_subject(self._id, stats)
+        self.log.show_value(self._log_for[tensor.data is not None])
+        params, axis = decision.encoding.params, self._channel_axis()
+        by_channel = axis is not None and self.by_channel.isChecked()
+        self.by_channel.setVisible(axis is not None)
+        self.grid.setVisible(bool(params and params.scale.size == 1) and not by_channel)
+        self.log.setVisible(stats is not None and not by_channel)
+        self._counts.setText(self._caption(stats, axis if by_channel else None))
+        self._plots.setCurrentIndex(int(by_channel))
+        if by_channel:
+            self._document.reader.submit(
+                "channels",
+                lambda _: extremes(tensor, axis),
+                lambda found: self.channels.show_extremes(*found),
+            )
+        kept = kept_range(decision)
+        picture = Picture(
+            self._id, stats, kept, decision.encoding, self.range.movable, self._absent()
+        )
+        self.histogram.show_picture(picture, self.log.isChecked(), self.grid.isChecked())
+
+    def _caption(self, stats: TensorStats | None, axis: int | None) -> str:
+        if axis is not None:
+            return f"Min to max in each of {text.count(self._tensor.shape[axis], 'channel')}"
+        if stats is None:
+            return ""
+        nans = f", {stats.nans:,} of them NaN" * bool(stats.nans)
+        if self._tensor.data:
+            return f"Counts of {text.count(stats.count, 'stored value')}{nans}"
+        return f"Counts over {text.count(self._document.view.snapshot.samples, 'sample')}{nans}"
+
+    def _absent(self) -> str:
+        document = self._document
+        if self._tensor.data:
+            return "Reading…" if self._tensor.has_values else "Its values cannot be plotted."
+        if document.sources.data is None:
+            return "Not measured. Choose data to see its values."
+        return "Measuring…" if document.view.pending and not document.paused else "Not measured."
+
+    def _channel_axis(self) -> int | None:
+        graph, tensor = self._document.view.snapshot.graph, self._tensor
+        if not tensor.has_values or not tensor.size or len(tensor.shape) < 2:
+            return None
+        for reader in graph.readers(self._id):
+            spec = spec_for(reader)
+            if self._id in map(reader.input, spec.weight_slots(reader, graph)):
+                return (spec.channel_axis(reader, graph) or 0) % len(tensor.shape)
+        return None
+
+    def _whereabouts(self) -> list[str]:
+        view, id = self._document.view, self._id
+        graph, tensor = view.snapshot.graph, view.snapshot.tensors[id]
+        readers = graph.readers(id)
+        entry = view.outline.first.get(id)
+        parts = []
+        if entry and (owner := graph.operators.get(entry.heading)):
+            slots = (slot for _, slot, read in owner.uses() if read == id)
+            role = spec_for(owner).slot_names.get(next(slots, -1)) or _ROLES.get(entry.role)
+            parts.append(
+                f"{role or entry.role.capitalize()} of {sentences.link_to(view, owner.id)}"
+            )
+            readers = [reader for reader in readers if reader is not owner]
+        elif entry and entry.role == "input":
+            parts.append("Input")
+        if readers:
+            parts.append("read by " + sentences.links_to(view, (reader.id for reader in readers)))
+        parts.append(text.shape(tensor.free_shape))
+        if tensor.data and tensor.dtype in BITS:
+            parts.append(text.byte_size(stored_size(tensor.dtype, tensor.size)))
+        return parts
+
+
+_ROLES = {"const": "Constant"}
+
+
+def _toggle(label: str, tip: str) -> Toggle:
+    toggle = Toggle(label)
+    toggle.setToolTip(markup.tooltip(tip))
+    return toggle

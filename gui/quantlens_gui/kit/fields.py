@@ -1,0 +1,93 @@
+"""Editors for values. Showing a value never looks like a user's edit."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent, QWheelEvent
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QStyledItemDelegate
+
+
+class Toggle(QCheckBox):
+    edited = Signal(object)
+
+    def __init__(self, label: str = "") -> None:
+        super().__init__(label)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.clicked.connect(lambda: self.edited.emit(self.isChecked()))
+
+    def show_value(self, value: bool) -> None:
+        self.setChecked(value)
+
+
+class Picker(QComboBox):
+    edited = Signal(object)
+
+    def __init__(self, options: Sequence[Any], text: Callable[[Any], str] = str) -> None:
+        super().__init__()
+        self._options = options
+        self.addItems([text(option) for option in options])
+        self.setItemDelegate(QStyledItemDelegate(self))  # The default one ignores the stylesheet.
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMaxVisibleItems(20)
+        self.activated.connect(lambda index: self.edited.emit(options[index]))
+
+    @property
+    def value(self) -> Any:
+        return self._options[self.currentIndex()]
+
+    def show_value(self, value: object) -> None:
+        self.setCurrentIndex(self._options.index(value) if value in self._options else -1)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()  # Scrolling a panel must not change the settings that pass by.
+
+
+class Field(QLineEdit):
+    """Typed text. `parse` raises ValueError with what it expected, and the field is marked."""
+
+    edited = Signal(object)
+    complained = Signal(str)  # Empty once the text is good again.
+    nudged = Signal(int)
+
+    def __init__(self, parse: Callable[[str], Any], text: Callable[[Any], str] = str) -> None:
+        super().__init__(alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self._parse, self._text = parse, text
+        self._shown = ""
+        self.editingFinished.connect(self._finish)
+
+    def show_value(self, value: object) -> None:
+        """What the user is typing is left alone, unless the value itself has changed."""
+        if (text := self._text(value)) != self._shown or not self.isModified():
+            self._shown = text
+            self.revert()
+
+    def revert(self) -> None:
+        if self.text() != self._shown:
+            self.setText(self._shown)
+        self.setModified(False)
+        self._mark("")
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):
+            self.nudged.emit(1 if event.key() == Qt.Key.Key_Up else -1)
+        else:
+            super().keyPressEvent(event)
+
+    def _finish(self) -> None:
+        if not self.isModified():
+            return
+        try:
+            value = self._parse(self.text())
+        except ValueError as expected:
+            self._mark(f"Give {expected}.")
+            return
+        self.setModified(False)
+        self._mark("")
+        self.edited.emit(value)
+
+    def _mark(self, complaint: str) -> None:
+        if complaint or self.property("invalid"):
+            self.setProperty("invalid", bool(complaint))
+            self.style().polish(self)
+            self.complained.emit(complaint)

@@ -1,0 +1,178 @@
+"""The one table view: fixed rows, columns sized from samples, and copy."""
+
+from PySide6.QtCore import QItemSelectionModel, QRect, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+)
+
+from quantlens_gui.kit import theme
+from quantlens_gui.kit.cells import Index, Rows, paint_spans, text_width
+from quantlens_gui.kit.spreadsheet import tab_separated
+from quantlens_gui.kit.widgets import PADDING, copy_text
+
+ROW_HEIGHT = 24
+
+_CELL_PADDING, _ARROW_PIXELS = 5, 30
+_LEAST_FREE_WIDTH = 190
+
+
+class Table(QTableView):
+    chosen = Signal(str)  # The user moved to a row with this key.
+    folded = Signal(int, bool)  # Left or Right on a row.
+    toggled = Signal(int)  # A click on a band's arrow, or a double click on the band.
+    sort_changed = Signal()
+
+    def __init__(self, rows: Rows, name: str, sortable: bool = False) -> None:
+        super().__init__(showGrid=False, wordWrap=False)
+        self.rows = rows
+        self.empty_text = ""
+        self.stale = False  # Old figures stay, muted, until they are replaced.
+        self._following = False
+        self.setAccessibleName(name)
+        self.setModel(rows)
+        self.setItemDelegate(_Delegate(self))
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setTabKeyNavigation(False)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.verticalHeader().hide()
+        self.verticalHeader().setMinimumSectionSize(ROW_HEIGHT)
+        self.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
+        header = self.horizontalHeader()
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        header.setHighlightSections(False)
+        header.setSectionsClickable(sortable)
+        header.sectionPressed.disconnect()  # Qt would select the whole column.
+        header.sectionClicked.connect(self.sort_by)
+        self.clicked.connect(self._choose)
+
+    @property
+    def selected_keys(self) -> list[str]:
+        return [key for at in self._selected() if (key := self.rows.key(self.rows.rows[at]))]
+
+    def follow(self, key: str | None, scroll: bool = True) -> None:
+        """Show the shared selection, without announcing it as the user's."""
+        current = self.currentIndex()
+        if current.isValid() and self.rows.key(self.rows.rows[current.row()]) == key:
+            return
+        at = None if key is None else self.rows.position(key)
+        self._following = True
+        self.setAutoScroll(scroll)
+        if at is None:
+            self.selectionModel().clear()
+        else:
+            flags = QItemSelectionModel.SelectionFlag
+            index = self.rows.index(at, 0)
+            self.selectionModel().setCurrentIndex(index, flags.ClearAndSelect | flags.Rows)
+        self.setAutoScroll(True)
+        self._following = False
+
+    def copy(self) -> None:
+        """The selected rows, or else all of them, at full precision."""
+        rows = self.rows
+        chosen = self._selected() or range(len(rows.rows))
+        copy_text(tab_separated(rows.copied(rows.rows[at]) for at in chosen))
+
+    def sort_by(self, column: int) -> None:
+        """Largest first, then smallest first, then as the model has them."""
+        following = {(column, True): (column, False), (column, False): None}
+        self.rows.sorted_by = following.get(self.rows.sorted_by or (-1, True), (column, True))
+        self.horizontalHeader().viewport().update()
+        self.sort_changed.emit()
+        self.scrollToTop()
+
+    def currentChanged(self, current: Index, previous: Index) -> None:
+        super().currentChanged(current, previous)
+        # Qt also makes the first row current when the table gains focus, but selects nothing.
+        if previous.isValid() and not self._following:
+            self._choose(current)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self.copy()
+        elif event.key() in (Qt.Key.Key_Left, Qt.Key.Key_Right) and self.currentIndex().isValid():
+            self.folded.emit(self.currentIndex().row(), event.key() == Qt.Key.Key_Left)
+        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._choose(self.currentIndex())
+        else:
+            super().keyPressEvent(event)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.position().x() > _ARROW_PIXELS or not self._toggle_band(event):
+            super().mousePressEvent(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self._toggle_band(event)
+
+    def keyboardSearch(self, search: str) -> None:
+        """Off: it would make the text of every row. The filter does the job."""
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        columns, room = self.rows.columns, self.viewport().width()
+        widths = {
+            at: text_width(column.sample) + 2 * _CELL_PADDING
+            for at, column in enumerate(columns)
+            if column.sample
+        }
+        for at in sorted(widths, key=lambda at: -columns[at].optional):
+            if columns[at].optional and room - sum(widths.values()) < _LEAST_FREE_WIDTH:
+                widths[at] = 0
+        for at in range(len(columns)):
+            self.setColumnHidden(at, widths.get(at) == 0)
+            self.setColumnWidth(at, widths.get(at, room - sum(widths.values())))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if not self.rows.rows:
+            painter = QPainter(self.viewport())
+            painter.setPen(theme.colour("muted"))
+            area = self.viewport().rect().adjusted(2 * PADDING, 0, -2 * PADDING, 0)
+            flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+            painter.drawText(area, flags, self.empty_text)
+
+    def _toggle_band(self, event: QMouseEvent) -> bool:
+        at = self.rowAt(int(event.position().y()))
+        if is_band := at >= 0 and self.rows.is_band(self.rows.rows[at]):
+            self.toggled.emit(at)
+        return is_band
+
+    def _selected(self) -> list[int]:
+        selection = self.selectionModel().selection()
+        parts = (selection.at(at) for at in range(selection.count()))
+        return sorted({at for part in parts for at in range(part.top(), part.bottom() + 1)})
+
+    def _choose(self, index: Index) -> None:
+        if index.isValid() and (key := self.rows.key(self.rows.rows[index.row()])):
+            self.chosen.emit(key)
+
+
+class _Delegate(QStyledItemDelegate):
+    def __init__(self, table: Table) -> None:
+        super().__init__(table)
+        self._table = table
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        table, rows, rect, column = self._table, self._table.rows, option.rect, index.column()
+        row = rows.rows[index.row()]
+        selected = bool(option.state & QStyle.StateFlag.State_Selected)
+        band = rows.is_band(row)
+        painter.save()
+        painter.setClipRect(rect)
+        painter.fillRect(
+            rect, theme.colour("selected" if selected else "band" if band else "panel")
+        )
+        if selected and column == 0:
+            marker = theme.colour("accent" if table.hasFocus() else "accent_bars")
+            painter.fillRect(QRect(0, rect.top(), 3, rect.height()), marker)
+        if band and column < rows.band_columns:
+            width = sum(map(table.columnWidth, range(rows.band_columns)))
+            rect, column = QRect(0, rect.top(), width, rect.height()), 0
+        inner = rect.adjusted(_CELL_PADDING if column else PADDING - 2, 0, -_CELL_PADDING, 0)
+        paint_spans(painter, inner, rows.cell(row, column), rows.columns[column].align, table.stale)
+        rows.paint_extra(painter, inner, row, column)
+        painter.restore()

@@ -1,0 +1,1 @@
+"""The panels of the window. Each shows the document, and edits it through its methods."""

@@ -1,0 +1,119 @@
+"""The cells of the diff: muted old, then bold new."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from quantlens import text
+from quantlens.plan import Decision, Status
+from quantlens_gui.kit.cells import CENTRE, RIGHT, Column, Rows, Span
+from quantlens_gui.state.document import Document
+from quantlens_gui.state.lines import Line, Rewrite
+
+NAME, PLAN, SCALE, RATIO, ZERO_POINT, SIZE, CAUSE = range(7)
+
+
+class ChangeRows(Rows):
+    columns = (
+        Column("Tensor", tip="A knock-on change stands under the change that caused it."),
+        Column("Plan", "skipped → skipped", CENTRE),
+        Column(
+            "Scale", "0.000000 → 0.000000.", CENTRE, "Of the widest channel, if there are many."
+        ),
+        Column("Ratio", "×0.000", RIGHT, "The new scale over the old: below 1 is finer.", 2),
+        Column("Zero point", "−128 → −128", CENTRE),
+        Column("Size", "+0.00 MB", RIGHT, optional=1),
+        Column("Cause", "Tied to another tensor"),
+    )
+    band_columns = len(columns)
+
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self.unfolded = False
+
+    def key(self, row: Line | Rewrite) -> str | None:
+        return row.key
+
+    def is_band(self, row: Line | Rewrite) -> bool:
+        return isinstance(row, Rewrite)
+
+    def cell(self, row: Line | Rewrite, column: int) -> Sequence[Span]:
+        if isinstance(row, Rewrite):
+            arrow = Span(icon="chevron-down" if self.unfolded else "chevron-right", tone="muted")
+            spans = arrow, Span(row.title, bold=True), Span(" " + row.detail, "muted")
+            return spans if column == NAME else ()
+        sides = row.before, row.after
+        if column == NAME:
+            indent = [Span(icon="subdirectory-arrow-right", tone="muted")] * row.knock_on
+            return *indent, Span(self._document.view.outline.short(row.name))
+        if column == PLAN:
+            return _from_to(*map(_plan, sides))
+        if column == SCALE:
+            return _from_to(*_scales(*sides))
+        if column == RATIO:
+            return [Span(f"×{text.number(row.ratio, 2)}", bold=True)] if row.ratio else ()
+        if column == ZERO_POINT:
+            return _from_to(*map(_zero_point, sides))
+        if column == SIZE:
+            return [Span("+" * (row.bytes > 0) + text.byte_size(row.bytes))] if row.bytes else ()
+        return [Span(row.cause, "muted")]
+
+    def tip(self, row: Line | Rewrite, column: int) -> Sequence[str]:
+        if isinstance(row, Rewrite):
+            return [row.detail, "Click the arrow, or press Right, to list its tensors."]
+        decision = row.after or row.before
+        assert decision
+        return [row.name, decision.reasons[0].message(self._document.view.label)]
+
+    def copied(self, row: Line | Rewrite) -> Sequence[str | float]:
+        if isinstance(row, Rewrite):
+            return [row.title, row.detail]
+        sides = row.before, row.after
+        params = [side and side.encoding.params for side in sides]
+        scales = [each.largest_scale if each else "" for each in params]
+        zero_points = [int(each.zero_point.flat[0]) if each else "" for each in params]
+        return [row.name, *map(_plan, sides), *scales, *zero_points, row.bytes, row.cause]
+
+    def sort_key(self, line: Line, column: int) -> Any:
+        params = line.after and line.after.encoding.params
+        return (
+            line.name,
+            _plan(line.after),
+            params.largest_scale if params else 0,
+            line.ratio or 1,
+            int(params.zero_point.flat[0]) if params else 0,
+            line.bytes,
+            line.cause,
+        )[column]
+
+
+def _from_to(old: str, new: str) -> Sequence[Span]:
+    if old == new:
+        return [Span("" if new == "none" else new, "muted")]
+    tone = {"skipped": "amber", "none": "muted"}.get(new, "text")
+    return Span(f"{old} →", "muted"), Span(new, tone, bold=new != "none")
+
+
+def _plan(decision: Decision | None) -> str:
+    if decision is None:
+        return "none"
+    by_word = decision.status in (Status.SKIPPED, Status.REMOVED)
+    return decision.status.value if by_word else decision.encoding.dtype
+
+
+def _scales(*sides: Decision | None) -> list[str]:
+    params = [side and side.encoding.params for side in sides]
+    regrouped = len({each.scale.size for each in params if each}) > 1
+    return [
+        "none"
+        if not each
+        else f"{each.scale.size:,} scales"
+        if regrouped and each.scale.size > 1
+        else text.number(each.largest_scale)
+        for each in params
+    ]
+
+
+def _zero_point(decision: Decision | None) -> str:
+    params = decision and decision.encoding.params
+    return str(params.zero_point.flat[0]).replace("-", "−") if params else "none"

@@ -1,0 +1,58 @@
+"""The left panel: four ways to look through the model."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
+
+from quantlens import text
+from quantlens_gui.commands import TABS
+from quantlens_gui.graph.panel import GraphPanel
+from quantlens_gui.kit.widgets import STRETCH, Elided, bar, column, line
+from quantlens_gui.panels.errors import ErrorsPanel
+from quantlens_gui.panels.findings import FindingsPanel
+from quantlens_gui.panels.operators import OperatorsPanel
+from quantlens_gui.state.document import Document
+
+
+class Explorer(QWidget):
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self.operators, self.graph = OperatorsPanel(document), GraphPanel(document)
+        self.errors, self.findings = ErrorsPanel(document), FindingsPanel(document)
+        self.tabs = QTabBar(drawBase=False, expanding=False, usesScrollButtons=False)
+        self.tabs.setElideMode(Qt.TextElideMode.ElideNone)
+        self.pages = QStackedWidget()
+        pages = self.operators, self.graph, self.errors, self.findings
+        for title, page in zip(TABS, pages, strict=True):
+            self.tabs.addTab(title)
+            self.pages.addWidget(page)
+        self.tabs.currentChanged.connect(self.pages.setCurrentIndex)
+        self._counts = Elided("", "muted")
+        self.setLayout(column(bar(self.tabs, STRETCH, self._counts), line(), self.pages, gap=0))
+        document.changed.connect(self._show)
+        self.findings.counted.connect(self._show_findings)
+
+    def turn_to(self, page: QWidget) -> None:
+        self.tabs.setCurrentIndex(self.pages.indexOf(page))
+        page.setFocus()
+
+    def show_skipped(self) -> None:
+        self.turn_to(self.operators)
+        self.operators.show_skipped()
+
+    def start_filter(self) -> None:
+        self.turn_to(self.operators)
+        self.operators.search.setFocus()
+        self.operators.search.selectAll()
+
+    def _show(self) -> None:
+        graph = self._document.view.snapshot.graph
+        counts = (
+            text.count(len(graph.operators), "operator"),
+            text.count(len(graph.tensors), "tensor"),
+        )
+        self._counts.setText(" · ".join(counts))
+
+    def _show_findings(self, count: int) -> None:
+        at = self.pages.indexOf(self.findings)
+        self.tabs.setTabText(at, f"{TABS[at]} {count:,}" if count else TABS[at])

@@ -1,0 +1,104 @@
+"""The strip at the top: the files, the mode, the totals, and Export."""
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QFrame, QPushButton, QToolButton
+
+from quantlens import text
+from quantlens.recipe import SETTINGS
+from quantlens_gui.commands import Commands
+from quantlens_gui.kit import markup
+from quantlens_gui.kit.markup import link, toned
+from quantlens_gui.kit.widgets import PADDING, STRETCH, Rich, Text, button, column, line, row
+from quantlens_gui.panels.setting_editor import editor_for
+from quantlens_gui.state.document import Document
+
+_HEIGHT, _NAME_PIXELS = 56, 150
+
+
+class Header(QFrame):
+    skipped_wanted = Signal()
+    error_wanted = Signal()
+
+    def __init__(self, document: Document, commands: Commands) -> None:
+        super().__init__()
+        self._document = document
+        self.model = button("", commands.open_model.trigger, icon="folder-open-outline")
+        self.data = button("", commands.open_data.trigger, icon="database-outline")
+        self.mode = editor_for(SETTINGS["mode"])
+        self.mode.edited.connect(lambda mode: document.set("mode", mode))
+        self.sizes, self.tensors, self.error = (Rich(wrap=False) for _ in range(3))
+        self.sizes.setToolTip(markup.tooltip("The source file, and about what an export will be."))
+        self.tensors.followed.connect(self.skipped_wanted)
+        self.error.followed.connect(self.error_wanted)
+        self._error_title = Text("Output SQNR", "caption")
+        self.export = button(" Export…", commands.export.trigger, "primary", "tray-arrow-up")
+
+        self.setProperty("look", "header")
+        self.setFixedHeight(_HEIGHT)
+        totals = row(
+            column(Text("Size, estimated", "caption"), self.sizes, gap=0),
+            line(vertical=True),
+            column(Text("Tensors", "caption"), self.tensors, gap=0),
+            line(vertical=True),
+            column(self._error_title, self.error, gap=0),
+            gap=14,
+        )
+        self.setLayout(
+            row(
+                *(self.model, self.data, 4, Text("Mode", "muted"), self.mode),
+                *(_tool(commands.undo), _tool(commands.redo)),
+                *(STRETCH, totals, 12, self.export),
+                margins=(PADDING, 10, PADDING, 10),
+            )
+        )
+        document.edited.connect(self._show_job)
+        document.changed.connect(self._show_totals)
+        document.analysis.evaluated.connect(self._show_error)
+
+    def _show_job(self) -> None:
+        model, data = self._document.sources.model, self._document.sources.data
+        _name(self.model, model.name, str(model), "Click to open another model.")
+        about = "Samples of the model's input. They give each activation its range."
+        _name(self.data, data.name if data else "Choose data…", str(data or ""), about)
+        self.mode.show_value(self._document.recipe.settings.mode)
+
+    def _show_totals(self) -> None:
+        view = self._document.view
+        summary, known = view.snapshot.summary, not self._document.awaits_ranges
+        before = toned(f"{text.byte_size(summary.source_bytes)} → ", "muted", pixels=12)
+        self.sizes.setText(before + _figure(text.byte_size(summary.estimated_bytes), known))
+        tone = "amber" if summary.skipped else "muted"
+        skipped = link(" skipped", "skipped", tone) if summary.skipped else toned(" skipped", tone)
+        count = link(f"{summary.skipped:,}", "skipped", "amber" if summary.skipped else "text")
+        self.tensors.setText(
+            _figure(f"{summary.quantized:,}", known)
+            + toned(" quantized", "muted", pixels=12)
+            + "&nbsp;&nbsp;"
+            + (_large(count) if known else _figure("", known))
+            + f'<span style="font-size:12px">{skipped}</span>'
+        )
+        self._show_error()
+
+    def _show_error(self) -> None:
+        pass
+
+
+def _figure(figure: str, known: bool) -> str:
+    return _large(toned(figure) if known else toned("…", "muted"))
+
+
+def _large(html: str) -> str:
+    return f'<span style="font-size:15px;font-weight:600">{html}</span>'
+
+
+def _name(chooser: QPushButton, name: str, *tips: str) -> None:
+    shown = chooser.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, _NAME_PIXELS)
+    chooser.setText(" " + markup.caption(shown))
+    chooser.setToolTip(markup.tooltip(*tips))
+
+
+def _tool(action: QAction) -> QToolButton:
+    tool = QToolButton()
+    tool.setDefaultAction(action)
+    return tool

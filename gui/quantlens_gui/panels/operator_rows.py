@@ -1,0 +1,106 @@
+"""The cells of the operator list."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QRect
+from PySide6.QtGui import QPainter
+
+from quantlens import text
+from quantlens.graph import Operator
+from quantlens.plan import Status
+from quantlens_gui.kit.cells import CENTRE, RIGHT, Column, Rows, Span, text_width
+from quantlens_gui.plots.sparkline import paint_sparkline
+from quantlens_gui.state.document import Document
+from quantlens_gui.state.outline import Entry
+from quantlens_gui.state.standing import kept_range
+
+NAME, SHAPE, PLAN, LOW, VALUES, HIGH = range(6)
+
+_ACTIVATIONS = {1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh"}
+
+
+class OperatorRows(Rows):
+    columns = (
+        Column("Operator and tensor"),
+        Column("Shape", "1×56×56×128", optional=1),
+        Column("Plan", "00 int8 hand.", tip="The type that the export will hold, or skipped."),
+        Column("Min", "−0.00000", RIGHT, "The least value seen."),
+        Column("Values", "0" * 8, CENTRE, "Blue is quantized, grey is not, and amber is clipped."),
+        Column("Max", "0.00000", tip="The greatest value seen."),
+    )
+    band_columns = 2
+
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self.folded: set[str] = set()
+
+    def key(self, row: Entry) -> str | None:
+        return row.key if row.role or self._operator(row) else None
+
+    def is_band(self, row: Entry) -> bool:
+        return not row.role
+
+    def cell(self, row: Entry, column: int) -> Sequence[Span]:
+        view = self._document.view
+        if column == PLAN and self.key(row):
+            standing = self._document.standing(row.key)
+            word = Span(standing.word, standing.word_tone)
+            return Span(icon=standing.icon, tone=standing.tone), word, Span(standing.note, "muted")
+        if not row.role:
+            return self._heading(row) if column == NAME else ()
+        if column == NAME:
+            role = Span(row.role, "muted", width=text_width("weights") + 3)
+            return Span(width=12), role, Span(view.label(row.key))
+        if column == SHAPE:
+            return [Span(text.shape(view.snapshot.tensors[row.key].free_shape), "muted")]
+        stats = self._document.values.of(view.snapshot, row.key)
+        if column == VALUES or stats is None:
+            return ()
+        return [Span(_bound(stats.range[column == HIGH]))]
+
+    def paint_extra(self, painter: QPainter, rect: QRect, row: Entry, column: int) -> None:
+        snapshot = self._document.view.snapshot
+        if column == VALUES and row.role and (stats := self._document.values.of(snapshot, row.key)):
+            decision = snapshot.decision(row.key)
+            tone = "accent_bars" if decision.status is Status.QUANTIZED else "bars"
+            log = row.key in (snapshot.stats or {})
+            paint_sparkline(
+                painter, rect.adjusted(-3, 0, 3, 0), stats, kept_range(decision), log, tone
+            )
+
+    def tip(self, row: Entry, column: int) -> Sequence[str]:
+        snapshot = self._document.view.snapshot
+        if not row.role:
+            decision = snapshot.plan.operators.get(row.key)
+            return [each.message(snapshot.name_of) for each in decision.reasons] if decision else ()
+        if column == PLAN:
+            return [each.message(self._document.view.label) for each in snapshot.reasons(row.key)]
+        return [snapshot.name_of(row.key), text.shape(snapshot.tensors[row.key].free_shape)]
+
+    def copied(self, row: Entry) -> Sequence[str | float]:
+        snapshot = self._document.view.snapshot
+        if not row.role:
+            return [self.cell_text(row, NAME), "", self.cell_text(row, PLAN)]
+        stats = self._document.values.known(snapshot, row.key)
+        cells = (self.cell_text(row, column) for column in (SHAPE, PLAN))
+        return [snapshot.name_of(row.key), *cells, *(stats.range if stats else ())]
+
+    def _operator(self, row: Entry) -> Operator | None:
+        return self._document.view.snapshot.graph.operators.get(row.key)
+
+    def _heading(self, row: Entry) -> Sequence[Span]:
+        arrow = Span(
+            icon="chevron-right" if row.key in self.folded else "chevron-down", tone="muted"
+        )
+        if (operator := self._operator(row)) is None:
+            return arrow, Span(row.key, bold=True)
+        fused = _ACTIVATIONS.get(operator.option("fusedActivationFunction"), "")
+        where = Span(f"{operator.position}  {fused}".rstrip(), "muted")
+        return arrow, Span(operator.display_kind, bold=True), where
+
+
+def _bound(value: float) -> str:
+    """Three digits, or two where an exponent needs the room."""
+    written = text.number(value, 3)
+    return text.number(value, 2) if "e" in written else written

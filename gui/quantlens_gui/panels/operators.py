@@ -1,0 +1,131 @@
+"""Operators with their tensors: the list, its filter, and folding."""
+
+from collections.abc import Collection
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QButtonGroup, QLineEdit, QWidget
+
+from quantlens_gui.kit import markup, theme
+from quantlens_gui.kit.table import Table
+from quantlens_gui.kit.widgets import PADDING, button, column, row
+from quantlens_gui.panels.operator_rows import OperatorRows
+from quantlens_gui.state.document import Document
+from quantlens_gui.state.outline import Entry
+
+_SCOPES = {
+    "All": ("Every operator and tensor.", "The model has no operators."),
+    "Skipped": ("Tensors that the mode would quantize, but cannot.", "No tensor is skipped."),
+    "Changed": ("Tensors that are listed under Changes.", "No tensor has changed."),
+}
+
+
+class OperatorsPanel(QWidget):
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self.rows = OperatorRows(document)
+        self.table = Table(self.rows, "Operators and tensors")
+        self.search = QLineEdit(placeholderText="Filter by name, operator or reason")
+        self.search.setClearButtonEnabled(True)
+        magnifier = QAction(self.search)
+        theme.set_icon(magnifier, "magnify")
+        self.search.addAction(magnifier, QLineEdit.ActionPosition.LeadingPosition)
+        self.scopes = {name: button(name, self._list, "chip") for name in _SCOPES}
+        group = QButtonGroup(self)
+        for name, chip in self.scopes.items():
+            chip.setCheckable(True)
+            chip.setToolTip(markup.tooltip(_SCOPES[name][0]))
+            group.addButton(chip)
+        self.scopes["All"].setChecked(True)
+        tools = row(self.search, 4, *self.scopes.values(), gap=2, margins=(PADDING, 10, 10, 8))
+        self.setLayout(column(tools, self.table, gap=0))
+        self.setFocusProxy(self.table)
+
+        self.search.textChanged.connect(self._list)
+        self.search.returnPressed.connect(self.select_first)
+        self.table.chosen.connect(document.focus.select)
+        self.table.folded.connect(self._fold)
+        self.table.toggled.connect(self._toggle)
+        document.opened.connect(self.clear_filter)
+        document.changed.connect(self._show)
+        document.focus.changed.connect(self._follow)
+        document.values.arrived.connect(lambda: self.table.viewport().update())
+
+    def clear_filter(self) -> None:
+        self.rows.folded.clear()
+        self.scopes["All"].setChecked(True)
+        self.search.clear()
+
+    def show_skipped(self) -> None:
+        self.search.clear()
+        self.scopes["Skipped"].click()
+        self.select_first()
+
+    def select_first(self) -> None:
+        if first := next((entry for entry in self.rows.rows if entry.role), None):
+            self._document.focus.select(first.key)
+            self.table.setFocus(Qt.FocusReason.OtherFocusReason)
+
+    def _show(self) -> None:
+        view, known = self._document.view, not self._document.awaits_ranges
+        self.scopes["Skipped"].setText(f"Skipped {len(view.skipped):,}" if known else "Skipped")
+        self.scopes["Changed"].setText(f"Changed {len(view.changed):,}")
+        self._list()
+
+    def _list(self) -> None:
+        view, folded = self._document.view, self.rows.folded
+        scope = next(name for name, chip in self.scopes.items() if chip.isChecked())
+        words = self.search.text().lower().split()
+        entries = view.outline.entries
+        if scope != "All" or words:
+            kept = {"Skipped": view.skipped, "Changed": view.changed}.get(scope)
+            entries = self._matching(entries, kept, words)
+        if folded:
+            entries = [entry for entry in entries if not entry.role or entry.heading not in folded]
+        self.table.empty_text = "Nothing matches the filter." if words else _SCOPES[scope][1]
+        self.rows.set_rows(entries)
+        self.table.follow(self._document.focus.key)
+
+    def _matching(
+        self, entries: list[Entry], kept: Collection[str] | None, words: list[str]
+    ) -> list[Entry]:
+        """The tensors that match, under their headings."""
+        decisions = self._document.view.snapshot.plan.tensors
+        found = [entry for entry in entries if entry.role and (kept is None or entry.key in kept)]
+        causes = {decision.reasons[0].cause for decision in decisions.values()} if words else ()
+        for word in words:
+            named = {cause for cause in causes if word in f"{cause.title} {cause.code}".lower()}
+            found = [
+                entry
+                for entry in found
+                if word in entry.words or (named and decisions[entry.key].reasons[0].cause in named)
+            ]
+        first, listed = self._document.view.outline.first, []
+        heading = None
+        for entry in found:
+            if entry.heading != heading:
+                heading = entry.heading
+                listed.append(first[heading])
+            listed.append(entry)
+        return listed
+
+    def _follow(self) -> None:
+        key = self._document.focus.key
+        entry = self._document.view.outline.first.get(key or "")
+        if entry and entry.role and entry.heading in self.rows.folded:
+            self.rows.folded.remove(entry.heading)
+            self._list()
+        self.table.follow(key)
+
+    def _toggle(self, at: int) -> None:
+        self._fold(at, self.rows.rows[at].key not in self.rows.folded)
+
+    def _fold(self, at: int, folded: bool) -> None:
+        heading = self.rows.rows[at].heading
+        (self.rows.folded.add if folded else self.rows.folded.discard)(heading)
+        if folded and heading in self._document.view.snapshot.graph.operators:
+            self._document.focus.select(heading)
+        top = self.table.verticalScrollBar().value()
+        self._list()
+        self.table.verticalScrollBar().setValue(top)

@@ -1,0 +1,91 @@
+"""Writing one rule. Its fields come from the keys that a rule takes."""
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QCompleter, QDialog, QFormLayout, QLineEdit, QWidget
+
+from quantlens.errors import InputError
+from quantlens.recipe import SETTINGS, Rule
+from quantlens.recipe.kinds import Choice
+from quantlens.recipe.rule import RULE_KEYS
+from quantlens.report import Snapshot
+from quantlens_gui.kit import markup
+from quantlens_gui.kit.fields import Picker
+from quantlens_gui.kit.widgets import PADDING, STRETCH, Text, button, column, row
+from quantlens_gui.panels.setting_editor import help_for
+
+_UNSET = "unchanged"
+_SELECTORS = {"tensor": "Tensor", "op": "Operator kind"}
+_OWN_KEYS = {
+    "range": ("Range", "low, high. Either may be auto."),
+    "edge_type": ("Edge type", "The type of an input or output of the model."),
+}
+
+
+class RuleDialog(QDialog):
+    made = Signal(object)
+
+    def __init__(
+        self, parent: QWidget, snapshot: Snapshot, rule: Rule | None, selected: str | None
+    ) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle("Edit rule" if rule else "Add rule")
+        self._snapshot = snapshot
+        self._values = (rule or _about(snapshot, selected)).to_mapping()
+        selector = "op" if "op" in self._values else "tensor"
+        self.selector = Picker(list(_SELECTORS), _SELECTORS.__getitem__)
+        self.selector.show_value(selector)
+        self.selector.edited.connect(self._offer_names)
+        self.name = QLineEdit(self._values.pop(selector, ""))
+        self._offer_names()
+        self.editors: dict[str, Picker | QLineEdit] = {}
+        self.complaint = Text("", "problem", wrap=True)
+
+        form = QFormLayout()
+        form.addRow(self.selector, self.name)
+        for key in [each for each in RULE_KEYS if each in SETTINGS or each in _OWN_KEYS]:
+            label, tip = _OWN_KEYS.get(key) or (SETTINGS[key].label, "")
+            editor = self.editors[key] = self._editor(key)
+            editor.setToolTip(markup.tooltip(tip) or help_for(SETTINGS[key]))
+            form.addRow(label, editor)
+        self.save = button("Save rule", self._save, "primary")
+        self.save.setDefault(True)
+        about = Text("A rule overrides the settings for what it selects. Later rules win.", "muted")
+        buttons = row(STRETCH, button("Cancel", self.reject), self.save)
+        self.setLayout(column(about, form, self.complaint, buttons, margins=(PADDING,) * 4))
+
+    def _editor(self, key: str) -> Picker | QLineEdit:
+        kind, value = RULE_KEYS[key], self._values.get(key)
+        if isinstance(kind, Choice):
+            picker = Picker([None, *kind.options], lambda o: _UNSET if o is None else kind.text(o))
+            picker.show_value(value)
+            return picker
+        typed = ", ".join(map(str, value)) if isinstance(value, list) else value
+        hint = "low, high" if key == "range" else _UNSET
+        return QLineEdit("" if value is None else str(typed), placeholderText=hint)
+
+    def _offer_names(self) -> None:
+        graph, by_kind = self._snapshot.graph, self.selector.value == "op"
+        names = {op.display_kind for op in graph.operators.values()} if by_kind else graph.names
+        completer = QCompleter(sorted(names), self)
+        completer.setFilterMode(Qt.MatchFlag.MatchContains)
+        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        self.name.setCompleter(completer)
+        self.name.setPlaceholderText("CONV_2D" if by_kind else "A name, or a pattern such as conv*")
+
+    def _save(self) -> None:
+        values = self._values | {self.selector.value: self.name.text() or None}
+        for key, editor in self.editors.items():
+            values[key] = editor.value if isinstance(editor, Picker) else editor.text() or None
+        try:
+            self.made.emit(Rule.parse(values))
+        except InputError as error:
+            self.complaint.setText(str(error))
+        else:
+            self.accept()
+
+
+def _about(snapshot: Snapshot, key: str | None) -> Rule:
+    if key in snapshot.graph.operators:
+        return Rule(op=snapshot.graph.operators[key].display_kind)
+    return Rule(tensor=snapshot.name_of(key) if key in snapshot.tensors else None)

@@ -1,0 +1,31 @@
+"""The control for a setting, chosen by its kind."""
+
+from PySide6.QtWidgets import QSizePolicy
+
+from quantlens.recipe import Setting
+from quantlens.recipe.kinds import Choice, Flag
+from quantlens_gui.kit import markup
+from quantlens_gui.kit.fields import Field, Picker, Toggle
+
+Editor = Toggle | Picker | Field
+
+
+def editor_for(setting: Setting) -> Editor:
+    kind = setting.kind
+    editor: Editor
+    if isinstance(kind, Flag):
+        editor = Toggle(markup.caption(setting.label))
+        editor.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
+        editor.setMinimumWidth(60)
+    elif isinstance(kind, Choice):
+        editor = Picker(kind.options, kind.text)
+    else:
+        editor = Field(kind.parse, kind.text)
+    editor.setAccessibleName(setting.label)
+    editor.setToolTip(help_for(setting))
+    return editor
+
+
+def help_for(setting: Setting) -> str:
+    default = setting.kind.text(setting.default)
+    return markup.tooltip(setting.help, f"In a recipe: {setting.key}. The default is {default}.")

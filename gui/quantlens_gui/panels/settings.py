@@ -1,0 +1,127 @@
+"""Every pass and setting as a control, made from its declaration."""
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QWidget
+
+from quantlens import text
+from quantlens.recipe import SETTINGS, Setting
+from quantlens_gui.kit import markup
+from quantlens_gui.kit.fields import Field, Toggle
+from quantlens_gui.kit.widgets import (
+    PADDING,
+    STRETCH,
+    Elided,
+    Glyph,
+    Text,
+    bar,
+    button,
+    column,
+    frame,
+    line,
+    row,
+    scrolling,
+)
+from quantlens_gui.panels.setting_editor import editor_for, help_for
+from quantlens_gui.state.document import Document
+
+_EDITOR_WIDTH = 100
+_ALWAYS_SHOWN = ("mode", "passes", "settings")  # Other groups wait behind "All settings".
+
+
+class SettingRow(QWidget):
+    def __init__(self, setting: Setting, document: Document) -> None:
+        super().__init__()
+        self.setting = setting
+        self.editor = editor_for(setting)
+        self.editor.edited.connect(lambda value: document.set(setting.key, value))
+        self.count = Text("", "muted")
+        self.complaint = Text("", "problem", wrap=True)
+        self.complaint.hide()
+        self.dot = Glyph("circle", "accent", 7)
+        self.dot.setToolTip(markup.tooltip("It differs from what the changes are compared with."))
+        if isinstance(self.editor, Toggle):
+            controls = row(self.editor, self.dot, STRETCH, self.count, gap=3)
+        else:
+            label = Elided(setting.label)
+            label.setToolTip(help_for(setting))
+            self.editor.setFixedWidth(_EDITOR_WIDTH)
+            controls = row(label, self.dot, STRETCH, self.count, 2, self.editor, gap=3)
+        if isinstance(self.editor, Field):
+            self.editor.complained.connect(self._complain)
+        self.setLayout(column(controls, self.complaint, gap=2))
+
+    def _complain(self, complaint: str) -> None:
+        self.complaint.setText(complaint)
+        self.complaint.setVisible(bool(complaint))
+
+
+class SettingsPanel(QWidget):
+    mode_wanted = Signal()
+
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self._document = document
+        self.rows = {
+            key: SettingRow(setting, document)
+            for key, setting in SETTINGS.items()
+            if setting.group != "mode"
+        }
+        self.show_all = button("All settings", look="link")
+        self.show_all.setCheckable(True)
+        self.show_all.toggled.connect(self._show_values)
+        groups = dict.fromkeys(["passes", *(each.setting.group for each in self.rows.values())])
+        self._sections = {group: self._section(group) for group in groups}
+        more = row(self.show_all, STRETCH, margins=(PADDING, 0, PADDING, 8))
+        self._area = scrolling(column(*self._sections.values(), more, STRETCH, gap=0))
+        title = bar(Text("Passes", "heading"), STRETCH, Text("found", "caption"))
+        self.setLayout(column(title, line(), self._area, gap=0))
+        document.edited.connect(self._show_values)
+        document.changed.connect(self._show_counts)
+
+    def reveal(self, key: str) -> None:
+        if key not in self.rows:  # The mode, which is in the header.
+            self.mode_wanted.emit()
+            return
+        if self.rows[key].isHidden():
+            self.show_all.setChecked(True)
+            self._area.ensurePolished()
+        self._area.ensureWidgetVisible(self.rows[key])
+        editor = self.rows[key].editor
+        editor.setFocus(Qt.FocusReason.TabFocusReason)
+
+    def _section(self, group: str) -> QWidget:
+        rows = [each for each in self.rows.values() if each.setting.group == group]
+        title = [] if group == "passes" else [Text(group.capitalize(), "heading"), 2]
+        body = column(*title, *rows, gap=3, margins=(PADDING, 8, 12, 6))
+        return frame(column(*[line()] * bool(title), body, gap=0))
+
+    def _show_values(self) -> None:
+        recipe, everything = self._document.recipe, self.show_all.isChecked()
+        self.show_all.setText("Fewer settings" if everything else "All settings")
+        shown = set()
+        for key, each in self.rows.items():
+            value, setting = recipe.settings.get(key), each.setting
+            each.editor.show_value(value)
+            matters = setting.group in _ALWAYS_SHOWN and not recipe.modes.isdisjoint(setting.modes)
+            each.setVisible(everything or matters or value != setting.default)
+            shown |= set() if each.isHidden() else {setting.group}
+        for group, section in self._sections.items():
+            section.setVisible(group in shown)
+
+    def _show_counts(self) -> None:
+        view = self._document.view
+        settings = view.snapshot.recipe.settings
+        compared = view.baseline_recipe.settings if view.baseline_recipe else settings
+        found = {outcome.setting: outcome.found for outcome in view.snapshot.prepared.outcomes}
+        for key, each in self.rows.items():
+            each.dot.setVisible(settings.get(key) != compared.get(key))
+            if key in found:
+                count, tip = f"{found[key]:,}", f"It found {text.count(found[key], 'place')}."
+            else:
+                skipped = view.skipped_by_setting[key]
+                count, tip = (
+                    f"{skipped:,}" * bool(skipped),
+                    "It bears on this many skipped tensors.",
+                )
+            each.count.setText(count)
+            each.count.setToolTip(markup.tooltip(tip))

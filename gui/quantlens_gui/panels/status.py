@@ -1,0 +1,60 @@
+"""The status bar: what is being worked on, with Cancel, and whether the recipe is saved."""
+
+from PySide6.QtWidgets import QProgressBar, QStatusBar
+
+from quantlens import text
+from quantlens_gui.commands import Commands
+from quantlens_gui.kit.widgets import PADDING, STRETCH, Glyph, Text, button, frame, row
+from quantlens_gui.state.document import Document
+
+
+class StatusBar(QStatusBar):
+    def __init__(self, document: Document, commands: Commands) -> None:
+        super().__init__(sizeGripEnabled=False)
+        self._document = document
+        self._icon = Glyph(size=14)
+        self.message, self._recipe = Text("", "muted"), Text("", "muted")
+        self._progress = QProgressBar(textVisible=False)
+        self._progress.setFixedWidth(140)
+        self.cancel = button("Cancel", document.cancel, "link")
+        self.resume = button("Measure", document.resume, "link")
+        self.save = button("Save", commands.save_recipe.trigger, "link")
+        parts = row(
+            *(self._icon, self.message, self._progress, self.cancel, self.resume),
+            *(STRETCH, self._recipe, self.save),
+            margins=(PADDING - 2, 0, PADDING - 2, 0),
+        )
+        self.addPermanentWidget(frame(parts), 1)
+        document.activity.connect(self._show)
+        document.edited.connect(self._show)
+        self._show()
+
+    def _show(self) -> None:
+        document = self._document
+        work = document.work
+        stage, done, total = work or ("", 0, 0)
+        if work:
+            icon, message = "timer-sand", f"{stage} {done:,} of {total:,}" if total else f"{stage}…"
+        else:
+            icon, message = self._at_rest()
+        self._icon.set(icon, "muted")
+        self.message.setText(message)
+        self._progress.setVisible(bool(total))
+        self._progress.setRange(0, 1000)
+        self._progress.setValue(1000 * done // max(total, 1))
+        self.cancel.setVisible(document.can_cancel)
+        self.resume.setVisible(document.paused)
+        saved = document.sources.recipe if document.is_open else None
+        self._recipe.setText("Recipe changed" if document.unsaved else saved.name if saved else "")
+        self.save.setVisible(document.unsaved)
+
+    def _at_rest(self) -> tuple[str, str]:
+        if not self._document.is_open:
+            return "", ""
+        if self._document.paused:
+            return "pause", "Measuring was stopped"
+        if samples := self._document.view.snapshot.samples:
+            return "check", f"Up to date · measured on {text.count(samples, 'sample')}"
+        return "check", "Up to date · " + (
+            "not measured" if self._document.sources.data else "no data"
+        )

@@ -1,0 +1,62 @@
+"""What shows before a model is open."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QWidget
+
+from quantlens_gui.commands import Commands
+from quantlens_gui.kit import markup
+from quantlens_gui.kit.widgets import (
+    STRETCH,
+    Elided,
+    Glyph,
+    Slot,
+    Text,
+    button,
+    column,
+    frame,
+    row,
+)
+from quantlens_gui.state.sources import Sources
+
+_MOST_RECENT = 5
+
+
+class Welcome(QWidget):
+    chosen = Signal(object)
+
+    def __init__(self, commands: Commands) -> None:
+        super().__init__()
+        self.open = button("Open model…", commands.open_model.trigger, "primary")
+        self.example = button("Try the example", commands.open_example.trigger)
+        self._recent = Slot(gap=4)
+        title = Text("Drop a .tflite or .circle model here", "hero")
+        about = Text(
+            "See what happens to every tensor and why, tune it, and export a checked file.\n"
+            "Drop samples with it, as .npz, .npy or a folder of images, to measure activations."
+        )
+        for label in title, about:
+            label.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        area = column(
+            row(STRETCH, Glyph("chart-histogram", "accent", 56), STRETCH),
+            *(title, about, 8),
+            row(STRETCH, self.open, self.example, STRETCH),
+            self._recent,
+            gap=12,
+            margins=(56, 48, 56, 48),
+        )
+        self.setLayout(column(STRETCH, row(STRETCH, frame(area, "drop"), STRETCH), STRETCH))
+
+    def show_recent(self, recent: list[Sources]) -> None:
+        lines = [self._line(sources) for sources in recent[:_MOST_RECENT]]
+        title = Text("Recent", "heading")
+        title.setContentsMargins(0, 16, 0, 2)
+        self._recent.fill([title, *lines] if lines else [])
+
+    def _line(self, sources: Sources) -> QWidget:
+        name = markup.shortened(sources.model.name, 40)
+        opener = button(name, partial(self.chosen.emit, sources), "link")
+        folder = Elided(str(sources.model.parent), "muted")
+        folder.setMaximumWidth(380)
+        return frame(row(opener, folder, STRETCH))

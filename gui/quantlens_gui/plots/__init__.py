@@ -1,0 +1,1 @@
+"""Plots. Each is handed finished figures."""

@@ -1,0 +1,70 @@
+"""Lines, grips and labels over a plot, in pixels."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QLineF, QRectF, Qt
+from PySide6.QtGui import QPainter, QPen
+
+from quantlens_gui.kit import theme
+
+_LINE_HEIGHT, _MARGIN = 18, 7
+
+
+class Overlay:
+    def __init__(self, painter: QPainter, area: QRectF) -> None:
+        self._painter, self._area = painter, area
+        self._labels: list[QRectF] = []
+
+    def say(self, sentence: str) -> None:
+        self._painter.setFont(theme.font(13))
+        self._painter.setPen(theme.colour("muted"))
+        flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+        self._painter.drawText(self._area.adjusted(24, 0, -24, 0), flags, sentence)
+
+    def shade(self, left: float, right: float) -> None:
+        band = QRectF(left, self._area.top(), right - left, self._area.height())
+        self._painter.fillRect(band & self._area, theme.colour("accent", 16))
+
+    def grid(self, positions: Sequence[float]) -> None:
+        self._painter.setPen(theme.colour("accent", 90))
+        self._painter.drawLines([self._upright(x) for x in positions if self._shows(x)])
+
+    def bound(self, x: float, solid: bool, grip: bool) -> None:
+        if not self._shows(x):
+            return
+        painter = self._painter
+        style = Qt.PenStyle.SolidLine if solid else Qt.PenStyle.DashLine
+        painter.setPen(QPen(theme.colour("text" if grip else "muted"), 1 + grip, style))
+        painter.drawLine(self._upright(x))
+        if grip:
+            middle = self._area.center().y()
+            painter.save()
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(theme.colour("panel"))
+            painter.setBrush(theme.colour("text"))
+            painter.drawRoundedRect(QRectF(x - 6, middle - 13, 12, 26), 5, 5)
+            painter.fillRect(QRectF(x - 1, middle - 6, 2, 12), theme.colour("panel"))
+            painter.restore()
+
+    def label(self, x: float, line: int, words: str, tone: str, leftwards: bool) -> None:
+        """Beside `x`, inside the plot, on the first line from `line` down that is free."""
+        if not self._shows(x):
+            return
+        painter, area = self._painter, self._area
+        painter.setFont(theme.font(12, bold=tone != "muted"))
+        width = painter.fontMetrics().horizontalAdvance(words) + 4
+        left = x - _MARGIN - width if leftwards else x + _MARGIN
+        left = min(max(left, area.left()), area.right() - width)
+        box = QRectF(left, area.top() + 3 + line * _LINE_HEIGHT, width, _LINE_HEIGHT - 1)
+        while any(box.intersects(other) for other in self._labels):
+            box.translate(0, _LINE_HEIGHT)
+        self._labels.append(box.adjusted(-4, 0, 4, 0))
+        painter.fillRect(box, theme.colour("panel", 190))
+        painter.setPen(theme.colour(tone))
+        painter.drawText(box, Qt.AlignmentFlag.AlignCenter, words)
+
+    def _shows(self, x: float) -> bool:
+        return self._area.left() - 1 <= x <= self._area.right() + 1
+
+    def _upright(self, x: float) -> QLineF:
+        return QLineF(x, self._area.top(), x, self._area.bottom())

@@ -1,0 +1,36 @@
+"""The small histogram in a row of the operator list."""
+
+from functools import lru_cache
+
+import numpy as np
+from PySide6.QtCore import QRect, QRectF
+from PySide6.QtGui import QPainter
+
+from quantlens.numerics.ranges import Range
+from quantlens.stats import TensorStats
+from quantlens_gui.kit import theme
+
+_MOST_BARS, _HEIGHT = 32, 15
+
+
+def paint_sparkline(
+    painter: QPainter, rect: QRect, stats: TensorStats, kept: Range | None, log: bool, tone: str
+) -> None:
+    bars = _bars(stats, log)
+    width, bottom = rect.width() / len(bars), rect.center().y() + _HEIGHT // 2 + 1
+    inside, outside = theme.colour(tone), theme.colour("amber_bars")
+    for at, (middle, height) in enumerate(bars):
+        if height:
+            clipped = kept is not None and not kept.low <= middle <= kept.high
+            bar = QRectF(rect.left() + at * width, bottom - height, width, height)
+            painter.fillRect(bar, outside if clipped else inside)
+
+
+@lru_cache(maxsize=512)
+def _bars(stats: TensorStats, log: bool) -> list[tuple[float, int]]:
+    """The middle value and the height of each."""
+    edges, counts = stats.binned(min(_MOST_BARS, max(8, stats.count // 8)))
+    counts = np.log1p(counts) if log else counts
+    heights = np.ceil(counts / max(counts.max(), 1e-9) * _HEIGHT - 1e-3).astype(int)
+    middles = np.clip((edges[:-1] + edges[1:]) / 2, *stats.finite_range)
+    return list(zip(middles.tolist(), heights.tolist(), strict=True))

@@ -1,0 +1,78 @@
+"""A graph as a flat list: each operator, followed by the tensors that are its own."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from quantlens.graph import Graph, Operator, OperatorId, Subgraph, TensorId
+from quantlens.ops import Role, spec_for
+
+_ROLE_WORDS = {Role.ACTIVATION: "const", Role.OTHER: "const"}
+_FEWEST_FOR_PREFIX = 12
+
+
+class Entry(NamedTuple):
+    key: str  # The id of a tensor or an operator, or the title of another heading.
+    role: str  # Empty for a heading.
+    heading: str  # The key of the heading that it stands under; a heading's own.
+    words: str  # What the filter searches, in lower case.
+
+
+class Outline:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.entries = [entry for subgraph in graph.subgraphs for entry in self._of(subgraph)]
+        self.first = {entry.key: entry for entry in reversed(self.entries)}
+        self.by_label: dict[str, OperatorId] = {op.label: id for id, op in graph.operators.items()}
+        self._prefix = _common_prefix(tensor.name for tensor in graph.tensors.values())
+
+    @property
+    def opening_key(self) -> str | None:
+        """Weights have a histogram to show before anything is measured."""
+        tensors = [entry for entry in self.entries if entry.role]
+        weights = [entry for entry in tensors if entry.role == Role.WEIGHTS]
+        return next((entry.key for entry in weights or tensors), None)
+
+    def short(self, name: str) -> str:
+        """Converters join the names of all that they fused with semicolons."""
+        return name.partition(";")[0].removeprefix(self._prefix) or name
+
+    def _of(self, subgraph: Subgraph) -> Iterator[Entry]:
+        where = f" of subgraph {subgraph.index}" * (len(self.graph.subgraphs) > 1)
+        groups = [(f"Inputs{where}", "inputs", [(id, "input") for id in subgraph.inputs])]
+        groups += [(op.id, op.label, list(self._own(op, subgraph))) for op in subgraph.operators]
+        listed = {id for _, _, members in groups for id, _ in members}
+        rest = [(id, "other") for id in subgraph.tensors if id not in listed]
+        for heading, title, members in [*groups, (f"Other tensors{where}", "other", rest)]:
+            if members or heading in self.graph.operators:
+                yield Entry(heading, "", heading, title.lower())
+            for id, role in dict(members).items():
+                words = f"{subgraph.tensors[id].name} {id} {role} {title}"
+                yield Entry(id, role, heading, words.lower())
+
+    def _own(self, operator: Operator, subgraph: Subgraph) -> Iterator[tuple[TensorId, str]]:
+        spec = spec_for(operator)
+        for _, slot, id in operator.uses():
+            if id not in self.graph.writers and id not in subgraph.inputs:
+                role = spec.role(operator, slot, self.graph)
+                yield id, _ROLE_WORDS.get(role, role.value)
+        yield from ((id, "gate") for id in operator.intermediates)
+        yield from ((id, "output") for id in operator.outputs)
+
+
+outline_of = lru_cache(maxsize=4)(Outline)  # Most edits keep the graph.
+
+
+def _common_prefix(names: Iterable[str]) -> str:
+    """The leading folders that most names share."""
+    paths = [name.partition(";")[0].split("/") for name in names]
+    needed = max(_FEWEST_FOR_PREFIX, len(paths) // 2 + 1)
+    prefix: list[str] = []
+    while True:
+        depth = len(prefix)
+        paths = [path for path in paths if len(path) > depth + 1 and path[:depth] == prefix]
+        commonest = Counter(path[depth] for path in paths).most_common(1)
+        if not commonest or commonest[0][1] < needed:
+            return "".join(f"{folder}/" for folder in prefix)
+        prefix.append(commonest[0][0])

@@ -1,0 +1,76 @@
+"""How a decision reads at a glance: an icon, a word or two, and a tone."""
+
+from typing import NamedTuple
+
+from quantlens.graph import OperatorId, TensorId
+from quantlens.numerics.ranges import LIMITS, Range, representable
+from quantlens.plan import Decision, Status
+from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
+from quantlens.reasons import ranges, weights
+from quantlens.report import Snapshot
+
+
+class Standing(NamedTuple):
+    icon: str
+    tone: str  # Of the icon; and of the word, if it is amber or muted.
+    word: str
+    note: str = ""
+
+    @property
+    def word_tone(self) -> str:
+        return "text" if self.tone == "accent" else self.tone
+
+
+MEASURING = Standing("timer-sand", "muted", "waiting")
+
+_NOTES = {
+    ranges.BY_HAND: ("pencil", "hand"),
+    weights.CLIPPED_BY_HAND: ("pencil", "hand"),
+    ranges.TIED: ("link-variant", "tied"),
+    ranges.FIXED: ("lock-outline", "fixed"),
+}
+
+
+def tensor_standing(snapshot: Snapshot, id: TensorId) -> Standing:
+    decision = snapshot.decision(id)
+    dtype = decision.encoding.dtype
+    match decision.status:
+        case Status.SKIPPED:
+            return Standing("alert", "amber", "skipped")
+        case Status.REMOVED:
+            return Standing("close", "muted", "removed")
+        case Status.NOT_APPLICABLE:
+            return Standing("minus", "muted", dtype)
+        case Status.ALREADY_QUANTIZED:
+            return Standing("check", "muted", dtype, "as is")
+    notes = (_NOTES[reason.cause] for reason in decision.reasons if reason.cause in _NOTES)
+    icon, note = next(notes, ("check", ""))
+    return Standing(icon, "accent", dtype, note)
+
+
+def operator_standing(snapshot: Snapshot, id: OperatorId) -> Standing:
+    decision = snapshot.plan.operators[id]
+    if id in snapshot.plan.dropped:
+        return Standing("close", "muted", "removed")
+    if decision.kernel == UNCHANGED:
+        return Standing("minus", "muted", "as is")
+    if decision.kernel != FLOAT_KERNEL:
+        return Standing("check", "accent", decision.kernel)
+    operator = snapshot.graph.operators[id]
+    constants = (use.tensor for use in operator.uses() if use.tensor not in snapshot.graph.writers)
+    own = (snapshot.decision(each).status for each in (*constants, *operator.outputs))
+    if decision.reasons and any(r.cause.code != "mode_keeps_float" for r in decision.reasons):
+        return Standing("alert", "amber", "float32")
+    if Status.SKIPPED in own:
+        return Standing("alert", "amber", "float32")
+    return Standing("minus", "muted", "float32")
+
+
+def kept_range(decision: Decision) -> Range | None:
+    """The reals that survive quantizing, where one scale serves the whole tensor."""
+    dtype, params = decision.encoding
+    if params is None or dtype not in LIMITS or dtype in ("int32", "int64"):
+        return None
+    if decision.range is not None:
+        return decision.range
+    return representable(decision.encoding) if params.scale.size == 1 else None

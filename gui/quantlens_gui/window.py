@@ -1,0 +1,154 @@
+"""The main window: where the panels go, and what each command does."""
+
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWidget
+
+from quantlens_gui.commands import Commands, connect
+from quantlens_gui.exporter import Exporter
+from quantlens_gui.files import Files
+from quantlens_gui.kit import theme
+from quantlens_gui.kit.widgets import column, frame, line
+from quantlens_gui.panels.header import Header
+from quantlens_gui.panels.notices import Notices
+from quantlens_gui.panels.status import StatusBar
+from quantlens_gui.panels.welcome import Welcome
+from quantlens_gui.state.document import Document
+from quantlens_gui.state.store import Store
+from quantlens_gui.upkeep import Upkeep
+from quantlens_gui.workbench import Workbench
+
+_GUIDE = """
+<p><b>Why was a tensor skipped?</b> Click the skipped count in the header, or press F8. The card
+under the histogram gives the chain of causes, and a button for each fix.</p>
+<p><b>Tune.</b> Select an activation and drag a handle of its histogram, or flip a pass or a
+setting. Changes shows what followed, and the error is measured again. Ctrl+Z undoes it.</p>
+<p><b>Export.</b> Ctrl+E writes the model, after it has run on LiteRT beside the source.</p>
+"""
+
+
+class Window(QMainWindow):
+    SIZE = QSize(1440, 900)
+
+    def __init__(self, store: Store) -> None:
+        theme.apply(str(store.settings.value("theme", "system")))
+        super().__init__()
+        self.store = store
+        self.document = document = Document(self)
+        self.commands = commands = Commands(self.menuBar())
+        self.files = Files(self, document)
+        self.header = Header(document, commands)
+        self.notices = Notices(document, commands)
+        self.exporter = Exporter(self, document, self.files, self.notices)
+        self.welcome = Welcome(commands)
+        self.bench = Workbench(document, commands, self.files)
+        self.status = StatusBar(document, commands)
+        Upkeep(document, store, self.files, self.notices, commands.recent)
+
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.welcome)
+        self._pages.addWidget(self.bench)
+        layout = column(self.header, line(), self.notices, self._pages, gap=0)
+        layout.setStretch(3, 1)
+        self.setCentralWidget(frame(layout, "panel"))
+        self.setStatusBar(self.status)
+        self.setAcceptDrops(True)
+        self.setWindowIcon(theme.icon("chart-histogram", "accent"))
+        self.welcome.show_recent(store.recent)
+        self._restore_layout()
+        self._connect()
+        self._show_state()
+
+    def set_theme(self, choice: str) -> None:
+        self.store.settings.setValue("theme", choice)
+        self._dress()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        urls = event.mimeData().urls()
+        event.acceptProposedAction()
+        self.files.open_dropped([Path(url.toLocalFile()) for url in urls if url.isLocalFile()])
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self.files.may_discard():
+            event.ignore()
+            return
+        self.store.settings.setValue("geometry", self.saveGeometry())
+        if self.document.is_open:
+            self.bench.save_layout(self.store.settings)
+        self.document.shut_down()
+        self.store.drop_unsaved()
+        self.store.close()
+
+    def _restore_layout(self) -> None:
+        self.resize(self.SIZE.boundedTo(self.screen().availableSize()))
+        if geometry := self.store.settings.value("geometry"):
+            self.restoreGeometry(geometry)
+        self.bench.restore_layout(self.store.settings)
+        for action in self.commands.themes.actions():
+            action.setChecked(action.data() == self.store.settings.value("theme", "system"))
+
+    def _connect(self) -> None:
+        commands, files, document = self.commands, self.files, self.document
+        about = f"<b>Quantlens {version('quantlens')}</b><p>An inspector and quantizer for .tflite and .circle models.</p>"
+        connect(
+            [
+                (commands.open_model, files.choose_model),
+                (commands.open_example, files.open_example),
+                (commands.reload, document.reload),
+                (commands.open_data, files.choose_data),
+                (commands.open_folder, files.choose_folder),
+                (commands.remove_data, partial(document.set_data, None)),
+                (commands.open_recipe, files.choose_recipe),
+                (commands.save_recipe, files.save_recipe),
+                (commands.save_recipe_as, partial(files.save_recipe, ask=True)),
+                (commands.export, self.exporter.ask),
+                (commands.save_report, self.exporter.save_report),
+                (commands.copy_command, self.exporter.copy_command),
+                (commands.quit, self.close),
+                (commands.undo, document.undo),
+                (commands.redo, document.redo),
+                (commands.pin, document.pin),
+                (commands.guide, partial(QMessageBox.about, self, "How it works", _GUIDE)),
+                (commands.about, partial(QMessageBox.about, self, "About Quantlens", about)),
+            ]
+        )
+        explorer = self.bench.explorer
+        self.header.skipped_wanted.connect(explorer.show_skipped)
+        self.header.error_wanted.connect(lambda: explorer.turn_to(explorer.errors))
+        self.bench.settings.mode_wanted.connect(self.header.mode.setFocus)
+        self.welcome.chosen.connect(files.open)
+        commands.themes.triggered.connect(self._on_theme)
+        QApplication.styleHints().colorSchemeChanged.connect(self._dress)
+        document.edited.connect(self._show_state)
+
+    def _on_theme(self, action: QAction) -> None:
+        self.set_theme(action.data())
+
+    def _dress(self) -> None:
+        theme.apply(str(self.store.settings.value("theme", "system")))
+        if self.document.is_open:
+            self.document.changed.emit()
+
+    def _show_state(self) -> None:
+        document, commands = self.document, self.commands
+        self.header.setVisible(document.is_open)
+        for action in commands.needing_model:
+            if action not in (commands.undo, commands.redo, commands.remove_data):
+                action.setEnabled(document.is_open)
+        commands.undo.setEnabled(document.is_open and document.history.can_undo)
+        commands.redo.setEnabled(document.is_open and document.history.can_redo)
+        commands.remove_data.setEnabled(document.is_open and document.sources.data is not None)
+        name = f"{document.sources.model.name}[*] – " if document.is_open else "[*]"
+        self.setWindowTitle(f"{name}Quantlens")
+        self.setWindowModified(document.unsaved)
+        if document.is_open and self._pages.currentWidget() is self.welcome:
+            self._pages.setCurrentWidget(self.bench)
+            self.bench.explorer.pages.currentWidget().setFocus(Qt.FocusReason.OtherFocusReason)

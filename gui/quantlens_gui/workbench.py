@@ -1,0 +1,172 @@
+"""The four panels of an open model, and the commands that move between them."""
+
+from functools import partial
+
+from PySide6.QtCore import QPoint, QSettings, Qt
+from PySide6.QtGui import QAction, QShowEvent
+from PySide6.QtWidgets import QApplication, QMenu, QSplitter, QWidget
+
+from quantlens_gui.commands import Commands, connect
+from quantlens_gui.files import Files
+from quantlens_gui.inspector.panel import Inspector
+from quantlens_gui.kit.table import Table
+from quantlens_gui.kit.widgets import column, copy_text, frame
+from quantlens_gui.panels.changes import ChangesPanel
+from quantlens_gui.panels.explorer import Explorer
+from quantlens_gui.panels.rules import RulesPanel
+from quantlens_gui.panels.settings import SettingsPanel
+from quantlens_gui.state import edits
+from quantlens_gui.state.document import Document
+
+_SETTINGS_WIDTH = 256
+_EXPLORER_SHARE, _CHANGES_SHARE = 0.43, 0.30
+_ZOOM_STEP = 1.25
+
+
+class Workbench(QWidget):
+    def __init__(self, document: Document, commands: Commands, files: Files) -> None:
+        super().__init__()
+        self._document, self._commands = document, commands
+        self._arranged = False
+        self.explorer, self.inspector = Explorer(document), Inspector(document)
+        self.settings, self.rules = SettingsPanel(document), RulesPanel(document)
+        self.changes = ChangesPanel(document, files)
+        controls = column(self.settings, self.rules, gap=0)
+        controls.setStretch(0, 1)
+        self._controls = frame(controls)
+        self._controls.setMinimumWidth(220)
+        upper = _splitter(Qt.Orientation.Horizontal, self.inspector, self._controls, 1, 0)
+        right = _splitter(Qt.Orientation.Vertical, upper, self.changes, 3, 1)
+        whole = _splitter(Qt.Orientation.Horizontal, self.explorer, right, 1, 1)
+        self._splitters = {"whole": whole, "right": right, "upper": upper}
+        self.setLayout(column(whole))
+
+        connect(
+            [
+                (commands.copy, self._copy),
+                (commands.filter, self.explorer.start_filter),
+                (commands.add_rule, partial(self.rules.edit, None)),
+                (commands.cancel, self._cancel),
+                (commands.next_skipped, partial(self._step_skipped, 1)),
+                (commands.previous_skipped, partial(self._step_skipped, -1)),
+                (commands.back, document.focus.go_back),
+                (commands.next_panel, self._next_panel),
+                (commands.log_counts, self.inspector.tensor.log.click),
+                (commands.zoom_in, partial(self._zoom, _ZOOM_STEP)),
+                (commands.zoom_out, partial(self._zoom, 1 / _ZOOM_STEP)),
+                (commands.zoom_fit, partial(self._zoom, None)),
+                *(
+                    (action, partial(self.explorer.turn_to, self.explorer.pages.widget(at)))
+                    for at, action in enumerate(commands.tabs)
+                ),
+            ]
+        )
+        commands.mode_here.triggered.connect(self._set_mode_here)
+        commands.mode_after.triggered.connect(self._set_mode_after)
+        document.focus.setting_wanted.connect(self.settings.reveal)
+        document.focus.rule_wanted.connect(self.rules.edit)
+        document.activity.connect(self._mute_if_stale)
+        for view in *self.findChildren(Table), self.explorer.graph.canvas:
+            view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+            view.customContextMenuRequested.connect(partial(self._offer_menu, view))
+
+    def save_layout(self, settings: QSettings) -> None:
+        for name, splitter in self._splitters.items():
+            settings.setValue(f"splitters/{name}", splitter.saveState())
+
+    def restore_layout(self, settings: QSettings) -> None:
+        for name, splitter in self._splitters.items():
+            if state := settings.value(f"splitters/{name}"):
+                self._arranged = splitter.restoreState(state)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not self._arranged:
+            self._arranged = True
+            width, height = self.window().width(), self.height()
+            left, bottom = round(width * _EXPLORER_SHARE), round(height * _CHANGES_SHARE)
+            self._splitters["whole"].setSizes([left, width - left])
+            self._splitters["right"].setSizes([height - bottom, bottom])
+            self._splitters["upper"].setSizes([width - left - _SETTINGS_WIDTH, _SETTINGS_WIDTH])
+
+    def _mute_if_stale(self) -> None:
+        for table in self.explorer.operators.table, self.changes.table:
+            if self._document.is_open and table.stale != self._document.stale:
+                table.stale = self._document.stale
+                table.viewport().update()
+
+    def _offer_menu(self, view: QWidget, at: QPoint) -> None:
+        commands, menu = self._commands, QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.addMenu(commands.mode_here)
+        menu.addMenu(commands.mode_after)
+        menu.addActions([commands.add_rule, commands.copy])
+        origin = view.viewport() if isinstance(view, Table) else view
+        menu.popup(origin.mapToGlobal(at))
+
+    @property
+    def _selection(self) -> list[str]:
+        """The rows that are selected with the shared selection, or else that alone."""
+        key = self._document.focus.key
+        tables = (table.selected_keys for table in self.findChildren(Table) if table.isVisible())
+        return max((keys for keys in tables if key in keys), key=len, default=[key] if key else [])
+
+    def _set_mode_here(self, action: QAction) -> None:
+        edits.set_mode(self._document, self._selection, action.data())
+
+    def _set_mode_after(self, action: QAction) -> None:
+        if key := self._document.focus.key:
+            edits.set_mode_after(self._document, key, action.data())
+
+    def _copy(self) -> None:
+        if isinstance(table := QApplication.focusWidget(), Table):
+            table.copy()
+        elif key := self._document.focus.key:
+            copy_text(self._document.view.full_name(key))
+
+    def _cancel(self) -> None:
+        if not self.inspector.tensor.range.cancel_drag() and self._document.can_cancel:
+            self._document.cancel()
+
+    def _step_skipped(self, step: int) -> None:
+        view, focus = self._document.view, self._document.focus
+        keys = list(dict.fromkeys(entry.key for entry in view.outline.entries))[::step]
+        start = keys.index(focus.key) + 1 if focus.key in keys else 0
+        if found := next((key for key in keys[start:] + keys[:start] if key in view.skipped), None):
+            focus.select(found)
+
+    def _next_panel(self) -> None:
+        panels = [self.explorer, self.inspector, self._controls, self.changes]
+        current = QApplication.focusWidget()
+        at = next(
+            (at for at, each in enumerate(panels) if current and each.isAncestorOf(current)), -1
+        )
+        panel = panels[(at + 1) % len(panels)]
+        able = [
+            widget
+            for widget in panel.findChildren(QWidget)
+            if widget.isVisible()
+            and widget.isEnabled()
+            and widget.focusPolicy() & Qt.FocusPolicy.TabFocus
+        ]
+        main = [widget for widget in able if isinstance(widget, Table)]
+        if able:
+            (main or able)[0].setFocus(Qt.FocusReason.TabFocusReason)
+
+    def _zoom(self, factor: float | None) -> None:
+        """The graph while it has the focus, and otherwise the histogram."""
+        canvas = self.explorer.graph.canvas
+        view = canvas if canvas.hasFocus() else self.inspector.tensor.histogram
+        if factor:
+            view.zoom_by(factor)
+        else:
+            view.fit()
+
+
+def _splitter(
+    orientation: Qt.Orientation, first: QWidget, second: QWidget, *stretches: int
+) -> QSplitter:
+    splitter = QSplitter(orientation, handleWidth=1, childrenCollapsible=False)
+    for at, (widget, stretch) in enumerate(zip((first, second), stretches, strict=True)):
+        splitter.addWidget(widget)
+        splitter.setStretchFactor(at, stretch)
+    return splitter
