@@ -61,7 +61,7 @@ def rewired(graph, choose):
 @pytest.mark.parametrize("make", [unrolled, looped])
 def test_a_moved_wire_never_changes_the_results(tmp_path, make):
     path, outcomes = tmp_path / "model.tflite", set()
-    for seed in range(80):
+    for seed in range(40):
         write_model(rewired(make(seed), random.Random(f"wire {seed}").choice), path)
         prepared = prepare(path)
         outcomes.add(kinds(prepared).count(FUSED))

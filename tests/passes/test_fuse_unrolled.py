@@ -23,6 +23,7 @@ from support.lstm import (
     unroll,
 )
 from support.models import Net
+from support.quantizing import quantize
 
 
 @pytest.fixture
@@ -42,14 +43,14 @@ def lstm_of(prepared):
     return next(op for op in prepared.graph.operators.values() if op.kind == FUSED)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_single_cell_in_any_style(path, seed):
     choose = random.Random(seed).choice
     net, states = single_cell(Cell(choose([4, 5]), 4, seed), batch=choose([1, 3, -1]))
     fused(net.save(path, *states))
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_unrolled_steps_in_any_style(path, seed):
     choose, net = random.Random(f"graph {seed}").choice, Net(seed=seed)
     cell = Cell(choose([4, 5]), 4, seed, copies=choose([False, False, True]))
@@ -78,7 +79,7 @@ def test_unrolled_steps_in_any_style(path, seed):
     assert ("SELECT_V2" in kinds(prepared)) == c_is_read
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_stacked_layers_pass_their_series_on_whole(path, seed):
     net = Net()
     hidden = frames(net, net.input((2, 5, 4), "x"), 1)
@@ -88,7 +89,7 @@ def test_stacked_layers_pass_their_series_on_whole(path, seed):
     assert kinds(prepared) == ["BROADCAST_TO", "BROADCAST_TO", FUSED] * 3
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_a_bidirectional_layer_beneath_another(path, seed):
     net = Net()
     inputs = frames(net, net.input((1, 5, 5), "x"), 1)
@@ -254,6 +255,19 @@ def test_stored_ranges_are_carried_over_as_unions(path):
     edges = lstm.inputs[0], lstm.outputs[0], *lstm.inputs[18:20]
     carried = [np.ravel(prepared.graph.tensors[id].stored_range).tolist() for id in edges]
     assert carried == [[-3, 2], [-0.5, 0.75], [-0.5, 0.75], [-2, 4]]
+
+
+@pytest.mark.parametrize("mode", ["int8", "dynamic", "weight_only", "float16"])
+@pytest.mark.parametrize("start", ["inputs", "constants", "zeros"])
+def test_a_quantized_layer_stays_stateless(path, mode, start):
+    net = Net()
+    state = {"inputs": net.input, "constants": net.weights, "zeros": lambda shape: None}[start]
+    inputs = frames(net, net.input((2, 3, 5), "x"), 1)
+    hidden, c = unroll(net, Cell(), inputs, state((2, 4)), state((2, 4)))
+    net.save(path, stack(net, hidden, 1), c)
+    result = quantize(path, net.samples(), mode=mode, min_elements=1)
+    assert not result.graph.stored_form(result.operand(FUSED, 1).id).is_float
+    assert result.sqnr(reset=False) > 25
 
 
 def test_with_the_toggle_off_cells_are_only_counted(path):

@@ -5,6 +5,7 @@ import pytest
 from quantlens.graph import Table
 from support.lstm import FUSED, assert_same_results, kinds, prepare, refusals
 from support.models import Net
+from support.quantizing import quantize
 
 
 @pytest.fixture
@@ -61,6 +62,22 @@ def test_a_state_in_variables_still_lasts_from_call_to_call(path):
     prepared = prepare(net.save(path, *basic_lstm(net, net.input((1, 5)), *states)[:2]))
     assert FUSED in kinds(prepared)
     assert_same_results(path, prepared)
+
+
+def test_it_becomes_an_integer_lstm(path):
+    net = Net()
+    result = quantize(net.save(path, *basic_lstm(net, *inputs(net))[:2]), net.samples())
+    assert result.operand(FUSED, 0).dtype == "int8"
+    assert result.sqnr(reset=False) > 25
+
+
+@pytest.mark.parametrize("mode", ["dynamic", "weight_only"])
+def test_it_stays_whole_where_only_that_is_quantized(path, mode):
+    net = Net()
+    net.save(path, basic_lstm(net, *inputs(net))[0])
+    assert refusals(prepare(path, mode=mode, min_elements=100)) == {"lstm_gates_too_small"}
+    whole = quantize(path, mode=mode, min_elements=100)
+    assert whole.graph.stored_form(whole.operand("LSTM", 2).id).dtype == "int8"
 
 
 def test_gates_that_are_read(path):

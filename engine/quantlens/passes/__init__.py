@@ -6,10 +6,17 @@ from quantlens.passes.base import Pass
 from quantlens.passes.conv_to_depthwise import CONV_TO_DEPTHWISE
 from quantlens.passes.fold_constants import FOLD_CONSTANTS
 from quantlens.passes.fuse_lstm import FUSE_LSTM
+from quantlens.passes.global_pool_to_mean import GLOBAL_POOL_TO_MEAN
 from quantlens.passes.run import PassOutcome, PassRunner, Prepared
 from quantlens.passes.split_lstm_weights import SPLIT_LSTM_WEIGHTS
 
-# In running order.
-PASSES: tuple[Pass[Any], ...] = (FOLD_CONSTANTS, SPLIT_LSTM_WEIGHTS, FUSE_LSTM, CONV_TO_DEPTHWISE)
+# In running order. `equalize_channels` follows them, once their result has been measured.
+PASSES: tuple[Pass[Any], ...] = (
+    FOLD_CONSTANTS,
+    SPLIT_LSTM_WEIGHTS,
+    FUSE_LSTM,
+    CONV_TO_DEPTHWISE,
+    GLOBAL_POOL_TO_MEAN,
+)
 
 __all__ = ["PASSES", "PassOutcome", "PassRunner", "Prepared"]

@@ -25,6 +25,8 @@ class Rewritten:
     graph: Graph
     # For a removed tensor, those that now stand for it: rules and the selection follow this.
     became: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
+    # For a tensor that is still there, what the pass did to it.
+    changed: Mapping[TensorId, Reason] = field(default_factory=dict)
 
 
 def _no_objection(graph: Graph, match: Any, selection: Selection) -> Reason | None:

@@ -1,7 +1,7 @@
 """Running the passes in order, and remembering what each did."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -25,10 +25,12 @@ class Prepared:
 
     source: Graph
     graph: Graph
-    outcomes: tuple[PassOutcome, ...]
-    removed: Mapping[TensorId, Reason]
-    became: Mapping[TensorId, tuple[TensorId, ...]]
-    left_alone: Mapping[OperatorId, Reason]  # Near misses, and matches that a recipe rules out.
+    outcomes: tuple[PassOutcome, ...] = ()
+    removed: Mapping[TensorId, Reason] = field(default_factory=dict)
+    became: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
+    changed: Mapping[TensorId, Reason] = field(default_factory=dict)
+    # Near misses, and matches that a recipe rules out.
+    left_alone: Mapping[OperatorId, Reason] = field(default_factory=dict)
 
     def selection(self, recipe: Recipe) -> Selection:
         return Selection(recipe, self.graph, self.source, self.became)
@@ -38,42 +40,46 @@ class PassRunner:
     """Runs passes over one model. An edit that changes no pass's choice gets the same graph."""
 
     def __init__(self, source: Graph, passes: Sequence[Pass[Any]]) -> None:
-        self._source = source
+        self.source = source
         self._passes = passes
         remembered = lru_cache(maxsize=4 * len(passes))
         self._find = remembered(lambda step, graph: step.find(graph))
         self._rewrite = remembered(_rewrite)
 
-    def run(self, recipe: Recipe) -> Prepared:
-        graph = self._source
-        outcomes = []
-        removed: dict[TensorId, Reason] = {}
-        became: dict[TensorId, tuple[TensorId, ...]] = {}
-        left_alone: dict[OperatorId, Reason] = {}
+    def run(self, recipe: Recipe, after: Prepared | None = None) -> Prepared:
+        prepared = after or Prepared(self.source, self.source)
         for step in self._passes:
-            matches: Sequence[Match] = self._find(step, graph)
-            outcome = PassOutcome(step.setting, sum(not match.near_miss for match in matches))
-            if matches and recipe.settings.get(step.setting):
-                selection = Selection(recipe, graph, self._source, became)
-                accepted = []
-                for match in matches:
-                    refusal = (
-                        match.reason if match.near_miss else step.objection(graph, match, selection)
-                    )
-                    if refusal:
-                        left_alone.update(dict.fromkeys(match.operators, refusal))
-                    else:
-                        accepted.append(match)
-                if accepted:
-                    result, gone, operators = self._rewrite(step, graph, tuple(accepted))
-                    graph, outcome = (
-                        result.graph,
-                        PassOutcome(step.setting, outcome.found, *operators),
-                    )
-                    removed |= gone
-                    became = _chained(became, result)
-            outcomes.append(outcome)
-        return Prepared(self._source, graph, tuple(outcomes), removed, became, left_alone)
+            prepared = self._run_one(step, prepared, recipe)
+        return prepared
+
+    def _run_one(self, step: Pass[Any], before: Prepared, recipe: Recipe) -> Prepared:
+        matches: Sequence[Match] = self._find(step, before.graph)
+        outcome = PassOutcome(step.setting, sum(not match.near_miss for match in matches))
+        if not matches or not recipe.settings.get(step.setting):
+            return replace(before, outcomes=(*before.outcomes, outcome))
+
+        selection, left_alone, accepted = before.selection(recipe), dict(before.left_alone), []
+        for match in matches:
+            refusal = (
+                match.reason if match.near_miss else step.objection(before.graph, match, selection)
+            )
+            if refusal:
+                left_alone.update(dict.fromkeys(match.operators, refusal))
+            else:
+                accepted.append(match)
+        if not accepted:
+            return replace(before, outcomes=(*before.outcomes, outcome), left_alone=left_alone)
+
+        result, gone, operators = self._rewrite(step, before.graph, tuple(accepted))
+        return Prepared(
+            self.source,
+            result.graph,
+            (*before.outcomes, PassOutcome(step.setting, outcome.found, *operators)),
+            {**before.removed, **gone},
+            _chained(before.became, result),
+            {**before.changed, **result.changed},
+            left_alone,
+        )
 
 
 def _rewrite(

@@ -95,7 +95,7 @@ def _objection(graph: Graph, fusion: Fusion, selection: Selection) -> Reason | N
     return (
         rule_objection(graph, fusion, selection)
         or (kernel_objection(settings) if is_integer else None)
-        or (size_objection(fusion, settings) if settings.mode == "weight_only" else None)
+        or size_objection(fusion, settings)
     )
 
 

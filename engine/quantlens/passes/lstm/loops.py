@@ -102,7 +102,7 @@ class _Loop:
         for reading, h, c in product(readings(self.graph, step), h_slots, c_slots):
             if reading.follows(self.graph, self.body.inputs[h], self.body.inputs[c]):
                 return reading, h, c
-        what = "changes the state between steps, as a mask does"
+        what = "sets the state that each step starts from, as a mask does"
         raise Unfit(why.LSTM_LOOP_DOES_MORE(loop=self.operator.label, what=what))
 
     def _results(self, state: TensorId) -> list[TensorId]:
