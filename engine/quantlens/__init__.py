@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 from quantlens.errors import InputError, JobError
 
 if TYPE_CHECKING:
+    from quantlens.advice import Fix
     from quantlens.report import Change, Row
     from quantlens.session import Session
 
-__all__ = ["Change", "InputError", "JobError", "Row", "Session"]
+__all__ = ["Change", "Fix", "InputError", "JobError", "Row", "Session"]
+
+_HOMES = {"Change": "report", "Fix": "advice", "Row": "report", "Session": "session"}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `--help` and the child process do not pay for the whole engine.
-    if name in __all__:
-        return getattr(import_module("quantlens.session"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"quantlens.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'quantlens' has no attribute {name!r}")

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from quantlens.advice import AdvisedRow, Advisor, Fix
+from quantlens.advice.reports import write_report
 from quantlens.data import DataSource
-from quantlens.errors import JobError
+from quantlens.errors import InputError, JobError
+from quantlens.evaluate import Evaluator, OutputErrors
 from quantlens.export import Exported
 from quantlens.files import write_text
 from quantlens.history import History
 from quantlens.recipe import Recipe, Rule, read_recipe, recipe_to_toml
-from quantlens.report import Change, Row, Snapshot, diff
+from quantlens.report import Change, Snapshot, diff
+from quantlens.task import Task
 from quantlens.workspace import Workspace
 
 PathLike = str | os.PathLike[str]
@@ -32,6 +36,7 @@ class Session:
         self._workspace = Workspace(Path(model), data)
         self._workspace.dataset(self._history.recipe.settings)  # Wrong data is refused here.
         self._planned: Snapshot | None = None
+        self._evaluator = Evaluator()
 
     def __enter__(self) -> Self:
         return self
@@ -47,19 +52,37 @@ class Session:
         """Add a rule, with the keys of a recipe's `[[rule]]`. It wins over earlier ones."""
         return self._go(self._history.pushed(self._history.recipe.with_rule(Rule.parse(rule))))
 
+    def apply(self, fix: Fix) -> Sequence[Change]:
+        """Go to the recipe of a fix that `explain` offered."""
+        return self._go(self._history.pushed(fix.planned))
+
     def undo(self) -> Sequence[Change]:
         return self._go(self._history.undone())
 
     def redo(self) -> Sequence[Change]:
         return self._go(self._history.redone())
 
-    def explain(self, tensor: str) -> Row:
+    def explain(self, tensor: str) -> AdvisedRow:
         """The report's row for a tensor, by name or id."""
-        return self._snapshot.row(self._snapshot.find(tensor))
+        return self._advisor.row(self._snapshot.find(tensor))
 
     def report(self) -> dict[str, Any]:
         """What `--report` writes as JSON."""
-        return self._snapshot.report()
+        return self._advisor.report()
+
+    def save_report(self, path: PathLike) -> None:
+        """As .json, .csv or .html."""
+        self._workspace.check_target(Path(path))
+        write_report(self._advisor, Path(path))
+
+    def evaluate(self, data: DataSource | None = None) -> OutputErrors:
+        """Run the plan beside the source, on these samples or else on the session's."""
+        workspace = self._workspace if data is None else self._workspace.with_data(data)
+        if (dataset := workspace.dataset(self._history.recipe.settings)) is None:
+            raise InputError("Evaluating needs samples. Give data, here or to the Session.")
+        if self._snapshot.obstacle:
+            raise self._snapshot.obstacle
+        return self._evaluator.outputs(self._snapshot, dataset, Task())
 
     @property
     def warnings(self) -> Sequence[str]:
@@ -78,6 +101,10 @@ class Session:
     def _snapshot(self) -> Snapshot:
         self._planned = self._planned or self._workspace.snapshot(self._history.recipe)
         return self._planned
+
+    @property
+    def _advisor(self) -> Advisor:
+        return Advisor(self._workspace, self._snapshot)
 
     def _go(self, history: History) -> Sequence[Change]:
         after = self._workspace.snapshot(history.recipe)

@@ -1,11 +1,13 @@
 """The command line."""
 
+from quantlens.cli.diff import diff
+from quantlens.cli.evaluate import evaluate
 from quantlens.cli.explain import explain
 from quantlens.cli.group import commands
 from quantlens.cli.inspect import inspect
 from quantlens.cli.quantize import quantize
 
-for _command in inspect, explain, quantize:
+for _command in inspect, explain, quantize, diff, evaluate:
     commands.add_command(_command)
 
 __all__ = ["commands"]

@@ -15,7 +15,7 @@ from quantlens.errors import InputError
 @json_option
 def explain(arguments: tuple[str, ...], job: Job, as_json: bool) -> None:
     """Say what happens to one tensor, why, and what would change it."""
-    from quantlens.report.prose import explanation
+    from quantlens.advice import Advisor
 
     if len(arguments) != (1 if job.example else 2):
         raise InputError("Give a model, or --example, and then one tensor's name or id.")
@@ -23,9 +23,10 @@ def explain(arguments: tuple[str, ...], job: Job, as_json: bool) -> None:
     workspace = job.workspace(None if job.example else Path(arguments[0]))
     with progress() as task:
         snapshot = workspace.snapshot(recipe, task)
-    id = snapshot.find(arguments[-1])
+        id, advisor = snapshot.find(arguments[-1]), Advisor(workspace, snapshot, task)
+        answer = advisor.row(id).to_json() if as_json else advisor.explanation(id)
     warn([*snapshot.warnings, *([str(snapshot.obstacle)] if snapshot.obstacle else [])])
-    if as_json:
-        say_json(snapshot.row(id).to_json())
+    if isinstance(answer, str):
+        say(answer)
     else:
-        say(explanation(snapshot, id))
+        say_json({"format": 1, **answer})

@@ -34,6 +34,7 @@ class Job:
     data: Path | None
     recipe_path: Path | None
     assignments: tuple[str, ...]
+    rules: tuple[str, ...] = ()
 
     @property
     def data_path(self) -> Path | None:
@@ -41,10 +42,14 @@ class Job:
 
         return self.data or (EXAMPLE_DATA if self.example else None)
 
-    def recipe(self) -> "Recipe":
+    def recipe(self, path: Path | None = None) -> "Recipe":
+        """With `path`, that recipe takes the place of `--recipe`."""
         from quantlens.recipe import Recipe, read_recipe
+        from quantlens.recipe.inline import rule_from_line
 
-        recipe = read_recipe(self.recipe_path) if self.recipe_path else Recipe()
+        path = path or self.recipe_path
+        recipe = read_recipe(path) if path else Recipe()
+        recipe = recipe.with_rules([*recipe.rules, *map(rule_from_line, self.rules)])
         return recipe.with_assignments(self.assignments)
 
     def workspace(self, model: Path | None) -> "Workspace":
@@ -66,15 +71,23 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
         metavar="KEY=VALUE",
         help="A setting. May be repeated, and wins over the recipe.",
     )
+    @click.option(
+        "--rule",
+        "rules",
+        multiple=True,
+        metavar="TOML",
+        help="""A rule after the recipe's, as 'tensor="x", range=[0, 6]'. May be repeated.""",
+    )
     @functools.wraps(command)
     def with_job(
         example: bool,
         data: Path | None,
         recipe: Path | None,
         assignments: tuple[str, ...],
+        rules: tuple[str, ...],
         **rest: Any,
     ) -> None:
-        command(job=Job(example, data, recipe, assignments), **rest)
+        command(job=Job(example, data, recipe, assignments, rules), **rest)
 
     return with_job
 

@@ -31,12 +31,8 @@ def warn(messages: Iterable[str]) -> None:
         complain("warning", message)
 
 
-def json_text(value: Any) -> str:
-    return json.dumps(value, allow_nan=False) + "\n"
-
-
 def say_json(value: Any) -> None:
-    click.echo(json_text(value), nl=False)
+    click.echo(json.dumps(value, allow_nan=False))
 
 
 def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:

@@ -1,19 +1,27 @@
 """quantlens quantize"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from quantlens import text
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
-from quantlens.cli.output import json_text, progress, say, say_json, warn
-from quantlens.errors import InputError
+from quantlens.cli.output import progress, say, say_json, warn
+
+if TYPE_CHECKING:
+    from quantlens.export import Exported
+    from quantlens.report import Snapshot
+
+_MOST_FLAGS = 5
 
 
 @click.command(cls=ListsSettings)
 @click.argument("model", type=PATH, required=False)
 @click.option("-o", "--output", type=PATH, required=True, metavar="OUT", help="The file to write.")
-@click.option("--report", type=PATH, metavar="FILE", help="Also write every decision, as .json.")
+@click.option(
+    "--report", type=PATH, metavar="FILE", help="Also write every decision: .json, .csv or .html."
+)
 @click.option("--no-check", is_flag=True, help="Do not run the result on LiteRT first.")
 @job_options
 @json_option
@@ -21,30 +29,60 @@ def quantize(
     model: Path | None, output: Path, report: Path | None, no_check: bool, job: Job, as_json: bool
 ) -> None:
     """Write a quantized model, and check it on the runtime."""
+    from quantlens.advice import Advisor, find_flags
+    from quantlens.advice.reports import check_ending, write_report
     from quantlens.export.save import check_target
-    from quantlens.files import write_text
-    from quantlens.report.prose import summary_lines
+    from quantlens.report.handover import edge_formulas
 
     recipe, workspace = job.recipe(), job.workspace(model)
     inputs = [workspace.path, job.data_path, job.recipe_path]
     check_target(output, inputs)
     if report:
-        if report.suffix.lower() != ".json":
-            raise InputError(f"A report is written as JSON, so give {report} the ending .json.")
+        check_ending(report)
         check_target(report, [*inputs, output])
 
     with progress() as task:
         snapshot = workspace.snapshot(recipe, task)
         exported = workspace.export(snapshot, output, not no_check, task)
-    if report:
-        write_text(report, json_text(snapshot.report() | {"export": exported.to_json()}))
+        if report:
+            write_report(Advisor(workspace, snapshot, task), report, exported)
 
     warn(exported.warnings)
+    flags = [flag for each in find_flags(snapshot).values() for flag in each]
+    edges = edge_formulas(snapshot.result)
     if as_json:
-        say_json({"format": 1, **exported.to_json(), "summary": snapshot.summary.to_json()})
+        flagged = [{"tensor": f.tensor, "code": f.code, "message": f.message} for f in flags]
+        details = {"flags": flagged, "edges": [edge.to_json() for edge in edges]}
+        say_json(
+            {"format": 1, **exported.to_json(), "summary": snapshot.summary.to_json(), **details}
+        )
         return
-    before = snapshot.summary.source_bytes
-    sizes = f"{text.byte_size(before)} -> {text.byte_size(exported.bytes)}"
-    say(f"Wrote {output} in {recipe.settings.mode} mode: {sizes} ({exported.bytes / before:.0%})")
-    for line in (*summary_lines(snapshot), exported.check.message):
-        say(line)
+    _say_summary(snapshot, exported)
+    if flags:
+        say(f"Flags: {len(flags):,}; `quantlens explain` gives a tensor's fixes")
+    for flag in flags[:_MOST_FLAGS]:
+        say(f"  {flag.title} [{flag.code}]: {snapshot.name_of(flag.tensor)}")
+    say(exported.check.message)
+    for edge in edges:
+        say(f"{edge.side.capitalize()} {edge.name} is {edge.type}: {edge.formula}")
+
+
+def _say_summary(snapshot: "Snapshot", exported: "Exported") -> None:
+    from quantlens.advice import skipped_groups
+
+    summary, mode = snapshot.summary, snapshot.recipe.settings.mode
+    sizes = f"{text.byte_size(summary.source_bytes)} -> {text.byte_size(exported.bytes)}"
+    share = exported.bytes / summary.source_bytes
+    say(f"Wrote {exported.path} in {mode} mode: {sizes} ({share:.0%})")
+    say(f"Tensors: {summary.quantized:,} quantized, {summary.skipped:,} skipped")
+    for group in skipped_groups(snapshot):
+        size = text.byte_size(group.bytes)
+        say(f"  {len(group.tensors):,} × {group.title} [{group.code}], {size}")
+    if snapshot.recipe.needs_ranges:
+        say(
+            f"Layers: {summary.integer_layers:,} of {summary.layers:,} integer; "
+            f"{text.count(summary.float_operators, 'operator')} left in float; "
+            f"{text.count(summary.conversions, 'conversion')}"
+        )
+    if summary.operators != summary.source_operators:
+        say(f"Passes: {summary.source_operators:,} operators became {summary.operators:,}")

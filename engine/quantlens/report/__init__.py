@@ -1,8 +1,21 @@
 """Views of a plan: rows, summaries and diffs. They read it, and decide nothing."""
 
-from quantlens.report.diff import Change, Diff, diff
+from quantlens.report.change import Change, OperatorChange, Rewrite
+from quantlens.report.diff import Diff, diff, diff_models
 from quantlens.report.row import Explanation, Row
-from quantlens.report.snapshot import Snapshot
+from quantlens.report.snapshot import Snapshot, as_it_is
 from quantlens.report.summary import Summary
 
-__all__ = ["Change", "Diff", "Explanation", "Row", "Snapshot", "Summary", "diff"]
+__all__ = [
+    "Change",
+    "Diff",
+    "Explanation",
+    "OperatorChange",
+    "Rewrite",
+    "Row",
+    "Snapshot",
+    "Summary",
+    "as_it_is",
+    "diff",
+    "diff_models",
+]

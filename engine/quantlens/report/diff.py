@@ -1,25 +1,23 @@
-"""What changed between two plans."""
+"""What changed between two plans, or between two models."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import overload
+from functools import cached_property
+from typing import Any, overload
 
-from quantlens.graph import TensorId
+from quantlens import text
+from quantlens.graph import FLOAT, Graph, Operator, OperatorId, TensorId
+from quantlens.graph.encoding import BITS, stored_size
+from quantlens.plan import Status
 from quantlens.reasons.ranges import BY_HAND
-from quantlens.report.row import Row
-from quantlens.report.snapshot import Snapshot
+from quantlens.report.blame import cause_of
+from quantlens.report.change import Change, OperatorChange, Rewrite
+from quantlens.report.pairing import Pairing
+from quantlens.report.snapshot import Snapshot, as_it_is
 
-
-@dataclass(frozen=True)
-class Change:
-    """One tensor's change. A tensor that a pass makes is None on the side that lacks it."""
-
-    id: str
-    name: str
-    before: Row | None
-    after: Row | None
-    follows: str | None = None  # For a knock-on change, the id of the change that caused it.
+DIFF_FORMAT = 1
+_BYTES_A_SCALE = 12  # With its zero point.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +27,7 @@ class Diff(Sequence[Change]):
     before: Snapshot
     after: Snapshot
     changes: tuple[Change, ...]
+    operators: tuple[OperatorChange, ...]
 
     def __len__(self) -> int:
         return len(self.changes)
@@ -40,28 +39,172 @@ class Diff(Sequence[Change]):
     def __getitem__(self, index: int | slice) -> Change | Sequence[Change]:
         return self.changes[index]
 
+    @cached_property
+    def plain(self) -> tuple[Change, ...]:
+        """The changes that belong to no rewrite."""
+        return tuple(change for change in self.changes if not change.rewrite)
+
+    @cached_property
+    def rewrites(self) -> tuple[Rewrite, ...]:
+        keys = [each.rewrite for each in self.operators] + [each.rewrite for each in self.changes]
+        return tuple(
+            Rewrite(
+                key,
+                sum(each.rewrite == key and each.after is None for each in self.operators),
+                sum(each.rewrite == key and each.before is None for each in self.operators),
+                tuple(change for change in self.changes if change.rewrite == key),
+            )
+            for key in dict.fromkeys(keys)
+            if key
+        )
+
+    @cached_property
+    def headline(self) -> str:
+        """Such as "2 settings changed 12 tensors: 11 newly skipped, 1 rescaled"."""
+        parts = [f"{each.title}: {each.summary}" for each in self.rewrites]
+        if self.plain:
+            counts = Counter(change.outcome for change in self.plain).most_common()
+            told = ", ".join(f"{count:,} {outcome}" for outcome, count in counts)
+            tensors, edits = text.count(len(self.plain), "tensor"), self._edits()
+            parts.append(
+                f"{edits} changed {tensors}: {told}" if edits else f"{tensors} changed: {told}"
+            )
+        elif operators := sum(not each.rewrite for each in self.operators):
+            parts.append(f"{text.count(operators, 'operator')} changed")
+        return "; ".join(parts) or "No changes"
+
+    def _edits(self) -> str:
+        if not self.before.prepared.outcomes:
+            return ""  # A model as it is has no recipe to speak of.
+        old, new = self.before.recipe, self.after.recipe
+        rules = max(len({*old.rules} - {*new.rules}), len({*new.rules} - {*old.rules}))
+        counts = {"setting": len(new.settings.differences(old.settings)), "rule": rules}
+        return text.listing(text.count(count, noun) for noun, count in counts.items() if count)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": DIFF_FORMAT,
+            "headline": self.headline,
+            "rewrites": [each.to_json() for each in self.rewrites],
+            "changes": [each.to_json() for each in self.changes]
+            + [each.to_json() for each in self.operators],
+        }
+
 
 def diff(before: Snapshot, after: Snapshot) -> Diff:
-    ids = after.tensors | before.tensors
+    """Two plans for one model."""
+    ids = dict.fromkeys((*after.reported, *before.reported))
     changed = dict.fromkeys(id for id in ids if _outcome(before, id) != _outcome(after, id))
     causes = {id: _cause(id, changed, after, before) for id in changed}
     followers = defaultdict(list)
     for id in changed:
         followers[_root(id, causes)].append(id)
+    passes = _passes_by_operator(before) | _passes_by_operator(after)
 
     def change(id: TensorId, root: TensorId) -> Change:
         old, new = (side.row(id) if id in side.tensors else None for side in (before, after))
-        return Change(id, ids[id].name, old, new, follows=None if id == root else root)
+        return Change(
+            id,
+            (before if old else after).tensors[id].name,
+            old,
+            new,
+            follows=None if id == root else root,
+            cause=cause_of(id, before, after, follows=id != root),
+            bytes=_stored_bytes(after, id) - _stored_bytes(before, id),
+            rewrite=_pass_behind(id, before, after, passes),
+        )
 
-    return Diff(
-        before,
-        after,
-        tuple(
-            change(id, root)
-            for root, group in followers.items()
-            for id in (root, *(each for each in group if each != root))
-        ),
+    changes = tuple(
+        change(id, root)
+        for root, group in followers.items()
+        for id in (root, *(each for each in group if each != root))
     )
+    twins = {id: id for id in before.graph.operators if id in after.graph.operators}
+    return Diff(before, after, changes, tuple(_operator_changes(before, after, twins, passes)))
+
+
+def diff_models(first: Graph, second: Graph) -> Diff:
+    """Two models as they are. A change has its id in the second, unless only the first has it."""
+    before, after, pairing = as_it_is(first), as_it_is(second), Pairing(first, second)
+    earlier = {twin: id for id, twin in pairing.tensors.items()}
+    pairs: list[tuple[TensorId | None, TensorId | None]] = [
+        *((earlier.get(id), id) for id in second.tensors),
+        *((id, None) for id in first.tensors if id not in pairing.tensors),
+    ]
+    changes = []
+    for old_id, new_id in pairs:
+        old, new = before.row(old_id) if old_id else None, after.row(new_id) if new_id else None
+        if old and new and (old.encoding, old.shape) == (new.encoding, new.shape):
+            continue
+        bytes = _stored_bytes(after, new_id or "") - _stored_bytes(before, old_id or "")
+        name = first.tensors[old_id].name if old_id else second.tensors[str(new_id)].name
+        changes.append(Change(str(new_id or old_id), name, old, new, bytes=bytes))
+    operators = _operator_changes(before, after, pairing.operators, {})
+    return Diff(before, after, tuple(changes), tuple(operators))
+
+
+def _operator_changes(
+    before: Snapshot,
+    after: Snapshot,
+    twins: dict[OperatorId, OperatorId],
+    passes: dict[OperatorId, str],
+) -> Iterator[OperatorChange]:
+    earlier = {twin: before.graph.operators[id] for id, twin in twins.items()}
+    for id, operator in after.graph.operators.items():
+        old, new = _types(before, earlier[id]) if id in earlier else None, _types(after, operator)
+        if old != new:
+            yield OperatorChange(id, operator.label, old, new, None if old else passes.get(id))
+    for id, operator in before.graph.operators.items():
+        if id not in twins:
+            yield OperatorChange(id, operator.label, _types(before, operator), None, passes.get(id))
+
+
+def _types(snapshot: Snapshot, operator: Operator) -> str | None:
+    """Such as "float32, int8 → float32". Indices and biases are left out."""
+    plan = snapshot.plan
+    if operator.id in plan.dropped:
+        return None
+    restored = {use for use in operator.uses() if use in plan.reads and plan.reads[use].restored}
+    reads = [FLOAT if use in restored else plan.as_read(use) for use in operator.uses()]
+    real = [each.dtype for each in reads if each.dtype not in ("int32", "int64")]
+    writes = (plan.as_written(id).dtype for id in operator.outputs)
+    return f"{', '.join(dict.fromkeys(real))} → {', '.join(dict.fromkeys(writes))}".strip()
+
+
+def _passes_by_operator(snapshot: Snapshot) -> dict[OperatorId, str]:
+    return {
+        id: outcome.setting
+        for outcome in snapshot.prepared.outcomes
+        for id in (*outcome.operators_removed, *outcome.operators_added)
+    }
+
+
+def _pass_behind(
+    id: TensorId, before: Snapshot, after: Snapshot, passes: dict[OperatorId, str]
+) -> str | None:
+    if (id in before.graph.tensors) == (id in after.graph.tensors):
+        return None
+    having, lacking = (before, after) if id in before.graph.tensors else (after, before)
+    if removed := lacking.prepared.removed.get(id):
+        return removed.cause.setting
+    graph = having.graph
+    around = filter(None, (graph.writers.get(id), graph.inner_owners.get(id), *graph.readers(id)))
+    if setting := next((passes[each.id] for each in around if each.id in passes), None):
+        return setting
+    sources = (old for old, new in having.prepared.became.items() if id in new)
+    removals = filter(None, map(having.prepared.removed.get, sources))
+    return next((reason.cause.setting for reason in removals), None)
+
+
+def _stored_bytes(snapshot: Snapshot, id: TensorId) -> int:
+    """Of its values, if it is a constant, and of its scales."""
+    if id not in snapshot.tensors or (decision := snapshot.decision(id)).status is Status.REMOVED:
+        return 0
+    tensor, (dtype, params) = snapshot.tensors[id], decision.encoding
+    scales = params.scale.size * (2 if params.block_size else _BYTES_A_SCALE) if params else 0
+    if tensor.data and dtype != tensor.dtype and dtype in BITS:
+        return scales + stored_size(dtype, tensor.size)
+    return scales + (tensor.data.nbytes if tensor.data else 0)
 
 
 def _outcome(snapshot: Snapshot, id: TensorId) -> object:
@@ -70,7 +213,10 @@ def _outcome(snapshot: Snapshot, id: TensorId) -> object:
     decision, plan = snapshot.decision(id), snapshot.plan
     # A reader's own copy counts where it has parameters of its own, as a shared bias's does.
     copies = {read for use in plan.graph.uses(id) if (read := plan.as_read(use)).params}
-    return decision.status, decision.encoding, copies - {decision.encoding}
+    # What is left alone by design is the same whether or not the model was planned.
+    status = decision.status if decision.status in (Status.SKIPPED, Status.REMOVED) else None
+    fitted = {decision.fitted, *map(plan.fitted, plan.graph.uses(id))} - {None}
+    return status, decision.encoding, copies - {decision.encoding}, fitted
 
 
 def _cause(id: TensorId, changed: dict[TensorId, None], *sides: Snapshot) -> TensorId | None:

@@ -38,7 +38,8 @@ class Row:
         self.id = id
         self.name = snapshot.source.tensors.get(id, snapshot.tensors[id]).name
         self.status = self._decision.status.value
-        self.type = self._decision.encoding.dtype
+        self.encoding = self._decision.encoding
+        self.type = self.encoding.dtype
 
     def __repr__(self) -> str:
         return f"<Row {self.name!r}: {self.status}, {self.type}, {self.reason.code}>"

@@ -1,5 +1,6 @@
 """Everything that follows from one model, its statistics and one recipe."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,9 +10,9 @@ from quantlens.apply import apply_plan
 from quantlens.errors import InputError, QuantlensError
 from quantlens.graph import Graph, Tensor, TensorId
 from quantlens.passes import Prepared
-from quantlens.plan import Decision, Plan, Status
+from quantlens.plan import Decision, Plan, Status, make_plan
 from quantlens.reasons import Reason
-from quantlens.recipe import Recipe, Selection
+from quantlens.recipe import SETTINGS, Recipe, Selection
 from quantlens.report.alerts import find_obstacle, find_warnings
 from quantlens.report.row import Row
 from quantlens.report.summary import Summary, summarize
@@ -109,10 +110,28 @@ class Snapshot:
             )
         return ids[0]
 
-    def report(self) -> dict[str, Any]:
+    @cached_property
+    def reported(self) -> tuple[TensorId, ...]:
+        """The tensors that get a row: an operator's inner values only where they have a scale."""
+        hidden = self.graph.inner_owners.keys() - self.source.tensors.keys()
+        return tuple(
+            id
+            for id in self.tensors
+            if id not in hidden or self.decision(id).status is Status.QUANTIZED
+        )
+
+    def report(self, rows: Iterable[Row] | None = None) -> dict[str, Any]:
         return {
             "format": REPORT_FORMAT,
             "summary": self.summary.to_json(),
             "warnings": list(self.warnings),
-            "tensors": [self.row(id).to_json() for id in self.tensors],
+            "tensors": [row.to_json() for row in rows or map(self.row, self.reported)],
         }
+
+
+def as_it_is(graph: Graph) -> Snapshot:
+    """A model with nothing done to it, to compare with."""
+    prepared = Prepared(graph, graph, (), {}, {}, {})
+    switched_off = {key: False for key, each in SETTINGS.items() if each.group == "passes"}
+    selection = prepared.selection(Recipe().with_settings({"mode": "float", **switched_off}))
+    return Snapshot(prepared, selection, make_plan(graph, selection, None), None, 0, False)

@@ -1,0 +1,113 @@
+"""Tensors that are quantized but ruined."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from quantlens.advice import tuning
+from quantlens.graph import TensorId
+from quantlens.numerics.ranges import Range
+from quantlens.plan import Decision, Status
+from quantlens.reasons import Reason, findings, ranges, weights
+from quantlens.report import Snapshot
+from quantlens.stats import TensorStats
+
+_NOTED_BY_THE_PLAN = (ranges.FORCED_TO_ONE_SCALE, ranges.DEAD, ranges.POWER_OF_TWO_CLAMPED)
+_FEW_LEVELS = 16  # Four bits' worth.
+_OUTLIER_SHARE = 0.002  # At each end.
+_OUTLIER_STRETCH = 8
+_LEAST_VALUES = 1000  # With fewer, that share is not a single value.
+
+
+@dataclass(frozen=True, eq=False)
+class Flag:
+    tensor: TensorId
+    reason: Reason
+    message: str
+
+    @property
+    def code(self) -> str:
+        return self.reason.cause.code
+
+    @property
+    def title(self) -> str:
+        return self.reason.cause.title
+
+
+def find_flags(snapshot: Snapshot) -> dict[TensorId, tuple[Flag, ...]]:
+    return {id: flags for id in snapshot.plan.tensors if (flags := flags_of(snapshot, id))}
+
+
+def flags_of(snapshot: Snapshot, id: TensorId) -> tuple[Flag, ...]:
+    return tuple(Flag(id, each, each.message(snapshot.name_of)) for each in _findings(snapshot, id))
+
+
+def _findings(snapshot: Snapshot, id: TensorId) -> Iterator[Reason]:
+    decision = snapshot.decision(id)
+    if decision.status is not Status.QUANTIZED or decision.range is None:
+        return
+    causes = {reason.cause for reason in decision.reasons}
+    yield from (reason for reason in decision.reasons if reason.cause in _NOTED_BY_THE_PLAN)
+    if weights.PER_TENSOR in causes:
+        yield from _starved_channels(snapshot, id, decision)
+    stats = (snapshot.stats or {}).get(id)
+    # A filler is meant to saturate, and a fixed range is the function's own.
+    if stats and ranges.SATURATED not in causes and not tuning.range_lock(snapshot, id):
+        yield from _few_levels(decision, stats)
+        if tuning.leader(snapshot, id) == id and ranges.BY_HAND not in causes:
+            yield from _outliers(decision, stats)
+
+
+def _few_levels(decision: Decision, stats: TensorStats) -> Iterator[Reason]:
+    params, (low, high) = decision.encoding.params, stats.finite_range
+    assert params is not None
+    levels, all_levels = tuning.levels_used(stats, decision.encoding)
+    if low < high and levels < _FEW_LEVELS:
+        yield findings.FEW_LEVELS(
+            low=low, high=high, scale=params.largest_scale, levels=levels, all_levels=all_levels
+        )
+
+
+def _outliers(decision: Decision, stats: TensorStats) -> Iterator[Reason]:
+    assert decision.encoding.params is not None
+    # Zeros are exact at any scale, so a sparse tensor is judged by its other values.
+    lows, highs, counts = stats.histogram.bins
+    others = int(counts[(lows != 0) | (highs != 0)].sum())
+    if others < _LEAST_VALUES:
+        return
+    share = _OUTLIER_SHARE * others / stats.count
+    bulk, whole = tuning.percentile_range(stats, 100 * (1 - share)), stats.finite_range
+    levels = round(bulk.span / decision.encoding.params.largest_scale) + 1
+    if bulk.span * _OUTLIER_STRETCH < whole.span and levels * _OUTLIER_STRETCH <= 256:
+        yield findings.OUTLIER(
+            low=whole.low,
+            high=whole.high,
+            bulk_low=bulk.low,
+            bulk_high=bulk.high,
+            share=min(1 - stats.count_outside(bulk) / stats.count, 0.999),
+            levels=levels,
+            all_levels=tuning.levels_used(stats, decision.encoding)[1],
+        )
+
+
+def bulk_of(flag: Flag) -> Range:
+    """The range of an outlier flag's other values."""
+    return Range(float(flag.reason.facts["bulk_low"]), float(flag.reason.facts["bulk_high"]))
+
+
+def _starved_channels(snapshot: Snapshot, id: TensorId, decision: Decision) -> Iterator[Reason]:
+    extremes, params = tuning.channel_extremes(snapshot, id), decision.encoding.params
+    if extremes is None or params is None or decision.encoding.dtype == "int4":
+        return
+    levels = (
+        np.round(extremes[1] / params.largest_scale)
+        - np.round(extremes[0] / params.largest_scale)
+        + 1
+    )
+    alive = extremes[1] > extremes[0]
+    narrow = int((levels[alive] < _FEW_LEVELS).sum())
+    if narrow * 2 > alive.sum():
+        yield findings.FEW_LEVELS_A_CHANNEL(
+            narrow=narrow, channels=levels.size, levels=_FEW_LEVELS - 1
+        )

@@ -1,0 +1,126 @@
+"""What may clear a flag: an entry for each kind. Planning weeds them out."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from quantlens import text
+from quantlens.advice import tuning
+from quantlens.advice.fix import Candidate, Scope, for_model, for_operators
+from quantlens.advice.flags import Flag, bulk_of
+from quantlens.graph import Operator, TensorId
+from quantlens.numerics.ranges import Range, union
+from quantlens.reasons import Cause, findings, ranges
+from quantlens.recipe import edits
+from quantlens.report import Snapshot
+
+Repair = Callable[[Snapshot, Flag], Iterator[Candidate]]
+
+_HEADROOM = 1.25  # The ordinary values go on a little past the percentile.
+
+
+def _around(snapshot: Snapshot, ids: list[TensorId]) -> list[Operator]:
+    graph = snapshot.graph
+    touching = {
+        operator.id
+        for id in ids
+        for operator in (graph.writers.get(id), graph.inner_owners.get(id), *graph.readers(id))
+        if operator and snapshot.plan.operators[operator.id].is_integer
+    }
+    return [operator for id, operator in graph.operators.items() if id in touching]
+
+
+def _sharing(snapshot: Snapshot, flag: Flag) -> list[Operator]:
+    """The operators that write or read at the flagged scale."""
+    return _around(snapshot, [flag.tensor, *tuning.tied_to(snapshot, flag.tensor)])
+
+
+def _ranged(snapshot: Snapshot, id: TensorId, verb: str, range: Range) -> Iterator[Candidate]:
+    low, high = (float(f"{bound:.3g}") for bound in range)
+    if low < high:
+        label = f"{verb} {text.number(low, 3)} … {text.number(high, 3)}"
+        yield Candidate(label, Scope.TENSOR, tuning.with_range(snapshot, id, low, high))
+
+
+def _clip(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    (low, high), facts = bulk_of(flag), flag.reason.facts
+    range = Range(
+        max(min(low, low * _HEADROOM), float(facts["low"])),
+        min(max(high, high * _HEADROOM), float(facts["high"])),
+    )
+    return _ranged(snapshot, flag.tensor, "Clip it to", range)
+
+
+def _reset(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    if tuning.hand_range(snapshot, flag.tensor):
+        recipe = tuning.without_range(snapshot, flag.tensor)
+        yield Candidate("Go back to the measured range", Scope.TENSOR, recipe)
+
+
+def _sixteen_bits(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    return for_operators(snapshot, _sharing(snapshot, flag), "Use int16x8", mode="int16x8")
+
+
+def _float_activations(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    action = "Keep activations in float"
+    return for_operators(snapshot, _sharing(snapshot, flag), action, mode="dynamic")
+
+
+def _float_output(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    tied = {flag.tensor, *tuning.tied_to(snapshot, flag.tensor)}
+    outputs = [id for entry in snapshot.graph.entries for id in entry.outputs if id in tied]
+    if outputs:
+        selected = [{"tensor": tuning.selector(snapshot, id)} for id in outputs]
+        label = f"Keep the output {text.listing(map(snapshot.name_of, outputs))} in float32"
+        recipe = edits.with_values(snapshot.recipe, selected, edge_type="float32")
+        yield Candidate(label, Scope.TENSOR, recipe)
+        values = {"output_type": "float32", "remove_final_dequantize": False}
+        yield from for_model(snapshot, "Keep outputs in float32", **values)
+
+
+def _wide_output(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    tied = {flag.tensor, *tuning.tied_to(snapshot, flag.tensor)}
+    outputs = [id for entry in snapshot.graph.entries for id in entry.outputs if id in tied]
+    narrowed = [
+        {"tensor": tuning.selector(snapshot, id)}
+        for id in outputs
+        if snapshot.selection.edge_types.get(id, snapshot.recipe.settings.output_type) != "float32"
+    ]
+    for label, scope, recipe in _sixteen_bits(snapshot, flag):
+        label += ", with an int16 output" * bool(narrowed)
+        yield Candidate(label, scope, edits.with_values(recipe, narrowed, edge_type="int16"))
+
+
+def _like_its_inputs(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    writer = snapshot.graph.writers.get(flag.tensor)
+    inputs = [
+        id for id in (writer.inputs if writer else ()) if id and not snapshot.tensors[id].data
+    ]
+    if known := [range for id in inputs if (range := snapshot.decision(id).range)]:
+        yield from _ranged(snapshot, flag.tensor, "Give it its input's range,", union(known))
+
+
+def _per_channel(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    readers = snapshot.graph.readers(flag.tensor)
+    yield from for_operators(snapshot, readers, "Turn per_channel on", per_channel=True)
+    yield from for_operators(snapshot, readers, "Use int8", mode="int8", per_channel=True)
+    yield from for_model(snapshot, "Turn per_channel on", per_channel=True)
+
+
+def _float_weights(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    readers = snapshot.graph.readers(flag.tensor)
+    return for_operators(snapshot, readers, "Use float16", mode="float16")
+
+
+REPAIRS: Mapping[Cause, tuple[Repair, ...]] = {
+    findings.OUTLIER: (_clip, _wide_output),
+    findings.FEW_LEVELS: (_reset, _float_output, _wide_output, _float_activations),
+    findings.FEW_LEVELS_A_CHANNEL: (_per_channel, _float_weights),
+    ranges.FORCED_TO_ONE_SCALE: (_float_output, _wide_output, _float_activations),
+    ranges.DEAD: (_like_its_inputs, _float_activations),
+    ranges.POWER_OF_TWO_CLAMPED: (_float_activations,),
+}
+
+
+def candidates(snapshot: Snapshot, flag: Flag) -> list[Candidate]:
+    """Narrowest first."""
+    found = (each for repair in REPAIRS[flag.reason.cause] for each in repair(snapshot, flag))
+    return sorted(found, key=lambda candidate: candidate.scope)

@@ -1,0 +1,66 @@
+"""Planning the recipes that might be offered as fixes."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from quantlens.advice.fix import Fix
+from quantlens.advice.tuning import is_quantized
+from quantlens.errors import InputError, JobError
+from quantlens.graph import TensorId
+from quantlens.plan import Status
+from quantlens.recipe import Recipe
+from quantlens.report import Snapshot
+from quantlens.task import Task
+from quantlens.workspace import Workspace
+
+_KEPT_SNAPSHOTS = 6
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a recipe's plan differs from the present one."""
+
+    gained: frozenset[TensorId]
+    lost: frozenset[TensorId]
+    bytes: int
+
+    def as_fix(self, label: str, recipe: Recipe) -> Fix:
+        return Fix(label, recipe, len(self.gained), len(self.lost), self.bytes)
+
+
+class Trials:
+    def __init__(self, workspace: Workspace, snapshot: Snapshot, task: Task) -> None:
+        self._workspace, self._present, self._task = workspace, snapshot, task
+        self.count = 0
+        # Snapshots are large and outcomes are small, so only a few of the former are kept.
+        self.snapshot = lru_cache(_KEPT_SNAPSHOTS)(self._snapshot)
+        self.outcome = lru_cache(None)(self._outcome)
+
+    def _snapshot(self, recipe: Recipe) -> Snapshot | None:
+        """None for a recipe that cannot be planned, or that newly stops the export."""
+        self._task.raise_if_cancelled()
+        self.count += 1
+        try:
+            planned = self._workspace.snapshot(recipe, self._task, refine=False)
+        except (InputError, JobError):
+            return None
+        return None if planned.obstacle and not self._present.obstacle else planned
+
+    @cached_property
+    def _quantized(self) -> set[TensorId]:
+        return {id for id in self._present.plan.tensors if is_quantized(self._present, id)}
+
+    def _outcome(self, recipe: Recipe) -> Outcome | None:
+        present, planned = self._present, self.snapshot(recipe)
+        if planned is None:
+            return None
+        gained = (
+            id for id in present.plan.tensors.keys() - self._quantized if is_quantized(planned, id)
+        )
+        lost = (
+            id
+            for id in self._quantized & planned.plan.tensors.keys()
+            if planned.decision(id).status in (Status.SKIPPED, Status.NOT_APPLICABLE)
+        )
+        bytes = planned.summary.estimated_bytes - present.summary.estimated_bytes
+        return Outcome(frozenset(gained), frozenset(lost), bytes)

@@ -1,0 +1,109 @@
+"""quantlens diff"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from quantlens import text
+from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
+from quantlens.cli.output import progress, say, say_json, say_table, warn
+from quantlens.errors import InputError
+
+if TYPE_CHECKING:
+    from quantlens.report import Change, Diff, Row
+
+
+@click.command(cls=ListsSettings)
+@click.argument("files", type=PATH, nargs=-1, metavar="A B")
+@click.option("--model", type=PATH, help="The model to plan, where A and B are recipes.")
+@click.option("--all", "in_full", is_flag=True, help="List what each pass rewrote, too.")
+@job_options
+@json_option
+def diff(
+    files: tuple[Path, ...], model: Path | None, in_full: bool, job: Job, as_json: bool
+) -> None:
+    """Compare two model files, or two recipes for one model.
+
+    With --example, give two recipes for the bundled model, or one model to compare it with.
+    """
+    found = (
+        _of_recipes(files, model, job)
+        if _are_recipes(files, model, job)
+        else _of_models(files, job)
+    )
+    if as_json:
+        say_json(found.to_json())
+        return
+    say(found.headline)
+    if changes := found.changes if in_full else found.plain:
+        say()
+        header = ("id", "type", "scale", "zero point", "size", "cause", "name")
+        _say_columns([header, *map(_cells, changes)])
+    if operators := [each for each in found.operators if in_full or not each.rewrite]:
+        say()
+        rows = [(each.name, each.before or "absent", each.after or "absent") for each in operators]
+        say_table([("operator", "before", "after"), *rows])
+
+
+def _are_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> bool:
+    if len(files) != 2 and (model or not job.example or len(files) != 1):
+        raise InputError("Give two model files, or two recipes and --model.")
+    return len(files) == 2 and (model is not None or job.example)
+
+
+def _of_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> "Diff":
+    from quantlens import report
+
+    if job.recipe_path:
+        raise InputError("A and B are the recipes here, so leave --recipe out.")
+    recipes, workspace = [job.recipe(path) for path in files], job.workspace(model)
+    with progress() as task:
+        before, after = (workspace.snapshot(recipe, task) for recipe in recipes)
+    for path, snapshot in zip(files, (before, after), strict=True):
+        warn(
+            f"{path.name}: {each}" for each in filter(None, (*snapshot.warnings, snapshot.obstacle))
+        )
+    return report.diff(before, after)
+
+
+def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
+    from quantlens.formats import read_model
+    from quantlens.report import diff_models
+    from quantlens_resources import EXAMPLE_MODEL
+
+    if (
+        job.data
+        or job.recipe_path
+        or job.assignments
+        or job.rules
+        or any(path.suffix == ".toml" for path in files)
+    ):
+        raise InputError(
+            "Recipes, settings and data need a model to plan. Give two recipes and --model."
+        )
+    first, second = (EXAMPLE_MODEL, *files)[-2:]
+    return diff_models(read_model(first), read_model(second))
+
+
+def _say_columns(rows: list[tuple[str, ...]]) -> None:
+    """Without those that are empty."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    say_table(list(zip(*columns, strict=True)))
+
+
+def _cells(change: "Change") -> tuple[str, ...]:
+    pairs = zip(_figures(change.before), _figures(change.after), strict=True)
+    figures = (new if old == new else f"{old or 'none'} → {new or 'none'}" for old, new in pairs)
+    size = "+" * (change.bytes > 0) + text.byte_size(change.bytes) if change.bytes else ""
+    return change.id, *figures, size, change.cause, "↳ " * bool(change.follows) + change.name
+
+
+def _figures(row: "Row | None") -> tuple[str, str, str]:
+    if row is None or row.status in ("skipped", "removed"):
+        return row.status if row else "absent", "", ""
+    if (params := row.encoding.params) is None:
+        return row.type, "", ""
+    scale = text.number(params.largest_scale)
+    many = f" (largest of {params.scale.size:,})" if params.scale.size > 1 else ""
+    return row.type, scale + many, str(params.zero_point.flat[0])

@@ -1,0 +1,87 @@
+"""quantlens evaluate"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from quantlens import text
+from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
+from quantlens.cli.output import progress, say, say_json, say_table, warn
+from quantlens.errors import InputError, JobError
+
+if TYPE_CHECKING:
+    from quantlens.evaluate import LayerError, OutputErrors
+
+
+@click.command(cls=ListsSettings)
+@click.argument("models", type=PATH, nargs=-1, metavar="MODEL [OTHER]")
+@click.option("--no-layers", is_flag=True, help="Measure the outputs only, which is quicker.")
+@job_options
+@json_option
+def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool) -> None:
+    """Measure OTHER's error against MODEL: per output, per layer, and top-1 if there are labels.
+
+    Without OTHER, it measures what the recipe and the settings would export.
+    """
+    from quantlens.evaluate import Evaluator, layer_errors, layer_errors_between
+    from quantlens.formats import read_model
+
+    others = models if job.example else models[1:]
+    if len(others) > 1:
+        raise InputError("Give a model, or --example, and at most one other to compare with it.")
+    recipe = job.recipe()
+    workspace = job.workspace(None if job.example else next(iter(models), None))
+    source, settings = workspace.source, recipe.settings
+    other = read_model(others[0]) if others else None
+    if (dataset := workspace.dataset(settings)) is None:
+        raise InputError("Evaluating needs samples. Give them with --data.")
+
+    layers: Sequence[LayerError] = ()
+    with progress() as task:
+        snapshot = None if other else workspace.snapshot(recipe, task)
+        if snapshot and snapshot.obstacle:
+            raise snapshot.obstacle
+        warnings = list(snapshot.warnings if snapshot else dataset.warnings)
+        if snapshot:
+            outputs = Evaluator().outputs(snapshot, dataset, task)
+        elif other:
+            outputs = Evaluator().between(source, other, dataset, settings, task)
+        try:
+            if snapshot and not no_layers:
+                layers = layer_errors(snapshot, dataset, task)
+            elif other and not no_layers:
+                layers = layer_errors_between(source, other, dataset, settings, task)
+        except JobError as error:
+            warnings.append(f"The layers could not be compared: {error}")
+
+    warn(warnings)
+    if as_json:
+        say_json({"format": 1, **outputs.to_json(), "layers": [each.to_json() for each in layers]})
+        return
+    _say_outputs(outputs)
+    if layers:
+        say()
+        rows = [
+            (each.label, _decibels(each.own), _decibels(each.total), each.name) for each in layers
+        ]
+        say_table([("layer", "by itself", "built up", "tensor"), *rows])
+
+
+def _decibels(value: float | None) -> str:
+    return "-" if value is None else text.decibels(value)
+
+
+def _say_outputs(errors: "OutputErrors") -> None:
+    say(f"Signal to error on {text.count(errors.samples, 'sample')}; higher is better.")
+    for output in errors.outputs:
+        told = "not compared, since its sizes differ"
+        if output.sqnr is not None and output.largest is not None:
+            told = f"{text.decibels(output.sqnr)}, largest error {text.number(output.largest)}"
+        elif output.equal is not None:
+            told = f"{output.equal:.1%} of its values are equal"
+        say(f"Output {output.name}: {told}")
+    if top1 := errors.top1:
+        points = 100 * (top1.other - top1.reference)
+        say(f"Top-1: {top1.reference:.1%} -> {top1.other:.1%} ({points:+.1f} points)")

@@ -1,0 +1,72 @@
+"""Changing a recipe's rules. They are numbered from 1, as users see them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from quantlens.graph import Graph, TensorId
+from quantlens.recipe.recipe import Recipe
+from quantlens.recipe.rule import RULE_KEYS, Rule
+
+_GLOB_MARKS = frozenset("*?[")
+_SELECTING = frozenset({"op", "tensor", "enabled"})
+
+
+def selector(id: TensorId, *graphs: Graph) -> str:
+    """The name, which survives a new export of the model, if it means this tensor alone."""
+    name = next(graph.tensors[id].name for graph in graphs if id in graph.tensors)
+    named = {each for graph in graphs for each in graph.names.get(name, ())}
+    return name if name and named == {id} and _GLOB_MARKS.isdisjoint(name) else id
+
+
+def with_values(recipe: Recipe, selected: Iterable[Mapping[str, str]], **values: Any) -> Recipe:
+    """Add a last rule for each selection. Earlier rules for the same one give up those keys."""
+    rules = [Rule.parse({**each, **values}) for each in selected]
+    kept = without_keys(recipe, {(rule.op, rule.tensor) for rule in rules}, values)
+    return kept.with_rules([*kept.rules, *rules])
+
+
+def without_keys(
+    recipe: Recipe, selected: Collection[tuple[str | None, str | None]], keys: Collection[str]
+) -> Recipe:
+    """Strip the rules with these (op, tensor) selectors, and drop any that then set nothing."""
+
+    def stripped(rule: Rule) -> Rule | None:
+        if (rule.op, rule.tensor) not in selected:
+            return rule
+        values = {key: value for key, value in rule.to_mapping().items() if key not in keys}
+        return Rule.parse(values) if values.keys() - _SELECTING else None
+
+    return recipe.with_rules(filter(None, map(stripped, recipe.rules)))
+
+
+def with_replaced(recipe: Recipe, number: int, rule: Rule) -> Recipe:
+    return recipe.with_rules([*recipe.rules[: number - 1], rule, *recipe.rules[number:]])
+
+
+def with_enabled(recipe: Recipe, number: int, enabled: bool) -> Recipe:
+    return with_replaced(recipe, number, replace(recipe.rules[number - 1], enabled=enabled))
+
+
+def without_rule(recipe: Recipe, number: int) -> Recipe:
+    return recipe.with_rules([*recipe.rules[: number - 1], *recipe.rules[number:]])
+
+
+def subject(rule: Rule) -> str:
+    return rule.tensor or f"every {rule.op}"
+
+
+def effect(rule: Rule) -> str:
+    parts = [f"{key}={RULE_KEYS[key].text(value)}" for key, value in rule.settings]
+    if rule.range:
+        bounds = (
+            "auto" if bound is None else f"{bound:.4g}".replace("-", "−") for bound in rule.range
+        )
+        parts.insert(0, " … ".join(bounds))
+    if rule.edge_type:
+        parts.append(f"edge_type={rule.edge_type}")
+    return ", ".join(parts)
+
+
+def describe(rule: Rule) -> str:
+    return f"{subject(rule)}: {effect(rule)}{'' if rule.enabled else ' (off)'}"

@@ -1,0 +1,39 @@
+"""The command line that repeats an export."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from quantlens.recipe import Recipe, Settings
+from quantlens.recipe.inline import rule_to_line
+
+
+def command_line(
+    model: Path, data: Path | None, recipe: Recipe, output: Path, windows: bool = os.name == "nt"
+) -> str:
+    """For a POSIX shell, or for PowerShell on Windows. It holds the whole recipe."""
+    words = list(_words(model, data, recipe, output))
+    return " ".join(map(_for_powershell, words)) if windows else shlex.join(words)
+
+
+def _words(model: Path, data: Path | None, recipe: Recipe, output: Path) -> Iterator[str]:
+    # Whole paths work from any folder, and cannot be taken for options.
+    yield from ("quantlens", "quantize", str(model.absolute()), "-o", str(output.absolute()))
+    if data:
+        yield from ("--data", str(data.absolute()))
+    for setting in recipe.settings.differences(Settings()):
+        yield from ("--set", f"{setting.key}={setting.kind.text(recipe.settings.get(setting.key))}")
+    for rule in recipe.rules:
+        yield from ("--rule", rule_to_line(rule))
+
+
+def _for_powershell(word: str) -> str:
+    if word.isascii() and word.replace("-", "").isalpha():
+        return word
+    # PowerShell ends a string at a typographic single quote too.
+    return (
+        "'"
+        + "".join(each * 2 if each in "'\u2018\u2019\u201a\u201b" else each for each in word)
+        + "'"
+    )

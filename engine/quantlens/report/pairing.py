@@ -1,0 +1,155 @@
+"""Which tensors and operators of two models are the same, whichever tool wrote them.
+
+Quantizers insert conversions, reorder tensors and rename constants, so names alone are not enough.
+Computed tensors pair by signature, by name and by their neighbours; constants by their operator.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from quantlens.graph import Graph, Operator, OperatorId, Subgraph, TensorId
+
+CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "DENSIFY")
+
+
+def origin(graph: Graph, id: TensorId) -> TensorId:
+    """The tensor that this one is a converted copy of, or else itself."""
+    while (writer := graph.writers.get(id)) and writer.kind in CONVERSIONS:
+        id = str(writer.inputs[0])
+    return id
+
+
+def _forms(graph: Graph, id: TensorId) -> list[TensorId]:
+    forms = [id]
+    for each in forms:
+        forms += [op.outputs[0] for op in graph.readers(each) if op.kind in CONVERSIONS]
+    return forms
+
+
+def paired_edges(
+    first: Graph, second: Graph
+) -> Iterator[tuple[Subgraph, Subgraph, dict[int, int], dict[int, int]]]:
+    """Each entry, its twin, and their inputs' and outputs' positions: by signature, or in order."""
+    theirs = {signature.key: signature for signature in second.signatures}
+    ours = {each.subgraph: each for each in first.signatures if each.key in theirs}
+    for entry in first.entries:
+        own = ours.get(entry.index)
+        if own is None and entry.index:
+            continue
+        twin = second.subgraphs[theirs[own.key].subgraph if own else 0]
+        positions = []
+        for side in "inputs", "outputs":
+            ids, twin_ids = getattr(entry, side), getattr(twin, side)
+            names = {first.tensors[id].name: at for at, id in enumerate(ids)}
+            twin_names = {second.tensors[id].name: at for at, id in enumerate(twin_ids)}
+            if own and names.keys() != twin_names.keys():
+                names, twin_names = getattr(own, side), getattr(theirs[own.key], side)
+            if names.keys() == twin_names.keys() and len(names) == len(ids):
+                positions.append({at: twin_names[name] for name, at in names.items()})
+            else:
+                positions.append({at: at for at in range(min(len(ids), len(twin_ids)))})
+        yield entry, twin, positions[0], positions[1]
+
+
+class Pairing:
+    """One to one, from the ids of the first model to those of the second."""
+
+    def __init__(self, first: Graph, second: Graph) -> None:
+        self._first, self._second = first, second
+        self.tensors: dict[TensorId, TensorId] = {}
+        self.operators: dict[OperatorId, OperatorId] = {}
+        self._taken: set[str] = set()
+        own = [op for op in first.operators.values() if op.kind not in CONVERSIONS]
+
+        for entry, twin, inputs, outputs in paired_edges(first, second):
+            for at, twin_at in inputs.items():
+                self._pair_values(entry.inputs[at], twin.inputs[twin_at])
+            for at, twin_at in outputs.items():
+                self._pair_values(entry.outputs[at], twin.outputs[twin_at])
+        self._pair_by_name(constants=False)
+        for operator in reversed(own):
+            self._pair_with_any(operator, self._writers_of_twins(operator))
+        for operator in own:
+            self._pair_with_any(operator, self._writers_of_twins(operator))
+            self._pair_with_any(operator, self._readers_of_twins(operator))
+        self._pair_by_name(constants=True)
+        for operator in first.operators.values():
+            if operator.kind in CONVERSIONS and (
+                source := self.tensors.get(str(operator.inputs[0]))
+            ):
+                self._pair_with_any(operator, second.readers(source))
+
+    def _pair(self, id: TensorId, twin: TensorId) -> None:
+        free = id not in self.tensors and twin not in self._taken
+        if free and self._first.tensors[id].size == self._second.tensors[twin].size:
+            self.tensors[id] = twin
+            self._taken.add(twin)
+
+    def _pair_values(self, id: TensorId, twin: TensorId) -> None:
+        self._pair(origin(self._first, id), origin(self._second, twin))
+
+    def _pair_by_name(self, constants: bool) -> None:
+        def named(graph: Graph) -> dict[str, TensorId]:
+            counts = Counter(tensor.name for tensor in graph.tensors.values())
+            return {
+                tensor.name: id
+                for id, tensor in graph.tensors.items()
+                if counts[tensor.name] == 1 and (constants or origin(graph, id) in graph.writers)
+            }
+
+        theirs = named(self._second)
+        for name, id in named(self._first).items():
+            if name in theirs:
+                self._pair_values(id, theirs[name])
+        for id, tensor in self._first.tensors.items() if constants else ():
+            # Left over are those that nothing tells apart, such as unused ones with no name.
+            if id in self._second.tensors and self._second.tensors[id].name == tensor.name:
+                both = (self._first, self._second)
+                if all(origin(graph, id) == id for graph in both):
+                    self._pair(id, id)
+
+    def _writers_of_twins(self, operator: Operator) -> Iterator[Operator]:
+        twins = (self.tensors.get(id, "") for id in operator.outputs)
+        return filter(None, map(self._second.writers.get, twins))
+
+    def _readers_of_twins(self, operator: Operator) -> Iterator[Operator]:
+        """Those that read, slot for slot, the twins of its computed inputs."""
+        first, second = self._first, self._second
+        twins = {
+            use.slot: self.tensors[source]
+            for use in operator.uses()
+            if (source := origin(first, use.tensor)) in self.tensors
+            and not first.tensors[source].data
+        }
+        candidates = (
+            op for id in twins.values() for f in _forms(second, id) for op in second.readers(f)
+        )
+        for candidate in candidates if twins else second.operators.values():
+            operands = ((candidate.input(slot), twin) for slot, twin in twins.items())
+            if all(id and origin(second, id) == twin for id, twin in operands):
+                shapes = [second.tensors[id].shape for id in candidate.outputs]
+                free = self._taken.isdisjoint(candidate.outputs)
+                if free and shapes == [first.tensors[id].shape for id in operator.outputs]:
+                    yield candidate
+
+    def _pair_with_any(self, operator: Operator, candidates: Iterable[Operator]) -> None:
+        if operator.id in self.operators:
+            return
+        alike = (op for op in candidates if op.display_kind == operator.display_kind)
+        if (twin := next((op for op in alike if op.id not in self._taken), None)) is None:
+            return
+        self.operators[operator.id] = twin.id
+        self._taken.add(twin.id)
+        for id, other in zip(operator.outputs, twin.outputs, strict=False):
+            self._pair(id, other)
+        operands = [
+            *zip(operator.inputs, twin.inputs, strict=False),
+            *zip(operator.intermediates, twin.intermediates, strict=False),
+        ]
+        for index, twin_index in zip(operator.callees, twin.callees, strict=False):
+            ours, theirs = self._first.subgraphs[index], self._second.subgraphs[twin_index]
+            if len(ours.inputs) == len(theirs.inputs):
+                operands += zip(ours.inputs, theirs.inputs, strict=True)
+        for read, twin_read in operands:
+            if read and twin_read:
+                self._pair_values(read, twin_read)
