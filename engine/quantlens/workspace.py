@@ -1,40 +1,21 @@
 """One model and its data, and what has been worked out about them so far."""
 
 import copy
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from quantlens.data import Dataset, DataSource, RawData, bind, load_data
-from quantlens.errors import JobError
+from quantlens.effort import Effort
 from quantlens.export import Exported, export_model
 from quantlens.export.save import check_target
 from quantlens.formats import read_model
-from quantlens.graph import Graph, TensorId
-from quantlens.measure import calibrate, measurable
-from quantlens.ops.inner import with_inner_tensors
 from quantlens.passes import PASSES, PassRunner
-from quantlens.plan import make_plan
+from quantlens.pipeline import Measure, Pipeline
 from quantlens.recipe import Recipe, Settings
 from quantlens.recipe.feedback import feedback_pairs
 from quantlens.report import Snapshot
-from quantlens.runtime import RuntimeFailure
-from quantlens.stats import TensorStats
 from quantlens.task import Task
-
-# "needed" measures only if the recipe has an integer mode; "never" makes do with what is known.
-Measure = Literal["needed", "always", "never"]
-
-
-@dataclass
-class _Measurements:
-    """Kept by tensor, so that a pass toggle measures only what it made."""
-
-    dataset: Dataset
-    stats: dict[TensorId, TensorStats] = field(default_factory=dict)
-    tried: set[TensorId] = field(default_factory=set)  # Some are never reached.
-    failure: str | None = None
 
 
 class Workspace:
@@ -43,45 +24,61 @@ class Workspace:
     def __init__(self, model: Path, data: DataSource | None = None) -> None:
         self.path = model
         self.source = read_model(model)
-        self.data: RawData | None = None if data is None else load_data(data)
         self._passes = PassRunner(self.source, PASSES)
-        self._with_inner_tensors = lru_cache(maxsize=4)(with_inner_tensors)
-        self._measurements: dict[tuple[Any, ...], _Measurements] = {}
+        self._set_data(data)
 
     def with_data(self, data: DataSource | None) -> Self:
         other = copy.copy(self)
-        other.data = None if data is None else load_data(data)
-        other._measurements = {}
+        other._set_data(data)
         return other
 
+    def _set_data(self, data: DataSource | None) -> None:
+        self.data: RawData | None = None if data is None else load_data(data)
+        self._by_data_settings: dict[tuple[Any, ...], tuple[Dataset | None, Pipeline, Effort]] = {}
+
+    def _state(self, settings: Settings) -> tuple[Dataset | None, Pipeline, Effort]:
+        key = settings.of_group("data")
+        if key not in self._by_data_settings:
+            dataset = self.data and bind(self.data, self.source, settings)
+            pipeline, effort = Pipeline(self._passes, dataset), Effort(self._passes, dataset)
+            self._by_data_settings[key] = dataset, pipeline, effort
+        return self._by_data_settings[key]
+
     def dataset(self, settings: Settings) -> Dataset | None:
-        measurements = self._measurements_for(settings)
-        return measurements.dataset if measurements else None
+        return self._state(settings)[0]
+
+    def is_refined(self, recipe: Recipe) -> bool:
+        """False while `snapshot` still has slow accuracy methods to run for this recipe."""
+        _, pipeline, effort = self._state(recipe.settings)
+        choice = effort.known_choice(recipe)
+        return choice is not None and pipeline.is_refined(choice.applied_to(recipe))
 
     def snapshot(
-        self, recipe: Recipe, task: Task | None = None, measure: Measure = "needed"
+        self,
+        recipe: Recipe,
+        task: Task | None = None,
+        measure: Measure = "needed",
+        refine: bool = True,
     ) -> Snapshot:
+        """With `refine` off, the slow accuracy methods count only if they have been run already."""
         recipe.check()
         feedback_pairs(self.source, recipe.settings)
-        prepared = self._passes.run(recipe)
-        prepared = replace(prepared, graph=self._with_inner_tensors(prepared.graph))
-        graph, selection = prepared.graph, prepared.selection(recipe)
-        known = self._measurements_for(recipe.settings)
-        if known is None:
-            return Snapshot(prepared, selection, make_plan(graph, selection, None), None, 0, False)
-
-        if measure == "always" or (measure == "needed" and recipe.needs_ranges):
-            self._measure(graph, known, recipe, task or Task())
-        stats = known.stats or None
-        return Snapshot(
-            prepared,
-            selection,
-            make_plan(graph, selection, stats),
-            stats,
-            samples=len(known.dataset) if stats else 0,
-            pending=not measurable(graph) <= known.tried,
-            data_warnings=(*known.dataset.warnings, *filter(None, [known.failure])),
+        task = task or Task()
+        dataset, pipeline, effort = self._state(recipe.settings)
+        searching = refine and measure != "never"
+        choice = effort.choose(recipe, task) if searching else effort.known_choice(recipe)
+        snapshot = pipeline.snapshot(
+            choice.applied_to(recipe) if choice else recipe, task, measure, refine
         )
+        warnings = (
+            *(dataset.warnings if dataset else ()),
+            *snapshot.data_warnings,
+            *(choice.warnings if choice else ()),
+        )
+        selection = (
+            snapshot.selection if snapshot.recipe == recipe else snapshot.prepared.selection(recipe)
+        )
+        return replace(snapshot, selection=selection, data_warnings=warnings)
 
     def export(
         self, snapshot: Snapshot, target: Path, check: bool = True, task: Task | None = None
@@ -92,30 +89,3 @@ class Workspace:
 
     def check_target(self, target: Path) -> None:
         check_target(target, [self.path, self.data.path if self.data else None])
-
-    def _measurements_for(self, settings: Settings) -> _Measurements | None:
-        if self.data is None:
-            return None
-        key = settings.of_group("data")
-        if key not in self._measurements:
-            self._measurements[key] = _Measurements(bind(self.data, self.source, settings))
-        return self._measurements[key]
-
-    def _measure(self, graph: Graph, known: _Measurements, recipe: Recipe, task: Task) -> None:
-        wanted = measurable(graph) - known.tried
-        if not wanted:
-            return
-        try:
-            # A new mapping, since earlier snapshots hold the old one.
-            known.stats = known.stats | calibrate(
-                graph, wanted, known.dataset, recipe.settings, task
-            )
-        except RuntimeFailure as failure:
-            message = (
-                f"{self.path} does not run on LiteRT, so the data cannot be measured: {failure}."
-            )
-            stores_ranges = any(t.stored_range for t in graph.tensors.values() if not t.data)
-            if recipe.needs_ranges and not stores_ranges and not recipe.settings.default_range:
-                raise JobError(f"{message} mode=dynamic needs no data.") from None
-            known.failure = message
-        known.tried |= wanted

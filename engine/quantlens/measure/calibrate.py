@@ -1,15 +1,15 @@
 """Running a dataset through a graph, in the child process."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
-from quantlens.data import Dataset
+from quantlens.data import Dataset, Sample
 from quantlens.graph import Graph, TensorId
 from quantlens.graph.encoding import NUMPY_TYPES
-from quantlens.measure.program import compile_program
+from quantlens.measure.program import Program, compile_program
 from quantlens.measure.stepper import Stepper
 from quantlens.recipe import Settings
-from quantlens.runtime import Child, Scratch
-from quantlens.runtime.model import Streaming
+from quantlens.runtime import Child, RuntimeFailure, Scratch
+from quantlens.runtime.model import BUILTIN, XNNPACK, Streaming
 from quantlens.stats import TensorStats
 from quantlens.task import Task
 
@@ -26,16 +26,37 @@ def measurable(graph: Graph) -> set[TensorId]:
 
 
 def calibrate(
-    graph: Graph, wanted: Set[TensorId], dataset: Dataset, settings: Settings, task: Task
+    graph: Graph,
+    wanted: Set[TensorId],
+    dataset: Dataset | Sequence[Sample],
+    settings: Settings,
+    task: Task,
 ) -> dict[TensorId, TensorStats]:
     """A tensor that no sample reaches is missing from the result."""
-    total = len(dataset)
-    task.report("Measuring", 0, total)
-    with Scratch(task) as scratch, Child(task) as child:
-        program = compile_program(graph, wanted, scratch)
-        child.create(Stepper, program, Streaming.of(graph, settings))
+    task.report("Measuring", 0, len(dataset))
+    with Scratch(task) as scratch:
+        program, streaming = compile_program(graph, wanted, scratch), Streaming.of(graph, settings)
+        # XNNPACK is faster and has some custom operators, but refuses some sound models.
+        try:
+            return _run(program, streaming, XNNPACK, dataset, task)
+        except RuntimeFailure as first:
+            try:
+                return _run(program, streaming, BUILTIN, dataset, task)
+            except RuntimeFailure:
+                raise first from None
+
+
+def _run(
+    program: Program,
+    streaming: Streaming,
+    kernels: str,
+    dataset: Dataset | Sequence[Sample],
+    task: Task,
+) -> dict[TensorId, TensorStats]:
+    with Child(task) as child:
+        child.create(Stepper, program, streaming, kernels)
         for done, sample in enumerate(dataset, start=1):
             child.call("run", sample.entry, sample.inputs)
-            task.report("Measuring", done, total)
+            task.report("Measuring", done, len(dataset))
         stats: dict[TensorId, TensorStats] = child.call("finish")
     return stats

@@ -1,11 +1,11 @@
-"""Raise each channel that goes into a depthwise layer to the range of its tensor.
+"""Raise the channels around a depthwise layer towards the range of their tensor.
 
 After Nagel et al., "Data-Free Quantization Through Weight Equalization and Bias Correction", 2019.
-Both layers have a scale for each of these channels, so their weights round just as before, while
-the activation between them uses all of its levels in every channel.
+Going into a depthwise layer this is free: both layers have a scale for each of these channels, so
+their weights round as before. Coming out of one, the next layer's weights pay for what the
+activation gains, so the two meet halfway. Between plain convolutions it does more harm than good.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -25,9 +25,9 @@ from quantlens.stats import Stats, TensorStats
 _COMMUTING = {"RELU", "RELU6", "LEAKY_RELU", "PRELU", "MAX_POOL_2D", "AVERAGE_POOL_2D", "PAD"}
 _COMMUTING_FUSED = (0, 1, 3)  # None, RELU and RELU6.
 
-_HEADROOM = float(os.environ.get("HR", 1.3))  # Other samples will reach further in some channels.
-_MOST_GAIN = float(os.environ.get("MG", 32))
-_POW = float(os.environ.get("PW", 0))
+_DEPTHWISE = "DEPTHWISE_CONV_2D"
+_HEADROOM = 1.3  # Other samples will reach further in some channels.
+_MOST_GAIN = 32.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,6 +51,11 @@ def _owns_constants(graph: Graph, layer: Operator) -> bool:
     return (
         layer.kind in ("CONV_2D", "DEPTHWISE_CONV_2D") and is_own and bool(as_linear(layer, graph))
     )
+
+
+def _is_grouped(graph: Graph, layer: Operator) -> bool:
+    input, weights = (graph.tensors[str(id)] for id in layer.inputs[:2])
+    return input.shape[3] != weights.shape[3]
 
 
 def _chain(graph: Graph, reader: Operator) -> list[Operator]:
@@ -84,9 +89,11 @@ def _gains(stats: TensorStats) -> Array:
 
 def _find(graph: Graph, stats: Stats) -> Iterator[Pair]:
     for reader in graph.operators.values():
-        if (reader.kind != "DEPTHWISE_CONV_2D" and not _POW) or not _owns_constants(graph, reader):
+        chain = _chain(graph, reader) if _owns_constants(graph, reader) else []
+        if not chain or _DEPTHWISE not in (chain[0].kind, reader.kind):
             continue
-        chain = _chain(graph, reader)
+        if reader.kind != _DEPTHWISE and _is_grouped(graph, reader):
+            continue
         between = tuple(operator.outputs[0] for operator in chain[:-1])
         seen = [stats[id] for id in between if id in stats and stats[id].channels]
         if (
@@ -96,8 +103,8 @@ def _find(graph: Graph, stats: Stats) -> Iterator[Pair]:
         ):
             continue
         gains = np.min([_gains(each) for each in seen], axis=0).astype(np.float32)
-        if reader.kind != "DEPTHWISE_CONV_2D":
-            gains = gains**_POW
+        if reader.kind != _DEPTHWISE:
+            gains = np.sqrt(gains)
         if raised := int((gains > 1).sum()):
             labels = {"writer": chain[0].label, "reader": reader.label}
             reason = EQUALIZED(channels=raised, most=float(gains.max()), **labels)
@@ -114,6 +121,8 @@ def _objection(graph: Graph, pair: Pair, selection: Selection) -> Reason | None:
     settings = [selection.settings(layer) for layer in (writer, reader)]
     if any(each.mode not in INTEGER_MODES for each in settings):
         why = "they are not both integer"
+    elif reader.kind != _DEPTHWISE and settings[1].weight_bits == 4:
+        why = "the second one's 4-bit weights would lose more than the activation gains"
     elif not selection.ranges.keys().isdisjoint(
         {*pair.between, *writer.inputs[1:], *reader.inputs[1:]}
     ):

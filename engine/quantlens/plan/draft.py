@@ -7,6 +7,7 @@ from typing import NamedTuple
 from quantlens.graph import Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
 from quantlens.numerics.ranges import Range
 from quantlens.plan.decision import Decision, OperatorDecision
+from quantlens.plan.refinements import Refinements
 from quantlens.reasons import Reason
 from quantlens.recipe import Selection, Settings
 from quantlens.stats import Stats
@@ -27,6 +28,7 @@ class Draft:
     stats: Stats | None  # None without data.
     ranges: Mapping[TensorId, Known]
     refused: Mapping[OperatorId, Reason]  # Kept in float by what an earlier attempt found.
+    refinements: Refinements
 
     operators: dict[OperatorId, OperatorDecision] = field(default_factory=dict)
     reads: dict[Use, Decision] = field(default_factory=dict)

@@ -6,12 +6,15 @@ from quantlens.plan.decision import Plan
 from quantlens.plan.draft import Draft
 from quantlens.plan.edges import integer_edges, plan_conversions, plan_edges
 from quantlens.plan.fillers import Fillers
+from quantlens.plan.fitting import shift_biases
 from quantlens.plan.float_activations import plan_float_activations
 from quantlens.plan.groups import Groups
 from quantlens.plan.guards import finish_operator
 from quantlens.plan.kernels import choose_kernels
 from quantlens.plan.known_ranges import Ranges, known_ranges
 from quantlens.plan.layers import plan_biases, plan_weights
+from quantlens.plan.range_method import narrowed_ranges
+from quantlens.plan.refinements import Refinements
 from quantlens.plan.scales import Scales
 from quantlens.plan.states import follow_states
 from quantlens.plan.uneven import keep_uneven_in_float, note_uneven_joins
@@ -21,16 +24,19 @@ from quantlens.recipe import Selection
 from quantlens.stats import Stats
 
 
-def make_plan(graph: Graph, selection: Selection, stats: Stats | None) -> Plan:
+def make_plan(
+    graph: Graph, selection: Selection, stats: Stats | None, refinements: Refinements | None = None
+) -> Plan:
     ranges: Ranges = {}
     refused: dict[OperatorId, Reason] = {}
     if selection.recipe.needs_ranges:
         ranges = known_ranges(graph, selection, stats)
         refused = Fillers(graph, stats or {}, ranges).saturate()
+        ranges |= narrowed_ranges(graph, selection, stats or {}, ranges)
 
     # Some objections show only once the scales are known; each sends an operator back to float.
     while True:
-        draft = Draft(graph, selection, stats, ranges, refused)
+        draft = Draft(graph, selection, stats, ranges, refused, refinements or Refinements())
         choose_kernels(draft)
         keep_uneven_in_float(draft)
         follow_states(draft)
@@ -41,6 +47,7 @@ def make_plan(graph: Graph, selection: Selection, stats: Stats | None) -> Plan:
 
     note_uneven_joins(draft)
     plan_float_activations(draft)
+    shift_biases(draft)
     plan_conversions(draft)
     return Plan(
         graph,

@@ -66,6 +66,8 @@ class Scales:
         known = {id: own.range for id in group.members if (own := self._draft.ranges.get(id))}
         range, reason = union(known.values() or [group.range]), None
         leader = max(known, key=lambda id: known[id].span, default=next(iter(group.members)))
+        for id in self._draft.refinements.logit_ranges.keys() & known.keys():
+            leader, (range, reason) = id, self._draft.refinements.logit_ranges[id]
         if by_hand:
             (low, high), rule = ruled[by_hand]
             range = Range(range.low if low is None else low, range.high if high is None else high)

@@ -16,6 +16,7 @@ from quantlens.ops import Kernel, spec_for
 from quantlens.ops.spec import WeightType
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
+from quantlens.plan.fitting import fitted_weights
 from quantlens.reasons import Reason
 from quantlens.reasons import weights as why
 
@@ -56,7 +57,11 @@ def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: K
     covered = (
         limit.range if dtype == "uint8" else Range(-limit.range.magnitude, limit.range.magnitude)
     )
-    return Decision(Status.QUANTIZED, Encoding(dtype, params), (*limit.by_hand, *reasons), covered)
+    decision = Decision(
+        Status.QUANTIZED, Encoding(dtype, params), (*limit.by_hand, *reasons), covered
+    )
+    fit = draft.refinements.layers.get(operator.id)
+    return fitted_weights(decision, fit) if fit else decision
 
 
 def quantize_wide_weights(

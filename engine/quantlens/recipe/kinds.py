@@ -81,6 +81,13 @@ class Count(Kind):
         )
 
 
+class Percentile(Kind):
+    def parse(self, value: object) -> float:
+        if not 50 < (percentile := parse_number(value)) <= 100:
+            raise ValueError("a number above 50, and 100 at most")
+        return percentile
+
+
 class Bounds(Kind):
     """A range, or none."""
 

@@ -43,6 +43,11 @@ class Recipe:
     def needs_ranges(self) -> bool:
         return not self.modes.isdisjoint(INTEGER_MODES)
 
+    def turns_on(self, *keys: str) -> bool:
+        """Whether any of these settings is on, for the model or by a rule."""
+        ruled = [dict(rule.settings) for rule in self.rules if rule.enabled]
+        return any(self.settings.get(key) or any(each.get(key) for each in ruled) for key in keys)
+
     def check(self) -> None:
         """Refuse values that are each right, but contradict one another."""
         edges = {key: self.settings.get(key) for key in ("input_type", "output_type")}

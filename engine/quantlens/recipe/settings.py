@@ -8,7 +8,16 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
 from quantlens.errors import InputError
-from quantlens.recipe.kinds import Bounds, Choice, Count, Flag, Kind, NamePairs, PerChannel
+from quantlens.recipe.kinds import (
+    Bounds,
+    Choice,
+    Count,
+    Flag,
+    Kind,
+    NamePairs,
+    Percentile,
+    PerChannel,
+)
 from quantlens.text import suggestion
 
 T = TypeVar("T")
@@ -20,6 +29,7 @@ MODES = ("int8", "dynamic", "weight_only", "float16", "uint8", "int16x8", "float
 EDGE_TYPES = Choice(("float32", "int8", "uint8", "int16"))
 
 _INTEGER = tuple(INTEGER_MODES)
+_INTEGER_WEIGHTS = (*_INTEGER, *WEIGHT_MODES)
 _SYMMETRIC_WEIGHTS = ("int8", "int16x8", *WEIGHT_MODES)
 
 
@@ -28,7 +38,7 @@ class Setting:
     kind: Kind
     label: str
     help: str
-    group: str = "settings"  # Or "mode", "passes" or "data".
+    group: str = "settings"  # Or "mode", "passes", "accuracy" or "data".
     modes: tuple[str, ...] = MODES  # Where it has an effect.
     per_operator: bool = False  # Whether a rule may set it.
     attribute: str = ""
@@ -100,6 +110,23 @@ class Settings:
         "Conv to depthwise",
         "Rewrite a convolution over one input channel as the equal depthwise one.",
         group="passes",
+    )
+    equalize_channels: bool = _declare(
+        False,
+        Flag(),
+        "Equalize channels",
+        "Raise the channels around each depthwise layer towards their tensor's range, and undo "
+        "that in the next layer's weights. Needs data.",
+        group="passes",
+        modes=_INTEGER,
+    )
+    global_pool_to_mean: bool = _declare(
+        False,
+        Flag(),
+        "Global pool to mean",
+        "Rewrite an average pool over the whole image as MEAN, whose result has its own scale.",
+        group="passes",
+        modes=_INTEGER,
     )
     remove_final_dequantize: bool = _declare(
         False,
@@ -177,6 +204,82 @@ class Settings:
         Flag(),
         "Strict",
         "Refuse to export, with the reasons, if any float operator would remain.",
+    )
+
+    effort: str = _declare(
+        "fast",
+        Choice(("fast", "best")),
+        "Effort",
+        "best also turns on every accuracy method that helps this model, judged on samples that "
+        "it was not fitted to. Needs data.",
+        group="accuracy",
+        modes=_INTEGER_WEIGHTS,
+    )
+    range_method: str = _declare(
+        "minmax",
+        Choice(("minmax", "percentile", "mse")),
+        "Range method",
+        "How an activation's histogram becomes its range: its extremes, a percentile, or the "
+        "least squared error.",
+        group="accuracy",
+        modes=_INTEGER,
+        per_operator=True,
+    )
+    percentile: float = _declare(
+        99.99,
+        Percentile(),
+        "Percentile",
+        "What range_method=percentile keeps at each end.",
+        group="accuracy",
+        modes=_INTEGER,
+        per_operator=True,
+    )
+    correct_bias: bool = _declare(
+        True,
+        Flag(),
+        "Correct biases",
+        "Remove the mean error that rounded weights leave. Acts when there is data.",
+        group="accuracy",
+        modes=_INTEGER_WEIGHTS,
+        per_operator=True,
+    )
+    softmax_ranges: bool = _declare(
+        False,
+        Flag(),
+        "Logits by softmax",
+        "Choose the range before a softmax by the error of its probabilities. Needs data.",
+        group="accuracy",
+        modes=_INTEGER,
+        per_operator=True,
+    )
+    refit_weights: bool = _declare(
+        False,
+        Flag(),
+        "Refit weights",
+        "Fit each layer so that the inputs which the quantized layers before it give produce the "
+        "float outputs. Needs data.",
+        group="accuracy",
+        modes=_INTEGER_WEIGHTS,
+        per_operator=True,
+    )
+    search_clipping: bool = _declare(
+        False,
+        Flag(),
+        "Search clipping",
+        "Clip each channel's weights where a finer step gains more than the clipping loses. "
+        "Needs data.",
+        group="accuracy",
+        modes=_INTEGER_WEIGHTS,
+        per_operator=True,
+    )
+    compensate_rounding: bool = _declare(
+        False,
+        Flag(),
+        "Compensate rounding",
+        "Round weights one input at a time, moving the rest to make up for each error. Needs data.",
+        group="accuracy",
+        modes=_INTEGER_WEIGHTS,
+        per_operator=True,
     )
 
     data_mean: tuple[float, ...] = _declare(

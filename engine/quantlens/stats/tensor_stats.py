@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from quantlens.graph import Array, TensorId
 from quantlens.numerics.ranges import Range, union
+from quantlens.stats.channels import MOST_CHANNELS, ChannelStats
 from quantlens.stats.histogram import Histogram
 
 
@@ -18,19 +19,25 @@ class TensorStats:
     range: Range  # Exact, with any infinities; NaN is left out.
     histogram: Histogram
     nans: int = 0
+    channels: ChannelStats | None = None
+    least_squares: dict[str, Range] = field(default_factory=dict)  # A cache, by integer type.
 
     @classmethod
-    def of(cls, values: Array) -> Self:
-        low, high, nans = float(values.min()), float(values.max()), 0
+    def of(cls, values: Array, channels: ChannelStats | None = None) -> Self:
+        lows, highs = (channels.lows, channels.highs) if channels else (values, values)
+        low, high, nans = float(lows.min()), float(highs.max()), 0
         if math.isnan(low):
             numbers = values[~np.isnan(values)]
             nans = values.size - numbers.size
             low, high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)
-        return cls(Range(low, high), Histogram.of(values), nans)
+        return cls(Range(low, high), Histogram.of(values), nans, channels)
 
     def merged(self, other: "TensorStats") -> "TensorStats":
         histogram = self.histogram.merged(other.histogram)
-        return TensorStats(union([self.range, other.range]), histogram, self.nans + other.nans)
+        channels = self.channels and self.channels.merged(other.channels)
+        return TensorStats(
+            union([self.range, other.range]), histogram, self.nans + other.nans, channels
+        )
 
     @property
     def count(self) -> int:
@@ -87,14 +94,15 @@ class Collector:
 
     def __init__(self) -> None:
         self._stats: dict[TensorId, TensorStats] = {}
-        self._waiting: dict[TensorId, list[Array]] = {}
+        self._waiting: dict[tuple[TensorId, int], list[Array]] = {}
         self._waiting_size = 0
 
     def add(self, key: TensorId, values: Array) -> None:
+        width = values.shape[-1] if values.ndim else 1
         if values.size >= self._WORTH_A_CALL:
-            self._count(key, values)
+            self._count(key, values.reshape(-1, width))
         elif values.size:
-            self._waiting.setdefault(key, []).append(values.flatten())
+            self._waiting.setdefault((key, width), []).append(values.flatten())
             self._waiting_size += max(values.size, 32)  # An array's own header counts too.
             if self._waiting_size > self._MOST_WAITING:
                 self._count_waiting()
@@ -104,10 +112,12 @@ class Collector:
         return self._stats
 
     def _count_waiting(self) -> None:
-        for key, pieces in self._waiting.items():
-            self._count(key, np.concatenate(pieces))
+        for (key, width), pieces in self._waiting.items():
+            self._count(key, np.concatenate(pieces).reshape(-1, width))
         self._waiting, self._waiting_size = {}, 0
 
-    def _count(self, key: TensorId, values: Array) -> None:
-        new = TensorStats.of(values)
+    def _count(self, key: TensorId, rows: Array) -> None:
+        new = TensorStats.of(
+            rows, ChannelStats.of(rows) if rows.shape[1] <= MOST_CHANNELS else None
+        )
         self._stats[key] = self._stats[key].merged(new) if key in self._stats else new

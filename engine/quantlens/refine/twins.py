@@ -1,0 +1,83 @@
+"""The float and the quantized model, run side by side one operator at a time, in the child.
+
+The quantized one is the float graph with every value rounded as the plan says, which is what the
+integer kernels compute to within a step, and lets a layer's weights change as the walk reaches it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from quantlens.graph import Array, Encoding, TensorId
+from quantlens.numerics.ranges import LIMITS, Range
+from quantlens.plan.refinements import LayerFit
+from quantlens.refine.logits import logit_range
+from quantlens.refine.solve import LayerJob, fit_layer
+from quantlens.runtime.model import XNNPACK, LoadedModel
+
+
+@dataclass(frozen=True)
+class Step:
+    """One operator, as a model for each twin."""
+
+    exact: Path
+    noisy: Path
+    inputs: Mapping[TensorId, Encoding]  # As the plan has each read, and each output written.
+    outputs: Mapping[TensorId, Encoding]
+
+
+def _rounded(values: Array, encoding: Encoding) -> Array:
+    if encoding.params is None or values.dtype.kind != "f":
+        return values
+    scale, zero_point = encoding.params.largest_scale, int(encoding.params.zero_point[0])
+    lowest, highest = LIMITS[encoding.dtype]
+    return np.asarray(
+        np.clip(np.rint(values / scale), lowest - zero_point, highest - zero_point) * scale
+    )
+
+
+class Twins:
+    def __init__(self) -> None:
+        # For each tensor that is still to be read, its value in each sample.
+        self._exact: dict[TensorId, list[Array]] = {}
+        self._noisy: dict[TensorId, list[Array]] = {}
+
+    def add_sample(self, inputs: Mapping[TensorId, Array]) -> None:
+        for id, value in inputs.items():
+            self._exact.setdefault(id, []).append(value)
+            self._noisy.setdefault(id, []).append(value)
+
+    def fit(
+        self, job: LayerJob, input: TensorId, encoding: Encoding, added: TensorId | None
+    ) -> LayerFit | None:
+        noisy = [_rounded(value, encoding) for value in self._noisy[input]]
+        shortcut = (
+            None
+            if added is None
+            else list(map(np.subtract, self._exact[added], self._noisy[added]))
+        )
+        return fit_layer(job, self._exact[input], noisy, shortcut)
+
+    def logit_range(self, id: TensorId, beta: float, levels: int) -> Range | None:
+        return logit_range(self._exact[id], beta, levels)
+
+    def advance(self, step: Step, samples: int, finished: Sequence[TensorId]) -> None:
+        for path, values in (step.exact, self._exact), (step.noisy, self._noisy):
+            model, rounds = LoadedModel(path, XNNPACK), values is self._noisy
+            results = []
+            for sample in range(samples):
+                model.reset_state()
+                inputs = [values[id][sample] for id in step.inputs]
+                outputs = model.run(
+                    _all_rounded(inputs, step.inputs.values()) if rounds else inputs
+                )
+                results.append(_all_rounded(outputs, step.outputs.values()) if rounds else outputs)
+            values.update(zip(step.outputs, map(list, zip(*results, strict=True)), strict=True))
+            for id in finished:
+                del values[id]
+
+
+def _all_rounded(values: Sequence[Array], encodings: Iterable[Encoding]) -> list[Array]:
+    return [_rounded(*each) for each in zip(values, encodings, strict=True)]
