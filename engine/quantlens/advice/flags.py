@@ -15,9 +15,9 @@ from quantlens.stats import TensorStats
 
 _NOTED_BY_THE_PLAN = (ranges.FORCED_TO_ONE_SCALE, ranges.DEAD, ranges.POWER_OF_TWO_CLAMPED)
 _FEW_LEVELS = 16  # Four bits' worth.
-_OUTLIER_SHARE = 0.002  # At each end.
-_OUTLIER_STRETCH = 8
-_LEAST_VALUES = 1000  # With fewer, that share is not a single value.
+# The share of values at each end that may be outliers, and how far they must stretch the range.
+# The second is for small sets, where one bad sample is a large share.
+_OUTLIER_TESTS = ((0.002, 8), (0.02, 24))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,21 +74,23 @@ def _outliers(decision: Decision, stats: TensorStats) -> Iterator[Reason]:
     # Zeros are exact at any scale, so a sparse tensor is judged by its other values.
     lows, highs, counts = stats.histogram.bins
     others = int(counts[(lows != 0) | (highs != 0)].sum())
-    if others < _LEAST_VALUES:
-        return
-    share = _OUTLIER_SHARE * others / stats.count
-    bulk, whole = tuning.percentile_range(stats, 100 * (1 - share)), stats.finite_range
-    levels = round(bulk.span / decision.encoding.params.largest_scale) + 1
-    if bulk.span * _OUTLIER_STRETCH < whole.span and levels * _OUTLIER_STRETCH <= 256:
-        yield findings.OUTLIER(
-            low=whole.low,
-            high=whole.high,
-            bulk_low=bulk.low,
-            bulk_high=bulk.high,
-            share=min(1 - stats.count_outside(bulk) / stats.count, 0.999),
-            levels=levels,
-            all_levels=tuning.levels_used(stats, decision.encoding)[1],
-        )
+    whole, scale = stats.finite_range, decision.encoding.params.largest_scale
+    for share, stretch in _OUTLIER_TESTS:
+        if share * others < 2:
+            continue  # Too few values to tell.
+        bulk = tuning.percentile_range(stats, 100 * (1 - share * others / stats.count))
+        levels = round(bulk.span / scale) + 1
+        if bulk.span * stretch < whole.span and levels <= 2 * _FEW_LEVELS:
+            yield findings.OUTLIER(
+                low=whole.low,
+                high=whole.high,
+                bulk_low=bulk.low,
+                bulk_high=bulk.high,
+                share=min(1 - stats.count_outside(bulk) / stats.count, 0.999),
+                levels=levels,
+                all_levels=tuning.levels_used(stats, decision.encoding)[1],
+            )
+            return
 
 
 def bulk_of(flag: Flag) -> Range:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from quantlens.advice import tuning
 from quantlens.graph import TensorId
 from quantlens.ops import spec_for
 from quantlens.plan import Status
@@ -28,6 +29,10 @@ def affected(snapshot: Snapshot) -> dict[str, int]:
             _is_dequantized(snapshot, id) for id in edges["output_type"]
         ),
         "default_range": len(_having(snapshot, ranges.DEFAULT) | _without_range(snapshot)),
+        "range_method": sum(
+            tuning.leader(snapshot, id) == id and not tuning.range_lock(snapshot, id)
+            for id in snapshot.plan.tensors.keys() & (snapshot.stats or {})
+        ),
         "strict": snapshot.summary.float_operators,
     }
 
@@ -64,7 +69,14 @@ def _is_dequantized(snapshot: Snapshot, output: TensorId) -> bool:
 
 def _weights(snapshot: Snapshot) -> dict[str, set[TensorId]]:
     graph, plan = snapshot.graph, snapshot.plan
-    keys = "per_channel", "skip_shared_weights", "min_elements", "weight_bits", "block_size"
+    keys = (
+        "per_channel",
+        "skip_shared_weights",
+        "min_elements",
+        "weight_bits",
+        "block_size",
+        "correct_bias",
+    )
     found: dict[str, set[TensorId]] = {key: set() for key in keys}
     found["min_elements"] = _having(snapshot, weights.TOO_FEW_ELEMENTS)
     for operator in graph.operators.values():
@@ -86,6 +98,7 @@ def _weights(snapshot: Snapshot) -> dict[str, set[TensorId]]:
                     "per_channel": per_channel,
                     "weight_bits": int4,
                     "block_size": kernel and kernel.blockwise,
+                    "correct_bias": len(spec.biases) == 1,
                 }
                 for key in filter(able.get, able):
                     found[key].add(id)

@@ -9,12 +9,12 @@ from quantlens.advice.flags import Flag, bulk_of
 from quantlens.graph import Operator, TensorId
 from quantlens.numerics.ranges import Range, union
 from quantlens.reasons import Cause, findings, ranges
-from quantlens.recipe import edits
+from quantlens.recipe import Recipe, edits
 from quantlens.report import Snapshot
 
 Repair = Callable[[Snapshot, Flag], Iterator[Candidate]]
 
-_HEADROOM = 1.25  # The ordinary values go on a little past the percentile.
+_HEADROOM = 1.5  # The ordinary values go on a little past the percentile.
 
 
 def _around(snapshot: Snapshot, ids: list[TensorId]) -> list[Operator]:
@@ -55,38 +55,41 @@ def _reset(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
         yield Candidate("Go back to the measured range", Scope.TENSOR, recipe)
 
 
-def _sixteen_bits(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
-    return for_operators(snapshot, _sharing(snapshot, flag), "Use int16x8", mode="int16x8")
+def _integer_outputs(snapshot: Snapshot, flag: Flag) -> list[TensorId]:
+    """The model's outputs that leave at the flagged scale."""
+    tied = {flag.tensor, *tuning.tied_to(snapshot, flag.tensor)}
+    uses = (use for entry in snapshot.graph.entries for use in entry.output_uses())
+    return [use.tensor for use in uses if use.tensor in tied and snapshot.plan.as_read(use).params]
 
 
-def _float_activations(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
-    action = "Keep activations in float"
-    return for_operators(snapshot, _sharing(snapshot, flag), action, mode="dynamic")
+def _with_edge_type(snapshot: Snapshot, recipe: Recipe, ids: list[TensorId], dtype: str) -> Recipe:
+    selected = [{"tensor": tuning.selector(snapshot, id)} for id in ids]
+    return edits.with_values(recipe, selected, edge_type=dtype)
 
 
 def _float_output(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
-    tied = {flag.tensor, *tuning.tied_to(snapshot, flag.tensor)}
-    outputs = [id for entry in snapshot.graph.entries for id in entry.outputs if id in tied]
-    if outputs:
-        selected = [{"tensor": tuning.selector(snapshot, id)} for id in outputs]
+    if outputs := _integer_outputs(snapshot, flag):
         label = f"Keep the output {text.listing(map(snapshot.name_of, outputs))} in float32"
-        recipe = edits.with_values(snapshot.recipe, selected, edge_type="float32")
+        recipe = _with_edge_type(snapshot, snapshot.recipe, outputs, "float32")
         yield Candidate(label, Scope.TENSOR, recipe)
         values = {"output_type": "float32", "remove_final_dequantize": False}
         yield from for_model(snapshot, "Keep outputs in float32", **values)
 
 
-def _wide_output(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
-    tied = {flag.tensor, *tuning.tied_to(snapshot, flag.tensor)}
-    outputs = [id for entry in snapshot.graph.entries for id in entry.outputs if id in tied]
-    narrowed = [
-        {"tensor": tuning.selector(snapshot, id)}
-        for id in outputs
-        if snapshot.selection.edge_types.get(id, snapshot.recipe.settings.output_type) != "float32"
-    ]
-    for label, scope, recipe in _sixteen_bits(snapshot, flag):
-        label += ", with an int16 output" * bool(narrowed)
-        yield Candidate(label, scope, edits.with_values(recipe, narrowed, edge_type="int16"))
+def _widen(action: str, mode: str, dtype: str) -> Repair:
+    """An 8-bit output would undo the gain, so it is widened with its operators."""
+
+    def repair(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+        outputs, operators = _integer_outputs(snapshot, flag), _sharing(snapshot, flag)
+        for label, scope, recipe in for_operators(snapshot, operators, action, mode=mode):
+            label += f", with the output as {dtype}" if outputs else ""
+            yield Candidate(label, scope, _with_edge_type(snapshot, recipe, outputs, dtype))
+
+    return repair
+
+
+_sixteen_bits = _widen("Use int16x8", "int16x8", "int16")
+_float_activations = _widen("Keep activations in float", "dynamic", "float32")
 
 
 def _like_its_inputs(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
@@ -111,10 +114,10 @@ def _float_weights(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
 
 
 REPAIRS: Mapping[Cause, tuple[Repair, ...]] = {
-    findings.OUTLIER: (_clip, _wide_output),
-    findings.FEW_LEVELS: (_reset, _float_output, _wide_output, _float_activations),
+    findings.OUTLIER: (_clip, _sixteen_bits),
+    findings.FEW_LEVELS: (_reset, _float_output, _sixteen_bits, _float_activations),
     findings.FEW_LEVELS_A_CHANNEL: (_per_channel, _float_weights),
-    ranges.FORCED_TO_ONE_SCALE: (_float_output, _wide_output, _float_activations),
+    ranges.FORCED_TO_ONE_SCALE: (_float_output, _sixteen_bits, _float_activations),
     ranges.DEAD: (_like_its_inputs, _float_activations),
     ranges.POWER_OF_TWO_CLAMPED: (_float_activations,),
 }

@@ -6,8 +6,9 @@ from quantlens.cli.explain import explain
 from quantlens.cli.group import commands
 from quantlens.cli.inspect import inspect
 from quantlens.cli.quantize import quantize
+from quantlens.cli.tune import tune
 
-for _command in inspect, explain, quantize, diff, evaluate:
+for _command in inspect, explain, quantize, diff, evaluate, tune:
     commands.add_command(_command)
 
 __all__ = ["commands"]

@@ -74,7 +74,8 @@ def _decibels(value: float | None) -> str:
 
 
 def _say_outputs(errors: "OutputErrors") -> None:
-    say(f"Signal to error on {text.count(errors.samples, 'sample')}; higher is better.")
+    samples = text.count(errors.samples, "sample")
+    say(f"Signal to error on {samples} and the {errors.kernels} kernels; higher is better.")
     for output in errors.outputs:
         told = "not compared, since its sizes differ"
         if output.sqnr is not None and output.largest is not None:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from quantlens.data import Sample
 from quantlens.evaluate.isolate import Isolated
 from quantlens.export.error import ErrorSum
@@ -10,7 +12,9 @@ from quantlens.graph import Array, TensorId
 from quantlens.measure.program import Program
 from quantlens.measure.stepper import Stepper
 from quantlens.numerics.values import decode
-from quantlens.runtime.model import XNNPACK, LoadedModel, Streaming
+from quantlens.runtime.model import LoadedModel, Streaming
+
+_SURELY_A_FILLER = 1e8
 
 Values = Mapping[TensorId, Sequence[Array]]  # In a loop, a tensor has one for each round.
 
@@ -35,11 +39,14 @@ class Comparer:
         other: tuple[Program, Streaming],
         isolated: Sequence[Isolated],
         twins: Mapping[TensorId, TensorId],
+        fillers: Mapping[TensorId, float],
+        kernels: str,
     ) -> None:
-        self._reference, self._other = _Recorder(*reference), _Recorder(*other)
+        """`fillers` has the size from which a tensor's values are masks, where that is known."""
+        self._reference, self._other = _Recorder(*reference, kernels), _Recorder(*other, kernels)
         self._keeps_state = other[1].state_tensors
-        self._isolated = {each: LoadedModel(each.path, XNNPACK) for each in isolated}
-        self._twins = twins
+        self._isolated = {each: LoadedModel(each.path, kernels) for each in isolated}
+        self._twins, self._fillers = twins, fillers
         self._own: dict[TensorId, ErrorSum] = {}
         self._total: dict[TensorId, ErrorSum] = {}
 
@@ -49,7 +56,7 @@ class Comparer:
             # Where a branch or a loop went another way, the rounds cannot be matched.
             if len(wanted := expected.get(self._twins[id], ())) == len(values):
                 for pair in zip(wanted, values, strict=True):
-                    _add(self._total, id, *pair)
+                    self._add(self._total, id, *pair)
         for part, model in self._isolated.items():
             if not self._keeps_state:
                 model.reset_state()
@@ -57,13 +64,15 @@ class Comparer:
             for round, inputs in enumerate(rounds):
                 for id, value in zip(part.outputs, model.run_in_reals(inputs, None), strict=True):
                     for each in expected.get(self._twins[id], ())[round : round + 1]:
-                        _add(self._own, id, each, value)
+                        self._add(self._own, id, each, value)
 
     def finish(self) -> list[dict[TensorId, float]]:
         """The signal to error of each tensor: by itself, and built up."""
         return [{id: each.sqnr for id, each in sums.items()} for sums in (self._own, self._total)]
 
-
-def _add(sums: dict[TensorId, ErrorSum], id: TensorId, expected: Array, actual: Array) -> None:
-    if expected.dtype.kind == actual.dtype.kind == "f" and expected.size == actual.size:
-        sums.setdefault(id, ErrorSum()).add(expected.reshape(-1), actual.reshape(-1))
+    def _add(
+        self, sums: dict[TensorId, ErrorSum], id: TensorId, expected: Array, actual: Array
+    ) -> None:
+        if expected.dtype.kind == actual.dtype.kind == "f" and expected.size == actual.size:
+            real = np.abs(expected) < self._fillers.get(id, _SURELY_A_FILLER)
+            sums.setdefault(id, ErrorSum()).add(expected[real], actual.reshape(real.shape)[real])

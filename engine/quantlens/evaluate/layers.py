@@ -8,10 +8,12 @@ from quantlens import text
 from quantlens.data import Dataset
 from quantlens.evaluate.comparer import Comparer
 from quantlens.evaluate.isolate import isolate
+from quantlens.evaluate.kernels import on_first_that_runs
 from quantlens.evaluate.twins import Twins
 from quantlens.graph import Graph, OperatorId, TensorId
 from quantlens.measure import measurable
 from quantlens.measure.program import compile_program
+from quantlens.reasons.ranges import SATURATED
 from quantlens.recipe import Settings
 from quantlens.report import Snapshot
 from quantlens.report.pairing import CONVERSIONS, Pairing, origin
@@ -44,20 +46,26 @@ def layer_errors(snapshot: Snapshot, dataset: Dataset, task: Task) -> tuple[Laye
     """What the snapshot would export, against the float model after the passes."""
     reference, other = snapshot.graph, snapshot.result
     twins = {id: id for id in other.tensors if id in reference.tensors and origin(other, id) == id}
-    return _measure(reference, other, twins, dataset, snapshot.recipe.settings, task)
+    fillers = {
+        id: decision.range.magnitude * 2
+        for id, decision in snapshot.plan.tensors.items()
+        if decision.range and any(reason.cause is SATURATED for reason in decision.reasons)
+    }
+    return _measure(reference, other, twins, fillers, dataset, snapshot.recipe.settings, task)
 
 
 def layer_errors_between(
     reference: Graph, other: Graph, dataset: Dataset, settings: Settings, task: Task
 ) -> tuple[LayerError, ...]:
     twins = {twin: id for id, twin in Pairing(reference, other).tensors.items()}
-    return _measure(reference, other, twins, dataset, settings, task)
+    return _measure(reference, other, twins, {}, dataset, settings, task)
 
 
 def _measure(
     reference: Graph,
     other: Graph,
     twins: Mapping[TensorId, TensorId],
+    fillers: Mapping[TensorId, float],
     dataset: Dataset,
     settings: Settings,
     task: Task,
@@ -66,21 +74,22 @@ def _measure(
     twins = {id: twin for id, twin in twins.items() if id in theirs and twin in ours}
     edges = Twins(reference, other)
     task.report("Comparing layers", 0, len(dataset))
-    with Scratch(task) as scratch, Child(task) as child:
-        child.create(
-            Comparer,
-            (
-                compile_program(reference, set(twins.values()), scratch),
-                Streaming.of(reference, settings),
-            ),
-            (compile_program(other, twins.keys(), scratch), Streaming.of(other, settings)),
-            list(isolate(other, twins, scratch)),
-            twins,
-        )
-        for done, sample in enumerate(dataset, start=1):
-            child.call("run", sample, edges.sample(sample))
-            task.report("Comparing layers", done, len(dataset))
-        own, total = child.call("finish")
+    with Scratch(task) as scratch:
+        programs = [
+            (compile_program(graph, wanted, scratch), Streaming.of(graph, settings))
+            for graph, wanted in ((reference, set(twins.values())), (other, set(twins)))
+        ]
+        isolated = list(isolate(other, twins, scratch))
+
+        def compare(kernels: str) -> Any:
+            with Child(task) as child:
+                child.create(Comparer, *programs, isolated, twins, fillers, kernels)
+                for done, sample in enumerate(dataset, start=1):
+                    child.call("run", sample, edges.sample(sample))
+                    task.report("Comparing layers", done, len(dataset))
+                return child.call("finish")
+
+        own, total = on_first_that_runs(compare)
     measured = {twins[id]: id for id in total}
     return tuple(
         LayerError(id, reference.tensors[id].name, op.id, op.label, own.get(twin), total[twin])

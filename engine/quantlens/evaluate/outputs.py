@@ -1,8 +1,10 @@
 """The error at a model's outputs, and top-1."""
 
+import operator
 import pickle
 import weakref
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import tee
 from tempfile import SpooledTemporaryFile
@@ -12,13 +14,15 @@ import numpy as np
 
 from quantlens import text
 from quantlens.data import Dataset, Sample
+from quantlens.errors import JobError
+from quantlens.evaluate.kernels import on_first_that_runs
+from quantlens.evaluate.top1 import top1_hits
 from quantlens.evaluate.twins import Twins
 from quantlens.export.error import ErrorSum
 from quantlens.graph import Array, Graph, TensorId
 from quantlens.recipe import Settings
 from quantlens.report import Snapshot
-from quantlens.runtime import Child, Outputs, Scratch, run_samples
-from quantlens.runtime.model import XNNPACK
+from quantlens.runtime import Child, Outputs, RuntimeFailure, Scratch, run_samples
 from quantlens.task import Task
 
 _MOST_IN_MEMORY = 1 << 25  # Beyond this, the kept outputs go to a temporary file.
@@ -46,6 +50,7 @@ class OutputErrors:
     samples: int
     outputs: tuple[OutputError, ...]
     top1: Top1 | None
+    kernels: str
 
     @property
     def sqnr(self) -> float | None:
@@ -57,15 +62,14 @@ class OutputErrors:
             return text.finite(value) if isinstance(value, float) else value
 
         outputs = [{k: finite(v) for k, v in vars(each).items()} for each in self.outputs]
-        return {"samples": self.samples, "outputs": outputs, "top1": self.top1 and vars(self.top1)}
+        return vars(self) | {"outputs": outputs, "top1": self.top1 and vars(self.top1)}
 
 
 class Evaluator:
     """Keeps the last reference's outputs, so that an edit costs one run. One thread at a time."""
 
     def __init__(self) -> None:
-        self._reference: Graph | None = None
-        self._dataset: Dataset | None = None
+        self._key: tuple[Graph, Dataset, str] | None = None
         self._kept: IO[bytes] = SpooledTemporaryFile(_MOST_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._kept.close)
 
@@ -79,30 +83,48 @@ class Evaluator:
         self, reference: Graph, other: Graph, dataset: Dataset, settings: Settings, task: Task
     ) -> OutputErrors:
         """`dataset` is bound to the reference."""
-        twins, tally = Twins(reference, other), _Tally(reference, dataset)
+        twins = Twins(reference, other)
         twins.sample(next(iter(dataset)))  # Models that do not match are refused before any run.
-        with Scratch(task) as scratch, Child(task) as child:
-            if self._reference is not reference or self._dataset is not dataset:
-                path = scratch.runnable(reference)
-                self._reference = None  # Until it is whole: the run may be cancelled.
-                self._kept.seek(0)
-                self._kept.truncate()
-                run = run_samples(child, path, reference, XNNPACK, dataset, settings)
-                for done, outputs in enumerate(run, start=1):
-                    pickle.dump(outputs, self._kept)
-                    task.report("Running the source", done, len(dataset))
-                self._reference, self._dataset = reference, dataset
 
+        def compare(kernels: str) -> OutputErrors:
+            tally = _Tally(reference, dataset)
+            with Scratch(task) as scratch, Child(task) as child:
+
+                def run(graph: Graph, samples: Iterable[Sample], stage: str) -> Iterator[Outputs]:
+                    path = scratch.runnable(graph)
+                    results = run_samples(child, path, graph, kernels, samples, settings)
+                    for done, outputs in enumerate(results, start=1):
+                        task.report(stage, done, len(dataset))
+                        yield outputs
+
+                self._keep(
+                    (reference, dataset, kernels), run(reference, dataset, "Running the source")
+                )
+                samples, given = tee(dataset)
+                actual = run(other, map(twins.sample, given), "Evaluating")
+                for sample, outputs in zip(samples, actual, strict=True):
+                    positions = twins.output_positions(sample.entry).items()
+                    ordered = {at: outputs[twin_at] for at, twin_at in positions}
+                    tally.add(sample, pickle.load(self._kept), ordered)
+            return tally.result(kernels)
+
+        try:
+            return on_first_that_runs(compare)
+        except RuntimeFailure as failure:
+            raise JobError(
+                f"The models cannot be compared, since one does not run on LiteRT: {failure}."
+            ) from None
+
+    def _keep(self, key: tuple[Graph, Dataset, str], outputs: Iterator[Outputs]) -> None:
+        """Leaves the kept outputs ready to be read from the start."""
+        if not (self._key and all(map(operator.is_, self._key, key))):
+            self._key = None  # Until they are whole: the run may be cancelled.
             self._kept.seek(0)
-            samples, given = tee(dataset)
-            path = scratch.runnable(other)
-            run = run_samples(child, path, other, XNNPACK, map(twins.sample, given), settings)
-            for done, (sample, outputs) in enumerate(zip(samples, run, strict=True), start=1):
-                positions = twins.output_positions(sample.entry)
-                ordered = {at: outputs[twin_at] for at, twin_at in positions.items()}
-                tally.add(sample, pickle.load(self._kept), ordered)
-                task.report("Evaluating", done, len(dataset))
-        return tally.result()
+            self._kept.truncate()
+            for each in outputs:
+                pickle.dump(each, self._kept)
+            self._key = key
+        self._kept.seek(0)
 
 
 @dataclass
@@ -145,29 +167,16 @@ class _Tally:
             self._score(sample.entry, sample.labels, scores)
 
     def _score(self, entry: int, labels: Array, scores: list[tuple[Array, Array]]) -> None:
-        """By the first output that has one row of class scores for each label."""
-        rows = labels.reshape(len(labels), -1)
-        for pair in scores:
-            classes = pair[0].size // len(rows)
-            if (
-                classes < 2
-                or pair[0].squeeze().ndim > 1 + (len(rows) > 1)
-                or rows.dtype.kind not in "biuf"
-            ):
-                continue
-            one_hot = rows.shape[1] == classes and np.isin(rows, (0, 1)).all()
-            if one_hot or (rows.shape[1] == 1 and (rows == rows.round()).all()):
-                right = rows.argmax(axis=1) if one_hot else rows[:, 0]
-                hits = [each.reshape(len(rows), -1).argmax(axis=1) == right for each in pair]
-                self._hits += list(np.transpose(hits))[: self._unscored[entry]]
-                self._unscored[entry] = max(self._unscored[entry] - len(rows), 0)
-                return
+        expected, actual = (top1_hits(labels, [pair[side] for pair in scores]) for side in (0, 1))
+        if expected is not None and actual is not None:
+            self._hits += list(np.stack([expected, actual], axis=1))[: self._unscored[entry]]
+            self._unscored[entry] = max(self._unscored[entry] - len(labels), 0)
 
-    def result(self) -> OutputErrors:
+    def result(self, kernels: str) -> OutputErrors:
         outputs = []
         for id, sums in self._sums.items():
             sqnr, largest = (sums.error.sqnr, sums.largest) if sums.is_real else (None, None)
             equal = sums.equal / sums.values if sums.values else None
             outputs.append(OutputError(id, self._graph.tensors[id].name, sqnr, largest, equal))
         top1 = Top1(*map(float, np.mean(self._hits, axis=0))) if self._hits else None
-        return OutputErrors(self._samples, tuple(outputs), top1)
+        return OutputErrors(self._samples, tuple(outputs), top1, kernels)
