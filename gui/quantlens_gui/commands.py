@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QMenu, QMenuBar
 from quantlens.recipe.settings import MODES
 from quantlens_gui.kit import markup, theme
 
-TABS = ("Operators", "Graph", "Error", "Findings")
+TABS = ("Operators", "Graph", "Error", "Findings", "Budget")
 
 
 class Commands:

@@ -2,21 +2,38 @@
 
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
 from quantlens import text
+from quantlens.advice import Advisor
+from quantlens.advice.reports import write_report
 from quantlens.export import Exported
-from quantlens.plan.decision import FLOAT_KERNEL
+from quantlens.files import write_text
+from quantlens.recipe import Recipe, recipe_to_toml
 from quantlens.report import Snapshot
+from quantlens.report.command import command_line
+from quantlens.report.handover import Preflight, edge_formulas, preflight
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 from quantlens_gui.files import MODELS, Files
+from quantlens_gui.kit.widgets import copy_text
 from quantlens_gui.panels.export_dialog import ExportDialog
 from quantlens_gui.panels.notices import ERROR, EXPORT, Notices
 from quantlens_gui.state.document import Document
+
+_REPORTS = "HTML page (*.html);;JSON (*.json);;CSV (*.csv)"
+_RECIPE_ENDING, _REPORT_ENDING = ".recipe.toml", ".report.html"
+
+
+class _Outcome(NamedTuple):
+    exported: Exported
+    recipe: Recipe
+    formulas: list[str]
+    beside: bool
 
 
 class Exporter:
@@ -25,48 +42,70 @@ class Exporter:
         self.dialog: ExportDialog | None = None
 
     def ask(self) -> None:
-        self._document.run("Preparing the export", lambda _, snapshot, task: snapshot, self._ask)
+        self._document.run("Preparing the export", lambda _, shot, task: preflight(shot), self._ask)
 
     def save_report(self) -> None:
-        pass
+        suggestion = self._files.beside_model(_REPORT_ENDING)
+        if path := self._files.ask_to_save("Save report", suggestion, _REPORTS):
 
-    def copy_command(self) -> None:
-        pass
+            def write(workspace: Workspace, snapshot: Snapshot, task: Task) -> None:
+                workspace.check_target(path)
+                write_report(Advisor(workspace, snapshot, task), path)
 
-    def _ask(self, snapshot: Snapshot) -> None:
-        plan = snapshot.plan
-        in_float = [
-            plan.graph.operators[id].label
-            for id, each in plan.operators.items()
-            if each.kernel == FLOAT_KERNEL
-        ]
-        self.dialog = dialog = ExportDialog(self._window, snapshot, in_float)
+            actions = {"Open": partial(_open, path), "Show in folder": partial(_open, path.parent)}
+            done = partial(self._notices.post, EXPORT, "accent", f"Wrote {path.name}.", actions)
+            self._document.run("Writing the report", write, lambda _: done())
+
+    def copy_command(self, recipe: Recipe | None = None, output: Path | None = None) -> None:
+        sources, recipe = self._document.sources, recipe or self._document.recipe
+        model, data = sources.model.absolute(), sources.data and sources.data.absolute()
+        copy_text(command_line(model, data, recipe, output or self._suggestion()))
+
+    def _suggestion(self) -> Path:
+        mode, source = self._document.recipe.settings.mode, self._document.view.snapshot.source
+        return self._files.beside_model(f"_{mode}.{source.format}")
+
+    def _ask(self, facts: Preflight) -> None:
+        self.dialog = dialog = ExportDialog(self._window, self._document.recipe, facts)
         dialog.accepted.connect(
             lambda: self._export(dialog.check.isChecked(), dialog.beside.isChecked())
         )
         dialog.open()
 
     def _export(self, check: bool, beside: bool) -> None:
-        document = self._document
-        ending = f"_{document.recipe.settings.mode}.{document.view.snapshot.source.format}"
-        target = self._files.ask_to_save("Export", self._files.beside_model(ending), MODELS)
+        target = self._files.ask_to_save("Export", self._suggestion(), MODELS)
         if target is None:
             return
 
-        def export(workspace: Workspace, snapshot: Snapshot, task: Task) -> Exported:
-            return workspace.export(snapshot, target, check, task)
+        def export(workspace: Workspace, snapshot: Snapshot, task: Task) -> _Outcome:
+            exported = workspace.export(snapshot, target, check, task)
+            if beside:
+                write_text(target.with_suffix(_RECIPE_ENDING), recipe_to_toml(snapshot.recipe))
+                advisor = Advisor(workspace, snapshot, task)
+                write_report(advisor, target.with_suffix(_REPORT_ENDING), exported)
+            formulas = [each.formula for each in edge_formulas(snapshot.result)]
+            return _Outcome(exported, snapshot.recipe, formulas, beside)
 
         self._notices.clear(ERROR, EXPORT)
-        document.run("Exporting", export, self._announce)
+        self._document.run("Exporting", export, self._announce)
 
-    def _announce(self, exported: Exported) -> None:
-        check = exported.check
-        message = f"Wrote {exported.path.name}, {text.byte_size(exported.bytes)}. {check.message}"
-        tone = "accent" if check.status == "passed" and not check.warnings else "amber"
-        self._notices.post(
-            EXPORT, tone, message, {"Show in folder": partial(_show_folder, exported.path)}
-        )
+    def _announce(self, outcome: _Outcome) -> None:
+        path, check = outcome.exported.path, outcome.exported.check
+        wrote = f"Wrote {path.name}, {text.byte_size(outcome.exported.bytes)}"
+        if outcome.beside:
+            wrote += ", with its recipe and report"
+            self._document.mark_saved(path.with_suffix(_RECIPE_ENDING), outcome.recipe)
+        warnings = [each for each in check.warnings if each != check.message]
+        actions = {
+            "Show in folder": partial(_open, path.parent),
+            "Copy command": partial(self.copy_command, outcome.recipe, path),
+        }
+        if outcome.formulas:
+            actions["Copy formulas"] = partial(copy_text, "\n".join(outcome.formulas))
+        message = "\n".join([f"{wrote}. {check.message}", *warnings, *outcome.formulas])
+        tone = "accent" if check.status == "passed" and not warnings else "amber"
+        self._notices.post(EXPORT, tone, message, actions)
 
 
-def _show_folder(path: Path) -> None:
-    QDesktopServices.openUrl(QUrl.fromLocalFile(path.absolute().parent))
+def _open(path: Path) -> None:
+    QDesktopServices.openUrl(QUrl.fromLocalFile(path.absolute()))

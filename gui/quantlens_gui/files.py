@@ -104,7 +104,7 @@ class Files:
         question = QMessageBox(
             QMessageBox.Icon.Question,
             "Unsaved tuning",
-            f"Save the recipe for {self._document.sources.model.name}? Otherwise its changes are lost.",
+            f"Save the recipe for {self._document.sources.model.name}? If not, its edits are lost.",
             buttons.Save | buttons.Discard | buttons.Cancel,
             self._window,
         )

@@ -1,10 +1,10 @@
 """The main window: where the panels go, and what each command does."""
 
 from functools import partial
-from importlib.metadata import version
+from importlib.metadata import metadata, version
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWidget
 
@@ -52,8 +52,7 @@ class Window(QMainWindow):
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(self.bench)
-        layout = column(self.header, line(), self.notices, self._pages, gap=0)
-        layout.setStretch(3, 1)
+        layout = column(self.header, line(), self.notices, self._pages, gap=0, grow=self._pages)
         self.setCentralWidget(frame(layout, "panel"))
         self.setStatusBar(self.status)
         self.setAcceptDrops(True)
@@ -97,7 +96,7 @@ class Window(QMainWindow):
 
     def _connect(self) -> None:
         commands, files, document = self.commands, self.files, self.document
-        about = f"<b>Quantlens {version('quantlens')}</b><p>An inspector and quantizer for .tflite and .circle models.</p>"
+        about = f"<b>Quantlens {version('quantlens')}</b><p>{metadata('quantlens')['Summary']}.</p>"
         connect(
             [
                 (commands.open_model, files.choose_model),
@@ -151,4 +150,4 @@ class Window(QMainWindow):
         self.setWindowModified(document.unsaved)
         if document.is_open and self._pages.currentWidget() is self.welcome:
             self._pages.setCurrentWidget(self.bench)
-            self.bench.explorer.pages.currentWidget().setFocus(Qt.FocusReason.OtherFocusReason)
+            self.bench.explorer.operators.setFocus()

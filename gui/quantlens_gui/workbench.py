@@ -1,11 +1,13 @@
 """The four panels of an open model, and the commands that move between them."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtCore import QPoint, QSettings, Qt
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QApplication, QMenu, QSplitter, QWidget
 
+from quantlens.advice import tuning
 from quantlens_gui.commands import Commands, connect
 from quantlens_gui.files import Files
 from quantlens_gui.inspector.panel import Inspector
@@ -15,7 +17,6 @@ from quantlens_gui.panels.changes import ChangesPanel
 from quantlens_gui.panels.explorer import Explorer
 from quantlens_gui.panels.rules import RulesPanel
 from quantlens_gui.panels.settings import SettingsPanel
-from quantlens_gui.state import edits
 from quantlens_gui.state.document import Document
 
 _SETTINGS_WIDTH = 256
@@ -31,8 +32,7 @@ class Workbench(QWidget):
         self.explorer, self.inspector = Explorer(document), Inspector(document)
         self.settings, self.rules = SettingsPanel(document), RulesPanel(document)
         self.changes = ChangesPanel(document, files)
-        controls = column(self.settings, self.rules, gap=0)
-        controls.setStretch(0, 1)
+        controls = column(self.settings, self.rules, gap=0, grow=self.settings)
         self._controls = frame(controls)
         self._controls.setMinimumWidth(220)
         upper = _splitter(Qt.Orientation.Horizontal, self.inspector, self._controls, 1, 0)
@@ -56,8 +56,8 @@ class Workbench(QWidget):
                 (commands.zoom_out, partial(self._zoom, 1 / _ZOOM_STEP)),
                 (commands.zoom_fit, partial(self._zoom, None)),
                 *(
-                    (action, partial(self.explorer.turn_to, self.explorer.pages.widget(at)))
-                    for at, action in enumerate(commands.tabs)
+                    (action, partial(self.explorer.turn_to, page))
+                    for action, page in zip(commands.tabs, self.explorer.pages, strict=True)
                 ),
             ]
         )
@@ -111,11 +111,20 @@ class Workbench(QWidget):
         return max((keys for keys in tables if key in keys), key=len, default=[key] if key else [])
 
     def _set_mode_here(self, action: QAction) -> None:
-        edits.set_mode(self._document, self._selection, action.data())
+        view = self._document.view
+        owners = (view.outline.owner(key) for key in self._selection)
+        self._set_mode(filter(None, owners), action.data())
 
     def _set_mode_after(self, action: QAction) -> None:
-        if key := self._document.focus.key:
-            edits.set_mode_after(self._document, key, action.data())
+        snapshot, key = self._document.view.snapshot, str(self._document.focus.key)
+        operator = snapshot.graph.operators.get(key)
+        starts = operator.outputs if operator else [key]
+        after = (each for id in starts for each in tuning.operators_after(snapshot, id))
+        self._set_mode(after, action.data())
+
+    def _set_mode(self, operators: Iterable[str], mode: str | None) -> None:
+        chosen = dict.fromkeys(operators)
+        self._document.edit(tuning.with_mode(self._document.editable, chosen, mode))
 
     def _copy(self) -> None:
         if isinstance(table := QApplication.focusWidget(), Table):

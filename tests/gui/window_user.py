@@ -34,7 +34,7 @@ class User:
         mime = QMimeData()
         mime.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
         details = Qt.DropAction.CopyAction, mime, LEFT, PLAIN
-        QApplication.sendEvent(self.window, QDragEnterEvent(QPoint(9, 99), *details))
+        QApplication.sendEvent(self.window, QDragEnterEvent(QPointF(9, 99), *details))
         QApplication.sendEvent(self.window, QDropEvent(QPointF(9, 99), *details))
         if wait:
             self.wait()

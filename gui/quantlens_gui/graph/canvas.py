@@ -180,7 +180,7 @@ class Canvas(QWidget):
         radius = _BOX.bottom() if node.kind in ("edge", "conversion") else 6
         painter.drawRoundedRect(box, radius, radius)
         inner = box.adjusted(9, 4, -9, -20)
-        _write(painter, inner, node.title + " ›" * bool(node.callees), "text", 12)
+        _write(painter, inner, node.title + " »" * bool(node.callees), "text", 12)
         _write(painter, inner.translated(0, 16), detail, "muted", 11)
         if names := diagram.stubs.get(at):
             stub = QRectF(box.center().x() + 8, box.top() - 16, 90, 15)
@@ -206,9 +206,11 @@ class Canvas(QWidget):
 
     def _mark(self, at: int | None) -> None:
         self.selected = at
-        inside = QRectF(self.rect()).adjusted(40, 20, -40, -20)
+        inside = QRectF(self.rect()).adjusted(60, 20, -60, -20)
         if self.diagram and at is not None and not inside.contains(self.place_of(at)):
-            self._centre = QPointF(*self.diagram.centres[at])
+            x, y = self.diagram.centres[at]
+            sideways = not inside.left() < self.place_of(at).x() < inside.right()
+            self._centre = QPointF(x if sideways else self._centre.x(), y)
         self.update()
 
     def _choose(self, at: int | None) -> None:

@@ -12,6 +12,7 @@ from quantlens.graph import Array, Operator
 from quantlens.report import Snapshot
 from quantlens.task import Task
 from quantlens_gui.graph.layout import Edge, Layout, lay_out
+from quantlens_gui.state.outline import brief
 
 COLUMN, LAYER = 196, 72  # In pixels, at full size.
 
@@ -97,7 +98,7 @@ def _node(snapshot: Snapshot, operator: Operator) -> Node:
         ):
             kernel = "int8"
     detail = f"{operator.position} · {detail}"
-    return Node(operator.id, operator.display_kind, detail, kernel, own, operator.callees)
+    return Node(operator.id, brief(operator.display_kind), detail, kernel, own, operator.callees)
 
 
 def _planned(snapshot: Snapshot, id: str) -> str:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtGui import QColor, QShowEvent
+from PySide6.QtGui import QColor, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from quantlens import text
@@ -42,12 +42,10 @@ class GraphPanel(QWidget):
             margins=(PADDING, 10, 10, 8),
         )
         legend = row(self._legend, margins=(PADDING, 6, PADDING, 6))
-        layout = column(tools, self.canvas, line(), legend, gap=0)
-        layout.setStretch(1, 1)
-        self.setLayout(layout)
+        self.setLayout(column(tools, self.canvas, line(), legend, gap=0, grow=self.canvas))
         self.setFocusProxy(self.canvas)
 
-        self.colouring.edited.connect(self._recolour)
+        self.colouring.edited.connect(self._ask_for_errors)
         self.subgraph.activated.connect(self._draw)
         self.canvas.chosen.connect(document.focus.select)
         self.canvas.entered.connect(self._enter)
@@ -57,8 +55,16 @@ class GraphPanel(QWidget):
         document.analysis.evaluated.connect(self._recolour)
 
     def showEvent(self, event: QShowEvent) -> None:
+        self._ask_for_errors()
         self._draw()
         self._follow()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._document.analysis.want_layers(self, False)
+
+    def _ask_for_errors(self) -> None:
+        self._document.analysis.want_layers(self, self.colouring.value != BY_PRECISION)
+        self._recolour()
 
     def _forget(self) -> None:
         self._drawn = None
@@ -117,7 +123,7 @@ class GraphPanel(QWidget):
             }
             keys["not measured"] = "bars"
         else:
-            keys = {self._document.analysis.why_no_error: "bars"}
+            keys = {self._document.analysis.why_no_error or "Measuring each layer…": "bars"}
         swatches = (toned("■ ", tone) + toned(words, "muted") for words, tone in keys.items())
         hint = toned("Drag to pan; Ctrl and the wheel zoom.", "muted")
         self._legend.setText("&nbsp;&nbsp; ".join([*swatches, hint]))
@@ -127,8 +133,10 @@ class GraphPanel(QWidget):
         if self.colouring.value == BY_PRECISION:
             tone = "hybrid" if node.kind == "hybrid" else _TONES.get(node.kind, "accent_bars")
             return theme.colour(tone), 16 if tone == "bars" else 56, node.detail
-        errors = self._document.analysis.layers.get(node.key)
-        error = errors and (errors.own if self.colouring.value == BY_OWN_ERROR else errors.built_up)
+        layers = self._document.analysis.layers
+        errors = next((layers[id] for id in node.tensors if id in layers), None)
+        own = self.colouring.value == BY_OWN_ERROR
+        error = None if errors is None else errors.own if own else errors.total
         if error is None:
             return theme.colour("bars"), 16, node.detail
         badness = min(max((_GOOD_DB - error) / (_GOOD_DB - _BAD_DB), 0), 1)

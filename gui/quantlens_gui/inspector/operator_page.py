@@ -3,18 +3,20 @@
 from PySide6.QtWidgets import QWidget
 
 from quantlens import text
+from quantlens.advice import Step, tuning
 from quantlens.graph import Operator
 from quantlens.ops import spec_for
 from quantlens.recipe.settings import MODES
 from quantlens_gui.inspector import sentences
-from quantlens_gui.inspector.cards import card, paragraph
+from quantlens_gui.inspector.card import card, paragraph
 from quantlens_gui.kit import markup
 from quantlens_gui.kit.fields import Picker
 from quantlens_gui.kit.widgets import STRETCH, Slot, Text, column, row
-from quantlens_gui.state import edits
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.standing import Standing
 
 _MOST_LISTED = 40
+_NOTE = Standing("information-outline", "muted", "")
 
 
 class OperatorPage(QWidget):
@@ -24,7 +26,7 @@ class OperatorPage(QWidget):
         self._id = ""
         self.mode = Picker([None, *MODES], lambda mode: mode or "as the model")
         self.mode.setToolTip(markup.tooltip("Writes a rule for this operator alone."))
-        self.mode.edited.connect(lambda mode: edits.set_mode(document, [self._id], mode))
+        self.mode.edited.connect(self._set_mode)
         self._cards = Slot()
         chooser = row(Text("Mode of this operator"), self.mode, STRETCH)
         self.setLayout(column(2, chooser, 2, self._cards, STRETCH))
@@ -35,18 +37,18 @@ class OperatorPage(QWidget):
         operator, decision = snapshot.graph.operators[id], snapshot.plan.operators[id]
         self.mode.show_value(decision.mode if id in snapshot.selection.mode_rules else None)
         standing = self._document.standing(id)
-        reasons = [*decision.reasons, *filter(None, [snapshot.prepared.left_alone.get(id)])]
-        cards = [
-            card(
-                standing.icon if reason in decision.reasons else "information-outline",
-                standing.tone if reason in decision.reasons else "muted",
-                reason.cause.title,
-                paragraph(self._document, sentences.message(view, reason)),
-            )
-            for reason in reasons * (not self._document.awaits_ranges)
-        ]
+        told = [(standing, each) for each in decision.reasons if not self._document.awaits_ranges]
+        if passed_over := snapshot.prepared.left_alone.get(id):
+            told.append((_NOTE, passed_over))
+        cards = []
+        for (icon, tone, *_), reason in told:
+            words = sentences.sentence(view, Step(snapshot, operator.outputs, reason, ()))
+            cards.append(card(icon, tone, reason.cause.title, paragraph(self._document, words)))
         tensors = paragraph(self._document, self._operands(operator))
         self._cards.fill([*cards, card("swap-vertical", "muted", "Reads and writes", tensors)])
+
+    def _set_mode(self, mode: str | None) -> None:
+        self._document.edit(tuning.with_mode(self._document.editable, [self._id], mode))
 
     def _operands(self, operator: Operator) -> str:
         view, spec = self._document.view, spec_for(operator)

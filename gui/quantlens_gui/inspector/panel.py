@@ -52,7 +52,7 @@ class Inspector(QWidget):
             return
         self.title.setText(view.label(key))
         self.title.setToolTip(markup.tooltip(view.full_name(key)))
-        standing = self._document.standing(key)
+        standing = self._document.standing(key, flagged=False)
         words = standing.word
         if is_tensor and not self._document.awaits_ranges:
             decision, dtype = view.snapshot.decision(key), view.snapshot.tensors[key].dtype

@@ -5,16 +5,18 @@ from functools import partial
 from PySide6.QtWidgets import QWidget
 
 from quantlens import text
+from quantlens.advice import tuning
+from quantlens.graph import Params
 from quantlens.numerics.ranges import Range
 from quantlens.plan import Status
 from quantlens.recipe import HandRange, Recipe
 from quantlens.recipe.kinds import parse_number
+from quantlens.report import Snapshot
 from quantlens.stats import TensorStats
 from quantlens_gui.kit import markup
 from quantlens_gui.kit.fields import Field, Picker
 from quantlens_gui.kit.widgets import STRETCH, Text, column, frame, icon_button, row
 from quantlens_gui.plots.histogram import Histogram
-from quantlens_gui.state import edits
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.standing import kept_range
 
@@ -33,9 +35,11 @@ class RangeEditor(QWidget):
         self.movable = False
         self.bounds = [Field(partial(self._parse, side), _bound_text) for side in (0, 1)]
         self._titles = [Text("", "caption") for _ in self.bounds]
-        self.percentile = Picker(_PERCENTILES, lambda share: f"{share:g}%")
-        self.percentile.setPlaceholderText("all")
-        self.percentile.setToolTip(markup.tooltip("Keep this share of the values; clip the rest."))
+        self.percentile = Picker(_PERCENTILES, lambda share: f"{share:g}")
+        self.percentile.setPlaceholderText("–")
+        self.percentile.setToolTip(
+            markup.tooltip("Clip what lies beyond this percentile, at each end.")
+        )
         self.reset = icon_button("restore", "Reset to the automatic range", self._reset)
         self.scale, self.zero_point, self.clipped = Text(), Text(), Text()
         self.complaint = Text("", "problem", wrap=True)
@@ -47,13 +51,13 @@ class RangeEditor(QWidget):
             field.nudged.connect(partial(self._nudge, side))
             field.complained.connect(self._complain)
         self.percentile.edited.connect(self._keep_share)
-        histogram.dragged.connect(lambda *bound: document.preview(self._with_bound(*bound)))
+        histogram.dragged.connect(self._drag)
         histogram.released.connect(self._set_bound)
 
         self._controls = frame(
             row(
                 *(column(*pair, gap=2) for pair in zip(self._titles, self.bounds, strict=True)),
-                column(Text("Keep", "caption"), self.percentile, gap=2),
+                column(Text("Percentile", "caption"), self.percentile, gap=2),
                 column(STRETCH, self.reset, 1, gap=0),
                 gap=5,
             )
@@ -72,35 +76,40 @@ class RangeEditor(QWidget):
         snapshot = self._document.view.snapshot
         decision = snapshot.decision(id)
         if id != self._id:
+            self._complain("")
             for field in self.bounds:
                 field.revert()
         self._id, self._stats, self._kept = id, stats, kept_range(decision)
-        settable = edits.can_set_range(snapshot, id) and not self._document.awaits_ranges
+        lock = tuning.range_lock(snapshot, id)
+        settable = lock is None and not self._document.awaits_ranges
         self.movable = settable and self._kept is not None
-        hand = edits.hand_range(snapshot, id) or _AUTOMATIC
+        hand, params = self._hand(snapshot), decision.encoding.params
         for side, (title, field) in enumerate(zip(self._titles, self.bounds, strict=True)):
-            title.setText(("Min", "Max")[side] + " · hand" * (hand[side] is not None))
-            field.show_value(self._kept[side] if self._kept else hand[side])
+            note = " · locked" if lock else " · hand" * (hand[side] is not None)
+            title.setText(("Min", "Max")[side] + note)
             field.setEnabled(settable)
-            locked = "" if settable else decision.reasons[0].message(self._document.view.label)
-            field.setToolTip(markup.tooltip(locked or "A number, or auto. Up and Down nudge it."))
+            field.setToolTip(markup.tooltip(lock or "A number, or auto. Up and Down nudge it."))
         self.percentile.setEnabled(settable and stats is not None)
         shares = _PERCENTILES if stats and hand != _AUTOMATIC else ()
-        self.percentile.show_value(next((s for s in shares if self._share(s) == hand), None))
+        self.percentile.show_value(next((s for s in shares if [*self._share(s)] == [*hand]), None))
         self.reset.setEnabled(hand != _AUTOMATIC)
         quantized = decision.status is Status.QUANTIZED
         self._controls.setVisible(settable or (quantized and self._kept is not None))
-
-        params = decision.encoding.params
         self._figures.setVisible(params is not None)
         self.setVisible(settable or params is not None)
-        if params:
-            self.scale.setText("≤ " * (params.scale.size > 1) + text.number(params.largest_scale))
-            self.scale.setToolTip(markup.tooltip(params.describe()))
-            self.zero_point.setText(str(params.zero_point.flat[0]).replace("-", "−"))
-            clipped = stats.count_outside(self._kept) if stats and self._kept else None
-            self.clipped.setText("–" if clipped is None else f"{clipped:,}")
-            self.clipped.setToolTip(f"Of {stats.count:,} values." if stats else "")
+        if not self._histogram.is_held:
+            for side, field in enumerate(self.bounds):
+                field.show_value(self._kept[side] if self._kept else hand[side])
+            if params:
+                self._show_figures(params, self._kept)
+
+    def _show_figures(self, params: Params, kept: Range | None) -> None:
+        stats = self._stats
+        self.scale.setText("≤ " * (params.scale.size > 1) + text.number(params.largest_scale))
+        self.scale.setToolTip(markup.tooltip(params.describe()))
+        self.zero_point.setText(str(params.zero_point.flat[0]).replace("-", "−"))
+        self.clipped.setText(f"{stats.count_outside(kept):,}" if stats and kept else "–")
+        self.clipped.setToolTip(f"Of {stats.count:,} values." if stats else "")
 
     def cancel_drag(self) -> bool:
         if held := self._histogram.let_go():
@@ -111,30 +120,62 @@ class RangeEditor(QWidget):
         if typed.strip().lower() in ("", "auto"):
             return None
         value = parse_number(typed)
-        if self._kept and (value <= self._kept.low if side else value >= self._kept.high):
+        if not self._is_beyond_the_other(side, value):
             raise ValueError("a max above the min" if side else "a min below the max")
         return value
 
     def _with_bound(self, side: int, value: float | None) -> Recipe:
-        return edits.with_bound(self._document, self._id, side, value)
+        hand = self._hand(self._document.editable)
+        return self._with_range(*((hand.low, value) if side else (value, hand.high)))
+
+    def _with_range(self, low: float | None, high: float | None) -> Recipe:
+        if low is None and high is None:
+            return tuning.without_range(self._document.editable, self._id)
+        return tuning.with_range(self._document.editable, self._id, low, high)
+
+    def _hand(self, snapshot: Snapshot) -> HandRange:
+        ruled = tuning.hand_range(snapshot, self._id)
+        return ruled[0] if ruled else _AUTOMATIC
+
+    def _drag(self, side: int, value: float) -> None:
+        """The figures follow the hand at once, and the plan follows as fast as it can."""
+        if (kept := self._histogram.picture.kept) is not None:
+            self.bounds[side].show_value(value)
+            self._show_figures(tuning.preview(self._document.view.snapshot, self._id, kept), kept)
+        self._document.preview(self._with_bound(side, value))
 
     def _set_bound(self, side: int, value: float | None) -> None:
         self._document.edit(self._with_bound(side, value))
 
     def _nudge(self, side: int, direction: int) -> None:
         if self._kept:
-            value = self._kept[side] + direction * _NUDGE * self._kept.span
-            self._set_bound(side, float(f"{value:.4g}"))
+            now = self._hand(self._document.editable)[side]
+            value = (
+                self._kept[side] if now is None else now
+            ) + direction * _NUDGE * self._kept.span
+            if self._is_beyond_the_other(side, value):
+                self._set_bound(side, float(f"{value:.4g}"))
 
-    def _share(self, percentile: float) -> HandRange:
+    def _is_beyond_the_other(self, side: int, value: float) -> bool:
+        other = (
+            self._kept[not side] if self._kept else self._hand(self._document.editable)[not side]
+        )
+        return other is None or (value > other if side else value < other)
+
+    def _share(self, percentile: float) -> Range:
         assert self._stats
-        return edits.percentile_range(self._stats, percentile)
+        low, high = tuning.percentile_range(self._stats, percentile)
+        return Range(float(f"{low:.5g}"), float(f"{high:.5g}"))
 
     def _keep_share(self, percentile: float) -> None:
-        edits.set_range(self._document, self._id, self._share(percentile))
+        low, high = self._share(percentile)
+        if low < high:
+            self._document.edit(self._with_range(low, high))
+        else:
+            self._complain("Nothing but one value lies within that percentile.")
 
     def _reset(self) -> None:
-        edits.set_range(self._document, self._id, _AUTOMATIC)
+        self._document.edit(self._with_range(None, None))
 
     def _complain(self, complaint: str) -> None:
         self.complaint.setText(complaint)

@@ -1,13 +1,17 @@
 """One tensor: where it stands, its values, its range, and why."""
 
+from functools import partial
+
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from quantlens import text
-from quantlens.graph import Tensor
+from quantlens.advice import tuning
+from quantlens.graph import Array, Tensor
 from quantlens.graph.encoding import BITS, stored_size
-from quantlens.numerics.weights import extremes
+from quantlens.numerics.ranges import Range
 from quantlens.ops import spec_for
 from quantlens.stats import TensorStats
+from quantlens.stats.range_methods import choose_range
 from quantlens_gui.inspector import sentences
 from quantlens_gui.inspector.cards import Cards
 from quantlens_gui.inspector.range_editor import RangeEditor
@@ -35,19 +39,23 @@ class TensorPage(QWidget):
             "Grid", "A line at each integer. The wheel zooms; a double click resets."
         )
         self.by_channel = _toggle("Channels", "The min and max of each output channel.")
+        self.methods = _toggle("Methods", "The range that each range_method would choose.")
         self.histogram, self.channels = Histogram(), ChannelPlot()
         self.range = RangeEditor(document, self.histogram)
         self.cards = Cards(document)
         self._plots = QStackedLayout()
         self._plots.addWidget(self.histogram)
         self._plots.addWidget(self.channels)
-        options = row(self._counts, STRETCH, self.by_channel, self.grid, self.log, gap=12)
-        layout = column(self.about, options, self._plots, self.range, 4, self.cards, gap=3)
-        layout.setStretch(2, 1)
+        options = row(
+            self._counts, STRETCH, self.by_channel, self.methods, self.grid, self.log, gap=12
+        )
+        layout = column(
+            self.about, options, self._plots, self.range, 4, self.cards, gap=3, grow=self._plots
+        )
         self.setLayout(layout)
 
         self.log.toggled.connect(self._remember_log)
-        for toggle in self.log, self.grid, self.by_channel:
+        for toggle in self.log, self.grid, self.by_channel, self.methods:
             toggle.edited.connect(self._show_values)
         document.values.arrived.connect(self._on_values)
 
@@ -73,28 +81,36 @@ class TensorPage(QWidget):
         decision, stats = snapshot.decision(self._id), self._document.values.of(snapshot, self._id)
         self.range.show_subject(self._id, stats)
         self.log.show_value(self._log_for[tensor.data is not None])
-        params, axis = decision.encoding.params, self._channel_axis()
-        by_channel = axis is not None and self.by_channel.isChecked()
-        self.by_channel.setVisible(axis is not None)
+        params, entry = decision.encoding.params, self._document.view.outline.first.get(self._id)
+        has_channels = bool(entry and entry.role == "weights" and len(tensor.shape) > 1)
+        has_channels &= tensor.has_values and tensor.id == self._id and "float" in tensor.dtype
+        by_channel = has_channels and self.by_channel.isChecked()
+        measured = self._id in (snapshot.stats or {})
+        self.by_channel.setVisible(has_channels)
+        self.methods.setVisible(measured and self.range.movable)
         self.grid.setVisible(bool(params and params.scale.size == 1) and not by_channel)
         self.log.setVisible(stats is not None and not by_channel)
-        self._counts.setText(self._caption(stats, axis if by_channel else None))
+        self._counts.setText("Min to max of each channel" if by_channel else self._caption(stats))
         self._plots.setCurrentIndex(int(by_channel))
         if by_channel:
-            self._document.reader.submit(
-                "channels",
-                lambda _: extremes(tensor, axis),
-                lambda found: self.channels.show_extremes(*found),
-            )
-        kept = kept_range(decision)
+            work = partial(tuning.channel_extremes, snapshot, self._id)
+            self._document.reader.submit("channels", lambda _: work(), self._show_channels)
         picture = Picture(
-            self._id, stats, kept, decision.encoding, self.range.movable, self._absent()
+            self._id,
+            stats,
+            kept_range(decision),
+            decision.encoding,
+            self.range.movable,
+            self._absent(),
+            self._choices(stats),
         )
         self.histogram.show_picture(picture, self.log.isChecked(), self.grid.isChecked())
 
-    def _caption(self, stats: TensorStats | None, axis: int | None) -> str:
-        if axis is not None:
-            return f"Min to max in each of {text.count(self._tensor.shape[axis], 'channel')}"
+    def _show_channels(self, extremes: tuple[Array, Array] | None) -> None:
+        if extremes:
+            self.channels.show_extremes(*extremes)
+
+    def _caption(self, stats: TensorStats | None) -> str:
         if stats is None:
             return ""
         nans = f", {stats.nans:,} of them NaN" * bool(stats.nans)
@@ -108,17 +124,24 @@ class TensorPage(QWidget):
             return "Reading…" if self._tensor.has_values else "Its values cannot be plotted."
         if document.sources.data is None:
             return "Not measured. Choose data to see its values."
-        return "Measuring…" if document.view.pending and not document.paused else "Not measured."
+        return (
+            "Measuring…"
+            if document.view.snapshot.pending and not document.paused
+            else "Not measured."
+        )
 
-    def _channel_axis(self) -> int | None:
-        graph, tensor = self._document.view.snapshot.graph, self._tensor
-        if not tensor.has_values or not tensor.size or len(tensor.shape) < 2:
-            return None
-        for reader in graph.readers(self._id):
-            spec = spec_for(reader)
-            if self._id in map(reader.input, spec.weight_slots(reader, graph)):
-                return (spec.channel_axis(reader, graph) or 0) % len(tensor.shape)
-        return None
+    def _choices(self, stats: TensorStats | None) -> tuple[tuple[str, Range], ...]:
+        snapshot = self._document.view.snapshot
+        if self.methods.isHidden() or not self.methods.isChecked() or stats is None:
+            return ()
+        dtype, share = (
+            snapshot.decision(self._id).encoding.dtype,
+            snapshot.recipe.settings.percentile,
+        )
+        names = {"minmax": "minmax", "percentile": f"percentile {share:g}", "mse": "mse"}
+        return tuple(
+            (name, choose_range(stats, each, dtype, share)) for each, name in names.items()
+        )
 
     def _whereabouts(self) -> list[str]:
         view, id = self._document.view, self._id
@@ -137,7 +160,8 @@ class TensorPage(QWidget):
             parts.append("Input")
         if readers:
             parts.append("read by " + sentences.links_to(view, (reader.id for reader in readers)))
-        parts.append(text.shape(tensor.free_shape))
+        if id not in graph.inner_owners:
+            parts.append(text.shape(tensor.free_shape))
         if tensor.data and tensor.dtype in BITS:
             parts.append(text.byte_size(stored_size(tensor.dtype, tensor.size)))
         return parts

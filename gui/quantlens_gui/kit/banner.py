@@ -28,7 +28,7 @@ class Banner(QFrame):
         layout = row(
             *(Glyph(_ICONS[tone], tone, 18), words, *self.buttons.values(), close),
             margins=(PADDING, 7, 10, 7),
+            grow=words,
         )
-        layout.setStretch(1, 1)
         self.setProperty("look", f"{tone} banner")
         self.setLayout(layout)

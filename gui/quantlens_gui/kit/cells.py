@@ -39,6 +39,7 @@ class Rows(QAbstractTableModel):
     """Cells are made when they are painted, so a refresh costs nothing for each row."""
 
     columns: Sequence[Column] = ()
+    descending_first = True
     band_columns = 1  # How many columns the first cell of a band may run across.
 
     def __init__(self) -> None:

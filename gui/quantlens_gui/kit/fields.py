@@ -16,8 +16,8 @@ class Toggle(QCheckBox):
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.clicked.connect(lambda: self.edited.emit(self.isChecked()))
 
-    def show_value(self, value: bool) -> None:
-        self.setChecked(value)
+    def show_value(self, value: object) -> None:
+        self.setChecked(bool(value))
 
 
 class Picker(QComboBox):

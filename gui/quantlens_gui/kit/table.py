@@ -1,5 +1,8 @@
 """The one table view: fixed rows, columns sized from samples, and copy."""
 
+import csv
+import io
+
 from PySide6.QtCore import QItemSelectionModel, QRect, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
@@ -10,15 +13,15 @@ from PySide6.QtWidgets import (
     QTableView,
 )
 
+from quantlens.report.sheet import as_text
 from quantlens_gui.kit import theme
-from quantlens_gui.kit.cells import Index, Rows, paint_spans, text_width
-from quantlens_gui.kit.spreadsheet import tab_separated
+from quantlens_gui.kit.cells import RIGHT, Index, Rows, paint_spans, text_width
 from quantlens_gui.kit.widgets import PADDING, copy_text
 
 ROW_HEIGHT = 24
 
 _CELL_PADDING, _ARROW_PIXELS = 5, 30
-_LEAST_FREE_WIDTH = 190
+_LEAST_FREE_WIDTH, _EDGE = 190, 10
 
 
 class Table(QTableView):
@@ -75,12 +78,23 @@ class Table(QTableView):
         """The selected rows, or else all of them, at full precision."""
         rows = self.rows
         chosen = self._selected() or range(len(rows.rows))
-        copy_text(tab_separated(rows.copied(rows.rows[at]) for at in chosen))
+        stream = io.StringIO()
+        csv.writer(stream, "excel-tab", lineterminator="\n").writerows(
+            [
+                as_text(cell) if isinstance(cell, str) else cell
+                for cell in rows.copied(rows.rows[at])
+            ]
+            for at in chosen
+        )
+        copy_text(stream.getvalue())
 
     def sort_by(self, column: int) -> None:
-        """Largest first, then smallest first, then as the model has them."""
-        following = {(column, True): (column, False), (column, False): None}
-        self.rows.sorted_by = following.get(self.rows.sorted_by or (-1, True), (column, True))
+        """One way, then the other, then as the model has them."""
+        first, now = self.rows.descending_first, self.rows.sorted_by
+        if now is None or now[0] != column:
+            self.rows.sorted_by = column, first
+        else:
+            self.rows.sorted_by = (column, not first) if now[1] == first else None
         self.horizontalHeader().viewport().update()
         self.sort_changed.emit()
         self.scrollToTop()
@@ -113,7 +127,8 @@ class Table(QTableView):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        columns, room = self.rows.columns, self.viewport().width()
+        columns = self.rows.columns
+        room = self.viewport().width() - _EDGE * (columns[-1].align == RIGHT)
         widths = {
             at: text_width(column.sample) + 2 * _CELL_PADDING
             for at, column in enumerate(columns)

@@ -29,6 +29,8 @@ Item = QWidget | QLayout | int | None  # A number is a space, and STRETCH takes 
 Margins = tuple[int, int, int, int]
 Box = TypeVar("Box", bound=QBoxLayout)
 
+_NONE = (0, 0, 0, 0)
+
 
 class Text(QLabel):
     """Plain text, whatever it holds."""
@@ -118,22 +120,25 @@ def icon_button(icon: str, tip: str, act: Callable[[], object]) -> QToolButton:
     return result
 
 
-def row(*items: Item, gap: int = GAP, margins: Margins = (0, 0, 0, 0)) -> QHBoxLayout:
-    return _filled(QHBoxLayout(), items, gap, margins)
+def row(*items: Item, gap: int = GAP, margins: Margins = _NONE, grow: Item = None) -> QHBoxLayout:
+    return _filled(QHBoxLayout(), items, gap, margins, grow)
 
 
-def column(*items: Item, gap: int = GAP, margins: Margins = (0, 0, 0, 0)) -> QVBoxLayout:
-    return _filled(QVBoxLayout(), items, gap, margins)
+def column(
+    *items: Item, gap: int = GAP, margins: Margins = _NONE, grow: Item = None
+) -> QVBoxLayout:
+    return _filled(QVBoxLayout(), items, gap, margins, grow)
 
 
-def _filled(box: Box, items: Iterable[Item], gap: int, margins: Margins) -> Box:
+def _filled(box: Box, items: Iterable[Item], gap: int, margins: Margins, grow: Item) -> Box:
+    """`grow` is the item that takes the spare room."""
     box.setSpacing(gap)
     box.setContentsMargins(*margins)
     for item in items:
         if isinstance(item, QWidget):
-            box.addWidget(item)
+            box.addWidget(item, int(item is grow))
         elif isinstance(item, QLayout):
-            box.addLayout(item)
+            box.addLayout(item, int(item is grow))
         elif item is STRETCH:
             box.addStretch(1)
         else:

@@ -8,6 +8,7 @@ from quantlens.plan import Decision, Status
 from quantlens_gui.kit.cells import CENTRE, RIGHT, Column, Rows, Span
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.lines import Line, Rewrite
+from quantlens_gui.state.outline import brief
 
 NAME, PLAN, SCALE, RATIO, ZERO_POINT, SIZE, CAUSE = range(7)
 
@@ -15,14 +16,14 @@ NAME, PLAN, SCALE, RATIO, ZERO_POINT, SIZE, CAUSE = range(7)
 class ChangeRows(Rows):
     columns = (
         Column("Tensor", tip="A knock-on change stands under the change that caused it."),
-        Column("Plan", "skipped → skipped", CENTRE),
+        Column("Plan", "skipped → float32", CENTRE),
         Column(
-            "Scale", "0.000000 → 0.000000.", CENTRE, "Of the widest channel, if there are many."
+            "Scale", "000 scales → 0.0000000", CENTRE, "Of the widest channel, if there are many."
         ),
         Column("Ratio", "×0.000", RIGHT, "The new scale over the old: below 1 is finer.", 2),
         Column("Zero point", "−128 → −128", CENTRE),
         Column("Size", "+0.00 MB", RIGHT, optional=1),
-        Column("Cause", "Tied to another tensor"),
+        Column("Cause", "Tied by AVERAGE_POOL #00"),
     )
     band_columns = len(columns)
 
@@ -56,14 +57,14 @@ class ChangeRows(Rows):
             return _from_to(*map(_zero_point, sides))
         if column == SIZE:
             return [Span("+" * (row.bytes > 0) + text.byte_size(row.bytes))] if row.bytes else ()
-        return [Span(row.cause, "muted")]
+        return [Span(brief(row.cause), "muted")]
 
     def tip(self, row: Line | Rewrite, column: int) -> Sequence[str]:
         if isinstance(row, Rewrite):
             return [row.detail, "Click the arrow, or press Right, to list its tensors."]
         decision = row.after or row.before
         assert decision
-        return [row.name, decision.reasons[0].message(self._document.view.label)]
+        return [row.name, row.cause, decision.reasons[0].message(self._document.view.label)]
 
     def copied(self, row: Line | Rewrite) -> Sequence[str | float]:
         if isinstance(row, Rewrite):

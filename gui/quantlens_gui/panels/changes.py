@@ -65,11 +65,10 @@ class ChangesPanel(QWidget):
     def _list(self) -> None:
         changes, words = self._document.view.changes, self.search.text().lower().split()
         rows: list[Line | Rewrite] = []
-        if changes.rewrite:
-            rows.append(changes.rewrite)
-            rows += (
-                self._arranged(changes.rewrite.lines, words) if self.rows.unfolded or words else ()
-            )
+        for rewrite in changes.rewrites:
+            rows.append(rewrite)
+            if self.rows.unfolded or words:
+                rows += self._arranged(rewrite.lines, words)
         rows += self._arranged(changes.lines, words)
         self.headline.setText(changes.headline)
         self.headline.setToolTip(markup.tooltip(changes.headline))

@@ -1,4 +1,4 @@
-"""The left panel: four ways to look through the model."""
+"""The left panel: the tabs that look at the whole model."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
@@ -7,6 +7,7 @@ from quantlens import text
 from quantlens_gui.commands import TABS
 from quantlens_gui.graph.panel import GraphPanel
 from quantlens_gui.kit.widgets import STRETCH, Elided, bar, column, line
+from quantlens_gui.panels.budget import BudgetPanel
 from quantlens_gui.panels.errors import ErrorsPanel
 from quantlens_gui.panels.findings import FindingsPanel
 from quantlens_gui.panels.operators import OperatorsPanel
@@ -19,21 +20,22 @@ class Explorer(QWidget):
         self._document = document
         self.operators, self.graph = OperatorsPanel(document), GraphPanel(document)
         self.errors, self.findings = ErrorsPanel(document), FindingsPanel(document)
+        self.budget = BudgetPanel(document)
         self.tabs = QTabBar(drawBase=False, expanding=False, usesScrollButtons=False)
         self.tabs.setElideMode(Qt.TextElideMode.ElideNone)
-        self.pages = QStackedWidget()
-        pages = self.operators, self.graph, self.errors, self.findings
-        for title, page in zip(TABS, pages, strict=True):
+        stack = QStackedWidget()
+        self.pages = self.operators, self.graph, self.errors, self.findings, self.budget
+        for title, page in zip(TABS, self.pages, strict=True):
             self.tabs.addTab(title)
-            self.pages.addWidget(page)
-        self.tabs.currentChanged.connect(self.pages.setCurrentIndex)
+            stack.addWidget(page)
+        self.tabs.currentChanged.connect(stack.setCurrentIndex)
         self._counts = Elided("", "muted")
-        self.setLayout(column(bar(self.tabs, STRETCH, self._counts), line(), self.pages, gap=0))
+        self.setLayout(column(bar(self.tabs, STRETCH, self._counts), line(), stack, gap=0))
         document.changed.connect(self._show)
         self.findings.counted.connect(self._show_findings)
 
     def turn_to(self, page: QWidget) -> None:
-        self.tabs.setCurrentIndex(self.pages.indexOf(page))
+        self.tabs.setCurrentIndex(self.pages.index(page))
         page.setFocus()
 
     def show_skipped(self) -> None:
@@ -54,5 +56,5 @@ class Explorer(QWidget):
         self._counts.setText(" · ".join(counts))
 
     def _show_findings(self, count: int) -> None:
-        at = self.pages.indexOf(self.findings)
+        at = self.pages.index(self.findings)
         self.tabs.setTabText(at, f"{TABS[at]} {count:,}" if count else TABS[at])

@@ -4,8 +4,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from quantlens import text
-from quantlens.report import Snapshot
+from quantlens.recipe import Recipe
 from quantlens.report.alerts import NoRanges
+from quantlens.report.handover import Preflight
 from quantlens_gui.kit import markup
 from quantlens_gui.kit.fields import Toggle
 from quantlens_gui.kit.widgets import STRETCH, Glyph, Text, button, column, frame, row
@@ -15,28 +16,25 @@ _NO_RANGES = "This mode needs ranges for the activations. Choose data, or use dy
 
 
 class ExportDialog(QDialog):
-    def __init__(self, parent: QWidget, snapshot: Snapshot, in_float: list[str]) -> None:
+    def __init__(self, parent: QWidget, recipe: Recipe, plan: Preflight) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Export")
         self.setMinimumWidth(540)
-        summary, obstacle = snapshot.summary, snapshot.obstacle
-        before, after = summary.source_bytes, summary.estimated_bytes
+        before, after, obstacle = plan.source_bytes, plan.estimated_bytes, plan.obstacle
+        sizes = f"{text.byte_size(before)} → {text.byte_size(after)}"
+        in_float = text.listing(plan.float_operators, most=4)
         facts = {
-            "Size, estimated": f"{text.byte_size(before)} → {text.byte_size(after)} ({after / before:.0%})",
-            "Tensors": f"{summary.quantized:,} quantized, {summary.skipped:,} skipped",
-            "Integer layers": f"{summary.integer_layers:,} of {summary.layers:,}",
-            "Operators in float": f"{len(in_float):,}: {text.listing(in_float, most=4)}"
-            if in_float
-            else "none",
-            "Conversions": f"{summary.conversions:,}",
+            "Size, estimated": f"{sizes} ({after / before:.0%})",
+            "Left in float": in_float or "no operator",
+            "Conversions": f"{plan.conversions:,} between float and integers, or between scales",
         }
         form = QFormLayout(horizontalSpacing=20)
         for title, fact in facts.items():
             form.addRow(Text(title, "muted"), Text(fact, wrap=True))
 
-        warnings = list(snapshot.warnings[:_MOST_WARNINGS])
-        if more := len(snapshot.warnings[_MOST_WARNINGS:]):
+        warnings = list(plan.warnings[:_MOST_WARNINGS])
+        if more := len(plan.warnings[_MOST_WARNINGS:]):
             warnings.append(f"{more:,} more are listed under Findings.")
         notes = [_note("alert", "amber", warning) for warning in warnings]
         if obstacle:
@@ -51,8 +49,10 @@ class ExportDialog(QDialog):
         self.save.setEnabled(obstacle is None)
         self.setLayout(
             column(
-                Text(f"Export in {snapshot.recipe.settings.mode} mode", "title"),
-                *(form, *notes, column(self.check, self.beside, gap=2)),
+                Text(f"Export in {recipe.settings.mode} mode", "title"),
+                form,
+                *notes,
+                column(self.check, self.beside, gap=2),
                 row(STRETCH, button("Cancel", self.reject), self.save),
                 gap=14,
                 margins=(20, 18, 20, 18),
@@ -62,4 +62,4 @@ class ExportDialog(QDialog):
 
 def _note(icon: str, tone: str, words: str) -> QWidget:
     label = Text(markup.shortened(words, _MOST_CHARACTERS), wrap=True)
-    return frame(row(Glyph(icon, tone), label, margins=(10, 8, 10, 8)), "amber card")
+    return frame(row(Glyph(icon, tone), label, margins=(10, 8, 10, 8), grow=label), "amber card")

@@ -1,5 +1,7 @@
 """The strip at the top: the files, the mode, the totals, and Export."""
 
+import math
+
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QPushButton, QToolButton
@@ -13,7 +15,11 @@ from quantlens_gui.kit.widgets import PADDING, STRETCH, Rich, Text, button, colu
 from quantlens_gui.panels.setting_editor import editor_for
 from quantlens_gui.state.document import Document
 
-_HEIGHT, _NAME_PIXELS = 56, 150
+_HEIGHT, _NAME_PIXELS = 56, 140
+_ABOUT_ERROR = (
+    "Signal to error of the worst output against the source model, measured on LiteRT. Each 6 dB "
+    "halves the error; under 15 is poor. Click for the error of each layer."
+)
 
 
 class Header(QFrame):
@@ -32,6 +38,7 @@ class Header(QFrame):
         self.tensors.followed.connect(self.skipped_wanted)
         self.error.followed.connect(self.error_wanted)
         self._error_title = Text("Output SQNR", "caption")
+        self.error.setMinimumWidth(self.fontMetrics().horizontalAdvance("00.0 dB +0.0 · 00.0%"))
         self.export = button(" Export…", commands.export.trigger, "primary", "tray-arrow-up")
 
         self.setProperty("look", "header")
@@ -81,7 +88,29 @@ class Header(QFrame):
         self._show_error()
 
     def _show_error(self) -> None:
-        pass
+        if not self._document.is_open:
+            return
+        analysis = self._document.analysis
+        errors, stale = analysis.outputs, analysis.outputs_stale
+        top1 = errors and errors.top1
+        title = "SQNR · top-1" if top1 else "Output SQNR"
+        self._error_title.setText(title + " · stale" * bool(errors and stale))
+        self.error.setToolTip(markup.tooltip(analysis.why_no_error or _ABOUT_ERROR))
+        if errors is None or errors.sqnr is None:
+            self.error.setText(
+                _large(toned("…" if stale and not analysis.why_no_error else "–", "muted"))
+            )
+            return
+        tone = "muted" if stale else "text"
+        parts = [_large(link(text.decibels(errors.sqnr), "error", tone))]
+        baseline = self._document.view.baseline_recipe
+        gain = errors.sqnr - (analysis.sqnr_of.get(baseline, math.inf) if baseline else math.inf)
+        if not stale and 0.05 <= abs(gain) < math.inf:
+            words = f"{gain:+.1f}".replace("-", "−")
+            parts.append(toned(words, "accent" if gain > 0 else "amber", pixels=12))
+        if top1:
+            parts.append(toned("· ", "muted") + toned(f"{top1.other:.1%}", tone, pixels=12))
+        self.error.setText(" ".join(parts))
 
 
 def _figure(figure: str, known: bool) -> str:
@@ -94,6 +123,7 @@ def _large(html: str) -> str:
 
 def _name(chooser: QPushButton, name: str, *tips: str) -> None:
     shown = chooser.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, _NAME_PIXELS)
+    chooser.setMinimumWidth(80)  # In a narrow window, the totals matter more.
     chooser.setText(" " + markup.caption(shown))
     chooser.setToolTip(markup.tooltip(*tips))
 

@@ -16,7 +16,7 @@ from quantlens_gui.state.standing import kept_range
 
 NAME, SHAPE, PLAN, LOW, VALUES, HIGH = range(6)
 
-_ACTIVATIONS = {1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh"}
+_ACTIVATIONS = {1: "relu", 2: "relu_n1_to_1", 3: "relu6"}
 
 
 class OperatorRows(Rows):
@@ -52,6 +52,8 @@ class OperatorRows(Rows):
         if column == NAME:
             role = Span(row.role, "muted", width=text_width("weights") + 3)
             return Span(width=12), role, Span(view.label(row.key))
+        if column == SHAPE and row.role == "gate":  # The runtime holds no tensor for it.
+            return ()
         if column == SHAPE:
             return [Span(text.shape(view.snapshot.tensors[row.key].free_shape), "muted")]
         stats = self._document.values.of(view.snapshot, row.key)

@@ -50,7 +50,8 @@ class OperatorsPanel(QWidget):
         document.opened.connect(self.clear_filter)
         document.changed.connect(self._show)
         document.focus.changed.connect(self._follow)
-        document.values.arrived.connect(lambda: self.table.viewport().update())
+        for news in document.values.arrived, document.analysis.found:
+            news.connect(lambda: self.table.viewport().update())
 
     def clear_filter(self) -> None:
         self.rows.folded.clear()
@@ -70,7 +71,7 @@ class OperatorsPanel(QWidget):
     def _show(self) -> None:
         view, known = self._document.view, not self._document.awaits_ranges
         self.scopes["Skipped"].setText(f"Skipped {len(view.skipped):,}" if known else "Skipped")
-        self.scopes["Changed"].setText(f"Changed {len(view.changed):,}")
+        self.scopes["Changed"].setText(f"Changed {len(view.changes.keys):,}")
         self._list()
 
     def _list(self) -> None:
@@ -79,7 +80,7 @@ class OperatorsPanel(QWidget):
         words = self.search.text().lower().split()
         entries = view.outline.entries
         if scope != "All" or words:
-            kept = {"Skipped": view.skipped, "Changed": view.changed}.get(scope)
+            kept = {"Skipped": view.skipped, "Changed": view.changes.keys}.get(scope)
             entries = self._matching(entries, kept, words)
         if folded:
             entries = [entry for entry in entries if not entry.role or entry.heading not in folded]

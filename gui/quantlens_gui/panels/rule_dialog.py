@@ -3,6 +3,7 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCompleter, QDialog, QFormLayout, QLineEdit, QWidget
 
+from quantlens.advice import tuning
 from quantlens.errors import InputError
 from quantlens.recipe import SETTINGS, Rule
 from quantlens.recipe.kinds import Choice
@@ -86,6 +87,8 @@ class RuleDialog(QDialog):
 
 
 def _about(snapshot: Snapshot, key: str | None) -> Rule:
+    if key is None:
+        return Rule()
     if key in snapshot.graph.operators:
         return Rule(op=snapshot.graph.operators[key].display_kind)
-    return Rule(tensor=snapshot.name_of(key) if key in snapshot.tensors else None)
+    return Rule(tensor=tuning.selector(snapshot, key) if key in snapshot.tensors else None)

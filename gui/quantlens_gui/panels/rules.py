@@ -5,8 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
-from quantlens.recipe import Rule
-from quantlens.recipe.rule import RULE_KEYS
+from quantlens.recipe import Rule, edits
 from quantlens_gui.kit import markup
 from quantlens_gui.kit.fields import Toggle
 from quantlens_gui.kit.widgets import (
@@ -27,6 +26,7 @@ from quantlens_gui.panels.rule_dialog import RuleDialog
 from quantlens_gui.state.document import Document
 
 _ROW_HEIGHT, _GAP, _MOST_IN_VIEW = 36, 3, 3
+_ABOUT = "A rule overrides the settings for a tensor, an operator or a kind of operator."
 
 
 class RuleRow(QWidget):
@@ -39,12 +39,12 @@ class RuleRow(QWidget):
         self.enabled.edited.connect(lambda on: panel.put(number, replace(rule, enabled=on)))
         self.edit = icon_button("pencil-outline", "Edit this rule", lambda: panel.edit(number))
         self.remove = icon_button("close", "Remove this rule", lambda: panel.put(number, None))
-        effect = "matches nothing" if idle else _effect(rule)
+        effect = "matches nothing" if idle else edits.effect(rule)
         title = row(Text(str(number), "muted"), Elided(name), STRETCH, gap=4)
         detail = row(
             *[Glyph("alert", "amber", 12)] * idle, Elided(effect, "caption"), STRETCH, gap=3
         )
-        self.setToolTip(markup.tooltip(f"Rule {number}: {rule.selector}", _effect(rule)))
+        self.setToolTip(markup.tooltip(f"Rule {number}: {rule.selector}", edits.effect(rule)))
         self.setProperty("look", "card")
         self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
         self.setFixedHeight(_ROW_HEIGHT)
@@ -60,15 +60,18 @@ class RulesPanel(QWidget):
         self._document = document
         self._shown: object = None
         self.rows: list[RuleRow] = []
-        self.add = button("Add rule", lambda: self.edit(None), "link")
+        self.add = button("Add rule", lambda: self.edit(None), "link", tip=_ABOUT)
         self._list = Slot(gap=_GAP)
         self._area = scrolling(column(self._list, STRETCH, margins=(PADDING - 4, 0, 8, 0)))
-        self._hint = Text(
-            "None yet. A rule overrides the settings in one place.", "muted", wrap=True
+        self._hint = Text("none yet", "muted")
+        title = row(
+            Text("Rules", "heading"),
+            self._hint,
+            STRETCH,
+            self.add,
+            margins=(PADDING, 2, PADDING, 0),
         )
-        self._hint.setContentsMargins(PADDING, 0, PADDING, 0)
-        title = row(Text("Rules", "heading"), STRETCH, self.add, margins=(PADDING, 2, PADDING, 0))
-        self.setLayout(column(line(), title, self._hint, self._area, gap=5, margins=(0, 0, 0, 8)))
+        self.setLayout(column(line(), title, self._area, gap=5, margins=(0, 0, 0, 8)))
         document.changed.connect(self._show)
 
     def edit(self, number: int | None) -> None:
@@ -80,9 +83,12 @@ class RulesPanel(QWidget):
         dialog.open()
 
     def put(self, number: int, rule: Rule | None) -> None:
-        rules = list(self._document.recipe.rules)
-        rules[number - 1 : number] = [rule] if rule else []
-        self._document.edit(self._document.recipe.with_rules(rules))
+        recipe = self._document.recipe
+        self._document.edit(
+            edits.with_replaced(recipe, number, rule)
+            if rule
+            else edits.without_rule(recipe, number)
+        )
 
     def _show(self) -> None:
         view = self._document.view
@@ -91,9 +97,7 @@ class RulesPanel(QWidget):
             return
         self._shown, grew = (rules, unmatched), len(rules) > len(self.rows)
         self.rows = [
-            RuleRow(
-                self, number, rule, rule.op or view.label(str(rule.tensor)), number in unmatched
-            )
+            RuleRow(self, number, rule, view.label(edits.subject(rule)), number in unmatched)
             for number, rule in enumerate(rules, start=1)
         ]
         self._list.fill(self.rows)
@@ -104,13 +108,3 @@ class RulesPanel(QWidget):
             scroll, end = self._area.verticalScrollBar(), len(rules) * (_ROW_HEIGHT + _GAP)
             scroll.setMaximum(end)
             scroll.setValue(end)
-
-
-def _effect(rule: Rule) -> str:
-    parts = [f"{key} {RULE_KEYS[key].text(value)}" for key, value in rule.settings]
-    if rule.range:
-        bounds = ("auto" if bound is None else f"{bound:.4g}" for bound in rule.range)
-        parts.append("range " + " … ".join(bounds).replace("-", "−"))
-    if rule.edge_type:
-        parts.append(f"edge_type {rule.edge_type}")
-    return ", ".join(parts)

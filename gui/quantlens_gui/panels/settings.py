@@ -24,8 +24,8 @@ from quantlens_gui.kit.widgets import (
 from quantlens_gui.panels.setting_editor import editor_for, help_for
 from quantlens_gui.state.document import Document
 
-_EDITOR_WIDTH = 100
-_ALWAYS_SHOWN = ("mode", "passes", "settings")  # Other groups wait behind "All settings".
+_EDITOR_WIDTH = 96
+_TUCKED_AWAY = "data"  # This group waits behind "All settings".
 
 
 class SettingRow(QWidget):
@@ -35,6 +35,8 @@ class SettingRow(QWidget):
         self.editor = editor_for(setting)
         self.editor.edited.connect(lambda value: document.set(setting.key, value))
         self.count = Text("", "muted")
+        self.count.setMinimumWidth(16)
+        self.count.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.complaint = Text("", "problem", wrap=True)
         self.complaint.hide()
         self.dot = Glyph("circle", "accent", 7)
@@ -45,7 +47,7 @@ class SettingRow(QWidget):
             label = Elided(setting.label)
             label.setToolTip(help_for(setting))
             self.editor.setFixedWidth(_EDITOR_WIDTH)
-            controls = row(label, self.dot, STRETCH, self.count, 2, self.editor, gap=3)
+            controls = row(label, self.dot, STRETCH, self.editor, self.count, gap=3)
         if isinstance(self.editor, Field):
             self.editor.complained.connect(self._complain)
         self.setLayout(column(controls, self.complaint, gap=2))
@@ -91,8 +93,8 @@ class SettingsPanel(QWidget):
 
     def _section(self, group: str) -> QWidget:
         rows = [each for each in self.rows.values() if each.setting.group == group]
-        title = [] if group == "passes" else [Text(group.capitalize(), "heading"), 2]
-        body = column(*title, *rows, gap=3, margins=(PADDING, 8, 12, 6))
+        title = [] if group == "passes" else [Text(group.capitalize(), "heading")]
+        body = column(*title, *rows, gap=3, margins=(PADDING, 8, 8, 6))
         return frame(column(*[line()] * bool(title), body, gap=0))
 
     def _show_values(self) -> None:
@@ -102,7 +104,7 @@ class SettingsPanel(QWidget):
         for key, each in self.rows.items():
             value, setting = recipe.settings.get(key), each.setting
             each.editor.show_value(value)
-            matters = setting.group in _ALWAYS_SHOWN and not recipe.modes.isdisjoint(setting.modes)
+            matters = setting.group != _TUCKED_AWAY and not recipe.modes.isdisjoint(setting.modes)
             each.setVisible(everything or matters or value != setting.default)
             shown |= set() if each.isHidden() else {setting.group}
         for group, section in self._sections.items():
@@ -112,16 +114,10 @@ class SettingsPanel(QWidget):
         view = self._document.view
         settings = view.snapshot.recipe.settings
         compared = view.baseline_recipe.settings if view.baseline_recipe else settings
-        found = {outcome.setting: outcome.found for outcome in view.snapshot.prepared.outcomes}
         for key, each in self.rows.items():
             each.dot.setVisible(settings.get(key) != compared.get(key))
-            if key in found:
-                count, tip = f"{found[key]:,}", f"It found {text.count(found[key], 'place')}."
-            else:
-                skipped = view.skipped_by_setting[key]
-                count, tip = (
-                    f"{skipped:,}" * bool(skipped),
-                    "It bears on this many skipped tensors.",
-                )
-            each.count.setText(count)
+            count = view.affected.get(key)
+            each.count.setText("" if count is None else f"{count:,}")
+            noun = "place" if each.setting.group == "passes" else "tensor"
+            tip = f"It bears on {text.count(count or 0, noun)}, whether it is on or off."
             each.count.setToolTip(markup.tooltip(tip))

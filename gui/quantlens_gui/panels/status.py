@@ -12,12 +12,13 @@ class StatusBar(QStatusBar):
     def __init__(self, document: Document, commands: Commands) -> None:
         super().__init__(sizeGripEnabled=False)
         self._document = document
+        self.setFixedHeight(26)
         self._icon = Glyph(size=14)
         self.message, self._recipe = Text("", "muted"), Text("", "muted")
         self._progress = QProgressBar(textVisible=False)
         self._progress.setFixedWidth(140)
         self.cancel = button("Cancel", document.cancel, "link")
-        self.resume = button("Measure", document.resume, "link")
+        self.resume = button("Resume", document.resume, "link")
         self.save = button("Save", commands.save_recipe.trigger, "link")
         parts = row(
             *(self._icon, self.message, self._progress, self.cancel, self.resume),
@@ -43,16 +44,23 @@ class StatusBar(QStatusBar):
         self._progress.setRange(0, 1000)
         self._progress.setValue(1000 * done // max(total, 1))
         self.cancel.setVisible(document.can_cancel)
-        self.resume.setVisible(document.paused)
+        self.resume.setVisible(document.paused or (not work and self._error_lags))
         saved = document.sources.recipe if document.is_open else None
         self._recipe.setText("Recipe changed" if document.unsaved else saved.name if saved else "")
         self.save.setVisible(document.unsaved)
+
+    @property
+    def _error_lags(self) -> bool:
+        analysis = self._document.analysis
+        return self._document.is_open and analysis.outputs_stale and not analysis.why_no_error
 
     def _at_rest(self) -> tuple[str, str]:
         if not self._document.is_open:
             return "", ""
         if self._document.paused:
-            return "pause", "Measuring was stopped"
+            return "pause", f"{self._document.view.next_stage or 'Measuring'} was stopped"
+        if self._error_lags:
+            return "pause", "The error was not measured again"
         if samples := self._document.view.snapshot.samples:
             return "check", f"Up to date · measured on {text.count(samples, 'sample')}"
         return "check", "Up to date · " + (

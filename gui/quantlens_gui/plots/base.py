@@ -3,7 +3,7 @@
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QWheelEvent
 
 from quantlens_gui.kit import theme
@@ -19,6 +19,8 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
 class Plot(pg.PlotWidget):  # type: ignore[misc]
     """The wheel zooms and a drag pans, along x alone; a double click shows everything."""
 
+    picked = Signal(object)  # A click, as a point in the plot's units.
+
     def __init__(self, name: str) -> None:
         axes = {side: Axis(side, maxTickLength=3) for side in ("left", "bottom", "top")}
         super().__init__(axisItems=axes, enableMenu=False, background=None)
@@ -30,7 +32,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self.getPlotItem().layout.setContentsMargins(0, 6, 8, 0)
         self.setAccessibleName(name)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setMinimumHeight(130)
+        self.setMinimumHeight(150)
         for axis in axes.values():
             axis.setStyle(tickFont=theme.font(AXIS_PIXELS), maxTickLevel=0)
             axis.enableAutoSIPrefix(False)
@@ -38,6 +40,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         axes["left"].setGrid(255)
         axes["left"].setZValue(-1000)
         axes["left"].setStyle(tickAlpha=255, hideOverlappingLabels=False)
+        self.scene().sigMouseClicked.connect(self._pick)
 
     def sizeHint(self) -> QSize:
         return QSize(300, self.minimumHeight())
@@ -54,6 +57,9 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
 
     def zoom_by(self, factor: float) -> None:
         self.box.scaleBy(x=1 / factor)
+
+    def _pick(self, click: Any) -> None:
+        self.picked.emit(self.box.mapSceneToView(click.scenePos()))
 
     def mouseDoubleClickEvent(self, event: Any) -> None:
         self.fit()

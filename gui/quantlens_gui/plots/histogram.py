@@ -28,6 +28,7 @@ class Picture(NamedTuple):
     encoding: Encoding
     movable: bool
     absent: str  # Said where there are no values.
+    choices: tuple[tuple[str, Range], ...] = ()  # What each range method would take.
 
 
 class Histogram(Plot):
@@ -62,9 +63,14 @@ class Histogram(Plot):
 
     def fit(self) -> None:
         stats, kept = self.picture.stats, self.picture.kept
-        low, high = union(list(filter(None, [stats and stats.finite_range, kept])) or [Range(0, 1)])
+        ranges = [each for each in (stats.finite_range if stats else None, kept) if each]
+        low, high = union(ranges or [Range(0, 1)])
         margin = (high - low) * 0.04 or abs(low) / 2 or 0.5
         self.box.setXRange(low - margin, high + margin, padding=0)
+
+    @property
+    def is_held(self) -> bool:
+        return self._held is not None
 
     def let_go(self) -> bool:
         """End a drag without its result. False if there was none."""
@@ -150,13 +156,12 @@ class Histogram(Plot):
             ticks = [(power + _LOG_FLOOR, _count_text(10**power)) for power in powers]
         else:
             heights = counts
-            step = next(
-                each * 10**decades for each in (0.5, 1, 2, 5) if peak / each < 3 * 10**decades
-            )
+            steps = (each * 10**decades for each in (0.5, 1, 2, 5))
+            step = next(each for each in steps if peak < 3.5 * each)
             ticks = [(at, _count_text(at)) for at in np.arange(0, peak * 1.15, max(step, 1))]
         self.getAxis("left").setTicks([ticks])
         self.box.setYRange(0, max(float(heights.max()), _LOG_FLOOR) * 1.22, padding=0)
-        return heights
+        return np.asarray(heights)
 
     def _levels(self) -> tuple[float, int, int, int] | None:
         """The scale, zero point and ends of the integers, where the whole tensor shares them."""
@@ -197,6 +202,8 @@ class Histogram(Plot):
             x = self.pixel_of(bound)
             overlay.bound(x, solid=kept is not None, grip=self.picture.movable)
             overlay.label(x, 0, f"{('min', 'max')[side]} {text.number(bound)}", "text", bool(side))
+        for line, (name, choice) in enumerate(self.picture.choices):
+            overlay.bracket(self.pixel_of(choice.low), self.pixel_of(choice.high), line, name)
         if kept and stats:
             self._mark_clipping(overlay, stats, kept)
 

@@ -46,6 +46,21 @@ class Overlay:
             painter.fillRect(QRectF(x - 1, middle - 6, 2, 12), theme.colour("panel"))
             painter.restore()
 
+    def bracket(self, left: float, right: float, line: int, words: str) -> None:
+        """A thin span near the foot of the plot, named at its right end."""
+        painter, y = self._painter, round(self._area.bottom() - 22 - line * 14)
+        painter.save()
+        painter.setClipRect(self._area)
+        painter.setPen(theme.colour("text", 170))
+        ends = [QLineF(x, y - 3, x, y + 3) for x in (left, right)]
+        painter.drawLines([QLineF(left, y, right, y), *ends])
+        painter.setFont(theme.font(10))
+        width = painter.fontMetrics().horizontalAdvance(words) + 4
+        box = QRectF(min(right + 3, self._area.right() - width), y - 6, width, 12)
+        painter.fillRect(box, theme.colour("panel", 190))
+        painter.drawText(box, Qt.AlignmentFlag.AlignCenter, words)
+        painter.restore()
+
     def label(self, x: float, line: int, words: str, tone: str, leftwards: bool) -> None:
         """Beside `x`, inside the plot, on the first line from `line` down that is free."""
         if not self._shows(x):

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
+from quantlens.advice import Flag, flags_of
 from quantlens.errors import InputError
 from quantlens.history import History
 from quantlens.recipe import Recipe
@@ -20,13 +21,13 @@ from quantlens_gui.state.focus import Focus
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.standing import MEASURING, Standing, operator_standing, tensor_standing
 from quantlens_gui.state.values import Values
-from quantlens_gui.state.view import Planner, Request, View
+from quantlens_gui.state.view import Planner, Request, Stage, View
 from quantlens_gui.state.worker import Worker
 
 T = TypeVar("T")
 
-# The names of jobs, as the status bar shows them.
-OPENING, READING, PLANNING, MEASURING_JOB = "Opening", "Reading the data", "Planning", "Measuring"
+OPENING, READING = "Opening", "Reading the data"  # The names of jobs, as the status bar shows them.
+_SLOW_STAGES = Stage.MEASURE, Stage.REFINE
 
 
 class Document(QObject):
@@ -47,17 +48,19 @@ class Document(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.is_open = False
-        self.paused = False  # Measuring was cancelled or failed, and waits for `resume`.
+        self.paused = False  # Slow work was cancelled or failed, and waits for `resume`.
         self._preview: Recipe | None = None
         self._planning = Worker(self, self.failed.emit)
         self.reader = Worker(self, self.failed.emit)  # For what a panel needs in order to paint.
         self._judging = Worker(self, self.failed.emit)
-        self._workers = self._planning, self._judging, self.reader
+        self.tuner = Worker(self, self.failed.emit)
+        self._workers = self._planning, self._judging, self.reader, self.tuner
         for worker in self._workers:
             worker.changed.connect(self.activity)
         self.focus = Focus(self)
         self.values = Values(self, self.reader)
         self.analysis = Analysis(self, self._planning, self._judging)
+        self.analysis.failed.connect(self.failed)
 
     @property
     def recipe(self) -> Recipe:
@@ -74,17 +77,17 @@ class Document(QObject):
     @property
     def work(self) -> tuple[str, int, int] | None:
         """The stage, done and total of what the user is waiting for."""
-        return self._planning.status or self._judging.status
+        return self._planning.status or self.tuner.status or self._judging.status
 
     @property
     def can_cancel(self) -> bool:
         work = self.work
-        return work is not None and (work[2] > 0 or work[0] in (OPENING, READING, MEASURING_JOB))
+        return work is not None and (work[2] > 0 or work[0] in (OPENING, READING, *_SLOW_STAGES))
 
     @property
     def stale(self) -> bool:
         """The view is about to be replaced by one that takes a while."""
-        return self._planning.has(MEASURING_JOB) and not self.view.snapshot.pending
+        return self._planning.has(Stage.MEASURE) and not self.view.snapshot.pending
 
     @property
     def awaits_ranges(self) -> bool:
@@ -92,11 +95,32 @@ class Document(QObject):
         snapshot = self.view.snapshot
         return snapshot.pending and snapshot.recipe.needs_ranges and not self.paused
 
-    def standing(self, key: str) -> Standing:
+    @property
+    def editable(self) -> Snapshot:
+        """The plan on show, under the newest recipe: an edit must not take back the one before."""
+        snapshot = self.view.snapshot
+        if snapshot.recipe == self.recipe:
+            return snapshot
+        return replace(snapshot, selection=snapshot.prepared.selection(self.recipe))
+
+    def flags(self, id: str) -> tuple[Flag, ...]:
+        """Found afresh, but only where the last search found any, so that they are never stale."""
+        known = id in self.analysis.findings.flags and id in self.view.snapshot.plan.tensors
+        return flags_of(self.view.snapshot, id) if known else ()
+
+    def standing(self, key: str, flagged: bool = True) -> Standing:
         snapshot = self.view.snapshot
         of = operator_standing if key in snapshot.graph.operators else tensor_standing
         standing = of(snapshot, key)
-        return MEASURING if standing.tone == "amber" and self.awaits_ranges else standing
+        if standing.tone == "amber" and self.awaits_ranges:
+            return MEASURING
+        if standing.tone != "accent" or of is operator_standing:
+            return standing
+        if self.view.next_stage is Stage.REFINE and snapshot.tensors[key].data:
+            return standing._replace(icon="timer-sand", note="fitting")
+        if flagged and key in self.analysis.findings.flags:
+            return standing._replace(icon="flag", tone="amber", note="poor")
+        return standing
 
     def open(self, sources: Sources, recipe: Recipe, saved: Recipe | None = None) -> None:
         """The model that is open stays until this one has been read."""
@@ -116,11 +140,11 @@ class Document(QObject):
         def take(planner: Planner) -> None:
             self._planner, self.sources = planner, replace(self.sources, data=data)
             self.analysis.forget()
-            self._planning.cancel(PLANNING, MEASURING_JOB)
+            self._planning.cancel(*Stage)
             self.advanced.emit()
             self.resume()
 
-        self._planning.cancel(MEASURING_JOB)
+        self._planning.cancel(*_SLOW_STAGES)
         self._planning.submit(READING, read, take, self._refuse)
 
     def set(self, key: str, value: object) -> None:
@@ -159,24 +183,23 @@ class Document(QObject):
         self, name: str, work: Callable[[Workspace, Snapshot, Task], T], done: Callable[[T], object]
     ) -> None:
         """Slow work on the finished plan of the present recipe, such as an export."""
-        planner, recipe = self._planner, self.recipe
+        workspace, recipe = self._planner.workspace, self.recipe
         self._planning.submit(
-            name,
-            lambda task: work(planner.workspace, planner.snapshot(recipe, "needed", task), task),
-            done,
+            name, lambda task: work(workspace, workspace.snapshot(recipe, task), task), done
         )
 
     def cancel(self) -> None:
-        measuring = self._planning.has(MEASURING_JOB)
-        self._planning.cancel()
-        self._judging.cancel()
+        slow = self._planning.has(*_SLOW_STAGES)
+        for worker in self._planning, self._judging, self.tuner:
+            worker.cancel()
         if self.is_open:
-            self.paused |= measuring
-            self.analysis.stop()
+            self.paused |= slow
+            self.analysis.give_way()
             self._refresh()
 
     def resume(self) -> None:
         self.paused = False
+        self.analysis.stop()
         self._refresh()
 
     def shut_down(self) -> None:
@@ -195,7 +218,7 @@ class Document(QObject):
             except InputError as error:  # The model is still worth showing.
                 refusal = error
             planner = Planner(workspace)
-            return planner, planner.view(request, "never", task), refusal
+            return planner, planner.view(request, Stage.PLAN, task), refusal
 
         def take(answer: tuple[Planner, View, InputError | None]) -> None:
             for worker in self._workers:
@@ -226,39 +249,47 @@ class Document(QObject):
         self.history, self._preview = history, None
         self._refresh()
 
-    def _refresh(self) -> None:
+    @property
+    def _request(self) -> Request:
         against = self.baseline.target(self.sources.model)
         if self._preview and self.baseline.kind is Against.PREVIOUS:
             against = self.recipe
-        request = Request(self.history, self._preview or self.recipe, against)
-        self.analysis.outdate(request.recipe)
-        work = partial(self._planner.view, request, "never")
-        self._planning.submit(PLANNING, work, self._take, partial(self._go_back, request))
+        return Request(self.history, self._preview or self.recipe, against)
+
+    def _refresh(self) -> None:
+        request = self._request
+        if request.recipe != self.view.snapshot.recipe:
+            self.analysis.stop()
+        self._planning.cancel(Stage.REFINE)
+        work = partial(self._planner.view, request, Stage.PLAN)
+        self._planning.submit(Stage.PLAN, work, self._take, partial(self._go_back, request))
         self.edited.emit()
 
     def _take(self, view: View) -> None:
-        if view.pending and not self.paused:
-            if not self._planning.has(PLANNING):
-                work = partial(self._planner.view, view.request, "always")
-                self._planning.submit(MEASURING_JOB, work, self._take, self._pause)
-            if not self.view.snapshot.pending and self.view.snapshot.stats:
-                return  # The old figures say more than a plan with no ranges.
-        before, self.view = self.view, view
-        self.focus.carry_over(before.snapshot, view.snapshot)
-        if self._preview is None and not self._planning.has(PLANNING, MEASURING_JOB):
-            self.analysis.start(self._planner, view.snapshot)
+        before, stage = self.view.snapshot, None if self.paused else view.next_stage
+        # Refining waits for the end of a drag, and the next edit cancels it.
+        waits = self._planning.has(Stage.PLAN) or (stage is Stage.REFINE and self._preview)
+        if stage and not waits:
+            work = partial(self._planner.view, self._request, stage)
+            self._planning.submit(stage, work, self._take, self._pause)
+        if stage and view.snapshot.pending and before.stats and not before.pending:
+            return  # The old figures say more than a plan with no ranges.
+        self.view = view
+        self.focus.carry_over(before, view.snapshot)
+        if self._preview is None and not self._planning.has(*Stage):
+            self.analysis.start(self._planner.workspace, view)
         self.changed.emit()
 
     def _go_back(self, request: Request, error: Exception) -> None:
         """The last good plan stays."""
         good = self.view.request
-        if not self._planning.has(PLANNING) and request != good:
+        if not self._planning.has(Stage.PLAN) and request != good:
             if isinstance(request.against, Path) and request.against != good.against:
                 self.baseline.kind = Against.PREVIOUS
             if request.recipe != good.recipe and self.baseline.kind is Against.PREVIOUS:
                 self.baseline.previous = self.view.baseline_recipe
             self.history, self._preview = good.history, None
-            self.analysis.start(self._planner, self.view.snapshot)
+            self.analysis.start(self._planner.workspace, self.view)
         self.edited.emit()
         self.failed.emit(error)
 

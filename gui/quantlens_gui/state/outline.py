@@ -24,7 +24,6 @@ class Outline:
         self.graph = graph
         self.entries = [entry for subgraph in graph.subgraphs for entry in self._of(subgraph)]
         self.first = {entry.key: entry for entry in reversed(self.entries)}
-        self.by_label: dict[str, OperatorId] = {op.label: id for id, op in graph.operators.items()}
         self._prefix = _common_prefix(tensor.name for tensor in graph.tensors.values())
 
     @property
@@ -33,6 +32,11 @@ class Outline:
         tensors = [entry for entry in self.entries if entry.role]
         weights = [entry for entry in tensors if entry.role == Role.WEIGHTS]
         return next((entry.key for entry in weights or tensors), None)
+
+    def owner(self, key: str) -> OperatorId | None:
+        """The operator that a tensor is listed under; an operator is its own."""
+        heading = self.first[key].heading if key in self.first else None
+        return heading if heading in self.graph.operators else None
 
     def short(self, name: str) -> str:
         """Converters join the names of all that they fused with semicolons."""
@@ -62,6 +66,11 @@ class Outline:
 
 
 outline_of = lru_cache(maxsize=4)(Outline)  # Most edits keep the graph.
+
+
+def brief(words: str) -> str:
+    """Without the long prefix of the recurrent operators, which crowds out what matters."""
+    return words.replace("UNIDIRECTIONAL_SEQUENCE_", "")
 
 
 def _common_prefix(names: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ class Standing(NamedTuple):
 
     @property
     def word_tone(self) -> str:
-        return "text" if self.tone == "accent" else self.tone
+        return "text" if self.tone == "accent" or self.icon == "flag" else self.tone
 
 
 MEASURING = Standing("timer-sand", "muted", "waiting")
