@@ -33,7 +33,7 @@ def claims(spec):
             yield settings | {"weight_bits": 4, "block_size": 32}, name, 14
 
 
-@pytest.mark.parametrize("kind", OPERATORS)
+@pytest.mark.parametrize("kind", [kind for kind, spec in OPERATORS.items() if any(claims(spec))])
 def test_row(kind, tmp_path):
     net = Net()
     outputs = build(net, kind, net.input(SHAPE, "x"))

@@ -6,18 +6,17 @@ import os
 import numpy as np
 import pytest
 
-from quantlens.ops import OPERATORS
 from quantlens.recipe.settings import MODES
 from quantlens.workspace import Workspace
 from support import litert
 from support.models import Net
-from support.operators import SHAPE, build
+from support.operators import BUILDERS, SHAPE, build
 from support.quantizing import quantize
 
 GRAPHS = int(os.environ.get("QUANTLENS_RANDOM_GRAPHS", 30))
 # A flag or an index jumps when its input moves by a step, so no closeness can be asked of it.
 JUMPY = ("EQUAL", "GREATER", "LESS", "ARG_", "WHERE", "SHAPE", "RANK")
-KINDS = [kind for kind in OPERATORS if not any(part in kind for part in JUMPY)]
+KINDS = [kind for kind in BUILDERS if not any(part in kind for part in JUMPY)]
 
 
 def random_graph(net, kinds, gains):

@@ -2,6 +2,7 @@
 
 import math
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -30,6 +31,22 @@ def run(path, data, kernels="xnnpack", reset=True, share_memory=True):
         interpreter.invoke()
         results.append([_real(interpreter, port) for port in interpreter.get_output_details()])
     return [np.stack(output) for output in zip(*results, strict=True)]
+
+
+def call(path, calls, kernels="xnnpack"):
+    """The outputs by name of each (signature, inputs by name), in turn, on one interpreter."""
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=KERNELS[kernels])
+    return [interpreter.get_signature_runner(key)(**inputs) for key, inputs in calls]
+
+
+def sqnr_of_calls(source, exported, calls):
+    """The worst over the kernel sets, with all the outputs of all the calls taken together."""
+
+    def joined(path, kernels):
+        results = call(path, calls, kernels)
+        return np.concatenate([each[name].ravel() for each in results for name in sorted(each)])
+
+    return min(sqnr(joined(source, kernels), joined(exported, kernels)) for kernels in KERNELS)
 
 
 def _column(data, name):
@@ -78,6 +95,50 @@ def worst_sqnr(source, exported, data, kernel_sets=KERNELS, reset=True):
 def unpack(path):
     """The file as the schema's own objects."""
     return schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
+
+
+def pack(model, path, identifier=b"TFL3"):
+    """Write the schema's own objects, as other tools do."""
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), identifier)
+    path.write_bytes(builder.Output())
+    return path
+
+
+def _plain(value):
+    if isinstance(value, list | np.ndarray):
+        return [_plain(each) for each in value] or None
+    if hasattr(value, "__dict__"):
+        fields = {name: _plain(each) for name, each in vars(value).items()}
+        return {name: each for name, each in fields.items() if each is not None}
+    return value
+
+
+def contents(path):
+    """Everything in the file, with buffers and operator codes in place of their numbers."""
+    model = unpack(path)
+    buffers = [None if each.data is None else bytes(each.data) or None for each in model.buffers]
+    unnamed = [] if model.metadataBuffer is None else model.metadataBuffer
+    model.metadataBuffer = [buffers[index] for index in unnamed]
+    for entry in model.metadata or []:
+        entry.buffer = buffers[entry.buffer]
+    listed = model.operatorCodes
+    codes = [
+        (max(each.builtinCode, each.deprecatedBuiltinCode), each.customCode) for each in listed
+    ]
+    versions = {}  # A code that is listed twice counts at its higher version.
+    for code, each in zip(codes, listed, strict=True):
+        versions[code] = max(each.version, versions.get(code, 0))
+    for subgraph in model.subgraphs:
+        for tensor in subgraph.tensors or []:
+            tensor.buffer = buffers[tensor.buffer]
+            if _plain(tensor.quantization) == _plain(schema.QuantizationParametersT()):
+                tensor.quantization = None
+        for operator in subgraph.operators or []:
+            code = codes[operator.opcodeIndex]
+            operator.opcodeIndex = code, versions[code]
+    model.buffers = model.operatorCodes = None
+    return _plain(model)
 
 
 def operator_kinds(path):

@@ -1,5 +1,7 @@
 """Small models for tests."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from quantlens.formats import write_model
@@ -59,6 +61,43 @@ class Net(Builder):
 
     def softmax(self, x, name=""):
         return self.add("SOFTMAX", [x], options=Table("SoftmaxOptions", {"beta": 1.0}), name=name)
+
+    def times(self, x, factor, name=""):
+        return self.add("MUL", [x, self.constant(factor)], name=name)
+
+    def split(self, x, *names):
+        """Equal parts of the last axis."""
+        shape = (*self.shape(x)[:-1], self.shape(x)[-1] // len(names))
+        parts = [self.tensor(shape, name) for name in names]
+        options = Table("SplitOptions", {"numSplits": len(names)})
+        self.operator("SPLIT", [self.indices(len(shape) - 1), x], parts, options)
+        return parts
+
+    def like(self, other, id, name=""):
+        """An input with the shape and type of a tensor of another subgraph."""
+        return self.input(other.shape(id), name, other.tensors[id].dtype)
+
+    def loop(self, values, condition, body):
+        """A WHILE over the subgraphs with these indices."""
+        outputs = [self.tensor(self.shape(id), dtype=self.tensors[id].dtype) for id in values]
+        options = Table("WhileOptions", {"condSubgraphIndex": condition, "bodySubgraphIndex": body})
+        self.operator("WHILE", values, outputs, options)
+        return outputs
+
+    def branch(self, flag, values, yes, no, name=""):
+        """An IF whose result is like its first value."""
+        options = Table("IfOptions", {"thenSubgraphIndex": yes, "elseSubgraphIndex": no})
+        return self.add("IF", [flag, *values], self.shape(values[0]), options, name)
+
+    def variable(self, name):
+        options = Table("VarHandleOptions", {"container": "", "sharedName": name})
+        return self.add("VAR_HANDLE", [], (), options, dtype="resource")
+
+    def ranged(self, id, low, high):
+        """Store a range in the model, as a converter's calibration does."""
+        bounds = tuple(np.array(bound, np.float32, ndmin=1) for bound in (low, high))
+        self.tensors[id] = replace(self.tensors[id], stored_range=bounds)
+        return id
 
     def samples(self, count=32):
         """Normal values for each float input, by name."""

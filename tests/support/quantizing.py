@@ -34,6 +34,20 @@ class Quantized:
     def all_layers_integer(self):
         return self.snapshot.summary.integer_layers == self.snapshot.summary.layers
 
+    @property
+    def float_kinds(self):
+        plan = self.snapshot.plan
+        floats = [id for id, decision in plan.operators.items() if decision.kernel == "float"]
+        return [plan.graph.operators[id].kind for id in floats]
+
+    @property
+    def inputs(self):
+        return [self.graph.tensors[id] for id in self.graph.subgraphs[0].inputs]
+
+    @property
+    def outputs(self):
+        return [self.graph.tensors[id] for id in self.graph.subgraphs[0].outputs]
+
     def row(self, name):
         return self.snapshot.row(self.snapshot.find(name))
 
@@ -53,6 +67,16 @@ class Quantized:
         return litert.worst_sqnr(self.source, self.path, data or self.data, **options)
 
 
+def opened(folder, net, *outputs, data=None, others=()):
+    """A Workspace for a model that is saved in `folder`."""
+    return Workspace(net.save(folder / "model.tflite", *outputs, others=others), data)
+
+
+def measured(folder, net, *outputs, others=(), **columns):
+    """Likewise, with normal samples for the float inputs that `columns` does not give."""
+    return opened(folder, net, *outputs, data=net.samples() | columns, others=others)
+
+
 def recipe_of(rules=(), **settings):
     return Recipe().with_settings(settings).with_rules(map(Rule.parse, rules))
 
@@ -63,6 +87,8 @@ def quantize(source, data=None, rules=(), *, check=False, to=None, **settings):
     snapshot = workspace.snapshot(recipe_of(rules, **settings))
     target = to or workspace.path.with_name("quantized" + workspace.path.suffix)
     exported = workspace.export(snapshot, target, check)
+    if data is None and workspace.data:
+        data = workspace.data.columns
     result = Quantized(workspace.path, data, snapshot, exported, read_model(target))
     assert_file_holds_plan(snapshot.plan, result.graph)
     return result

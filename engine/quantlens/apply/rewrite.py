@@ -68,10 +68,11 @@ class _Rewriter:
         id, decision = self._provide(use), self._plan.reads.get(use)
         final_dequantize = decision is not None and decision.status is Status.REMOVED
         inputs = self._subgraph.inputs
-        if id != use.tensor and not final_dequantize and not {id, use.tensor} & set(inputs):
+        if id != use.tensor and not final_dequantize and id not in inputs:
             inner, name = self._tensors[use.tensor], self._subgraph.tensors[use.tensor].name
-            self._tensors[use.tensor] = replace(inner, name=f"{name}_{inner.dtype}")
             self._tensors[id] = replace(self._tensors[id], name=name)
+            if use.tensor not in inputs:
+                self._tensors[use.tensor] = replace(inner, name=f"{name}_{inner.dtype}")
         return id
 
     def _provide(self, use: Use) -> TensorId:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from quantlens import text
+from quantlens.data.images import has_channels_first
 from quantlens.errors import InputError
 from quantlens.graph import Array, Tensor
 from quantlens.graph.encoding import NUMPY_TYPES
@@ -56,12 +57,19 @@ def fit(sample: Array, input: Tensor, settings: Settings, where: str) -> Array:
 
 
 def _normalized(sample: Array, input: Tensor, settings: Settings) -> Array:
-    for key in "data.mean", "data.std":
-        given, channels = len(settings.get(key)), (sample.shape or (1,))[-1]
-        if given not in (1, channels):
-            raise InputError(
-                f"{key} has {given} values, but the input {input.name!r} has "
-                f"{text.count(channels, 'channel')} on its last axis. Give one value, or one each."
-            )
-    mean, std = np.array(settings.data_mean, np.float32), np.array(settings.data_std, np.float32)
-    return np.asarray((sample.astype(np.float32) - mean) / std)
+    def by_channel(key: str) -> Array:
+        values = np.array(settings.get(key), np.float32)
+        if values.size == 1:
+            return values.reshape(())
+        if sample.shape[-1:] == values.shape:
+            return values
+        if has_channels_first(input) and sample.shape[1] == values.size:
+            return values.reshape(-1, 1, 1)
+        raise InputError(
+            f"{key} has {values.size} values, which is not the number of channels of the input "
+            f"{input.name!r} ({text.shape(input.free_shape)}). Give one value, or one each."
+        )
+
+    return np.asarray(
+        (sample.astype(np.float32) - by_channel("data.mean")) / by_channel("data.std")
+    )

@@ -13,7 +13,7 @@ IMAGE_ENDINGS = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif"
 
 
 def read_image(path: Path, input: Tensor) -> Array:
-    """Pixels from 0 to 255, as height × width × channels at the size that the input takes."""
+    """Pixels from 0 to 255, at the size and in the order of axes that the input takes."""
     from PIL import Image, ImageOps
 
     height, width, channels = _layout(path, input)
@@ -27,11 +27,20 @@ def read_image(path: Path, input: Tensor) -> Array:
         raise InputError(f"Cannot read the image {path}: {error}. Remove or replace it.") from error
     size = (width if width > 0 else image.width, height if height > 0 else image.height)
     pixels = np.asarray(image.resize(size, Image.Resampling.BILINEAR))
-    return pixels.reshape(size[1], size[0], channels)
+    pixels = pixels.reshape(size[1], size[0], channels)
+    return pixels.transpose(2, 0, 1) if has_channels_first(input) else pixels
+
+
+def has_channels_first(input: Tensor) -> bool:
+    """As models from PyTorch have: batch × channels × height × width."""
+    shape = input.free_shape
+    return len(shape) == 4 and shape[1] in _MODES and shape[3] not in _MODES
 
 
 def _layout(path: Path, input: Tensor) -> tuple[int, ...]:
     shape = input.free_shape
+    if has_channels_first(input):
+        return shape[2], shape[3], shape[1]
     if len(shape) in (3, 4) and shape[-1] in _MODES:
         return shape[-3:]
     if len(shape) in (2, 3) and len(input.shape) - (input.shape[0] == 1) == 2:

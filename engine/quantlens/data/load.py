@@ -1,6 +1,7 @@
 """Reading samples from files, folders and Python objects, before any model is considered."""
 
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
@@ -76,7 +77,7 @@ def _folder(folder: Path) -> dict[str | int, Column]:
             and path.is_file()
             and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         ),
-        key=Path.as_posix,
+        key=_in_counting_order,
     )
     if not paths:
         raise InputError(f"{folder} has no images and no .npy files. {_FORMS}")
@@ -88,6 +89,12 @@ def _folder(folder: Path) -> dict[str | int, Column]:
             np.array(names, int) if numbered else np.unique(names, return_inverse=True)[1]
         )
     return columns
+
+
+def _in_counting_order(path: Path) -> list[str | int]:
+    """frame_9 comes before frame_10, which matters to a stream."""
+    parts = re.split(r"(\d+)", path.as_posix())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _column(values: Any) -> Column:

@@ -1,5 +1,7 @@
 """Seeded samples for checking a model that came with no data."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from quantlens.data.dataset import Sample
@@ -8,12 +10,14 @@ from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.numerics.ranges import LIMITS, Range, representable
 
 
-def noise_samples(graph: Graph, count: int) -> list[Sample]:
+def noise_samples(graph: Graph, count: int, skipped: Container[int] = ()) -> list[Sample]:
+    """`skipped` holds the subgraphs that need none."""
     random = np.random.default_rng(0)
     return [
         Sample(entry.index, tuple(_noise(graph.tensors[id], random) for id in entry.inputs))
         for _ in range(max(1, count // len(graph.entries)))
         for entry in graph.entries
+        if entry.index not in skipped
     ]
 
 

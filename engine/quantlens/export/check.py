@@ -41,13 +41,13 @@ def check_export(
     source: Graph,
     result: Graph,
     written: Path,
-    samples: Sequence[Sample],
-    on_noise: bool,
+    real: Sequence[Sample],
+    noise: Sequence[Sample],
     settings: Settings,
     task: Task,
 ) -> Check:
     """Raises JobError if the export fails where its source runs, or gives a new NaN."""
-    sqnr, refusal = {}, ""
+    samples, sqnr, refusal = [*real, *noise], {}, ""
     with Scratch(task) as scratch, ExitStack() as children:
         child = children.enter_context(Child(task))
         before = scratch.runnable(source)
@@ -68,7 +68,9 @@ def check_export(
     if not sqnr:
         message = f"Unchecked: the source model does not run on LiteRT either ({refusal})."
         return Check("unchecked", message, warnings=(message,))
-    return _passed(sqnr, text.count(len(samples), "sample") + " of noise" * on_noise)
+    parts = {"": real, " of noise": noise}
+    told = (text.count(len(part), "sample") + kind for kind, part in parts.items() if part)
+    return _passed(sqnr, text.listing(told))
 
 
 def _blocked(what: str) -> JobError:

@@ -14,6 +14,8 @@ from quantlens.formats import write_model
 from quantlens.report import Snapshot
 from quantlens.task import Task
 
+_NOT_RUN = Check("unchecked", "Unchecked: it was not run.")
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -49,19 +51,21 @@ def export_model(
 ) -> Exported:
     if snapshot.obstacle:
         raise snapshot.obstacle
-    source, settings = snapshot.source, snapshot.recipe.settings
-    checked = Check("unchecked", "Unchecked: it was not run.")
     with replacing(target) as draft:
         write_model(snapshot.result, draft, task)
         size = draft.stat().st_size
-        if check:
-            samples = (
-                list(islice(dataset, CHECK_SAMPLES))
-                if dataset
-                else noise_samples(source, CHECK_SAMPLES)
-            )
-            checked = check_export(
-                source, snapshot.result, draft, samples, not dataset, settings, task
-            )
+        checked = _check(snapshot, dataset, draft, task) if check else _NOT_RUN
         task.raise_if_cancelled()
     return Exported(target, size, checked, (*snapshot.warnings, *checked.warnings))
+
+
+def _check(snapshot: Snapshot, dataset: Dataset | None, written: Path, task: Task) -> Check:
+    """On the data, and on noise for each signature that has none."""
+    source, settings = snapshot.source, snapshot.recipe.settings
+    real = list(islice(dataset or (), CHECK_SAMPLES))
+    covered = {sample.entry for sample in real}
+    noise = noise_samples(source, CHECK_SAMPLES, skipped=covered)
+    checked = check_export(source, snapshot.result, written, real, noise, settings, task)
+    if checked.status == "unchecked" and real and noise:  # The source may refuse the noise alone.
+        return check_export(source, snapshot.result, written, real, [], settings, task)
+    return checked

@@ -8,9 +8,11 @@ from quantlens.graph import Attachment
 
 
 def read_attachments(stream: BinaryIO) -> tuple[Attachment, ...] | None:
-    if not zipfile.is_zipfile(stream):
+    try:
+        archive = zipfile.ZipFile(stream)
+    except zipfile.BadZipFile:  # There is none, though some weights may look like the end of one.
         return None
-    with zipfile.ZipFile(stream) as archive:
+    with archive:
         return tuple(
             Attachment(member.filename, archive.read(member), member.date_time)
             for member in archive.infolist()

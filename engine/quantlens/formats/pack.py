@@ -12,6 +12,10 @@ _SCHEMA_VERSION = 3
 Indices = Mapping[TensorId | None, int]
 
 
+def _indices(subgraph: Subgraph) -> Indices:
+    return {None: -1, **{id: index for index, id in enumerate(subgraph.tensors)}}
+
+
 class Packer:
     """Numbers the buffers and the operator codes as it meets them."""
 
@@ -23,15 +27,12 @@ class Packer:
 
     def model(self, graph: Graph) -> Any:
         """The whole model but for its buffers."""
-        indices: dict[TensorId | None, int] = {None: -1}
-        for subgraph in graph.subgraphs:
-            indices.update({id: index for index, id in enumerate(subgraph.tensors)})
-        subgraphs = [self._subgraph(subgraph, indices) for subgraph in graph.subgraphs]
+        subgraphs = [self._subgraph(subgraph) for subgraph in graph.subgraphs]
         return self._new(
             "Model",
             subgraphs=subgraphs,
             operatorCodes=[code for _, code in self._codes.values()],
-            signatureDefs=[self._signature(each, graph, indices) for each in graph.signatures],
+            signatureDefs=[self._signature(each, graph) for each in graph.signatures],
             metadata=[
                 self._new("Metadata", name=name, buffer=self._buffer(constant))
                 for name, constant in graph.metadata
@@ -45,7 +46,8 @@ class Packer:
             return 0
         return self.buffer_indices.setdefault(constant, len(self.buffer_indices) + 1)
 
-    def _subgraph(self, subgraph: Subgraph, indices: Indices) -> Any:
+    def _subgraph(self, subgraph: Subgraph) -> Any:
+        indices = _indices(subgraph)
         return self._new(
             "SubGraph",
             name=subgraph.name or None,
@@ -121,14 +123,16 @@ class Packer:
         code.version = max(code.version, operator.version)  # One code serves all of its users.
         return index
 
-    def _signature(self, signature: Signature, graph: Graph, indices: Indices) -> Any:
+    def _signature(self, signature: Signature, graph: Graph) -> Any:
+        subgraph = graph.subgraphs[signature.subgraph]
+        indices = _indices(subgraph)
+
         def entries(positions: Mapping[str, int], edge: tuple[TensorId, ...]) -> list[Any]:
             return [
                 self._new("TensorMap", name=name, tensorIndex=indices[edge[position]])
                 for name, position in positions.items()
             ]
 
-        subgraph = graph.subgraphs[signature.subgraph]
         return self._new(
             "SignatureDef",
             signatureKey=signature.key,

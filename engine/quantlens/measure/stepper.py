@@ -12,8 +12,8 @@ from quantlens.stats import Collector, TensorStats
 
 
 class Stepper:
-    def __init__(self, program: Program, streaming: Streaming) -> None:
-        self._program, self._streaming = program, streaming
+    def __init__(self, program: Program, streaming: Streaming, kernels: str = XNNPACK) -> None:
+        self._program, self._streaming, self._kernels = program, streaming, kernels
         self._collector = Collector()
         self._models: dict[Segment, LoadedModel] = {}
         self._variables: dict[Hashable, Array] = {}
@@ -56,7 +56,7 @@ class Stepper:
 
     def _run_segment(self, segment: Segment, inputs: Sequence[Array]) -> list[Array]:
         if segment not in self._models:
-            self._models[segment] = LoadedModel(segment.path, XNNPACK, keep_all_tensors=True)
+            self._models[segment] = LoadedModel(segment.path, self._kernels, keep_all_tensors=True)
         model = self._models[segment]
         model.set_inputs(inputs)
         if segment.probe:

@@ -23,6 +23,14 @@ def callees(graph: Graph, operator: Operator) -> list[Subgraph]:
     return [graph.subgraphs[index] for index in operator.callees]
 
 
+def defining_operators(graph: Graph) -> Iterator[tuple[Operator, Operator]]:
+    """The operators that spell out another, such as a composite, each with that other."""
+    for caller in graph.operators.values():
+        if caller.kind.startswith("STABLEHLO_"):
+            for subgraph in callees(graph, caller):
+                yield from ((operator, caller) for operator in subgraph.operators)
+
+
 def carried_values(graph: Graph) -> list[Carried]:
     calls = [each for operator in graph.operators.values() for each in _arguments(graph, operator)]
     # A subgraph with two callers joins their values, through the tensors that they share.

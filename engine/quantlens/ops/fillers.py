@@ -1,21 +1,34 @@
 """How operators treat fillers: huge values, such as a mask's -1e9, that stand for "not this one".
 
-A row's `filler_margin` says how far below the real values a filler must lie to be ignored, given
-the length of the last axis. Its `unmask` carries that limit back to the operand with the filler.
+A row's `filler_limit` says what a filler must still reach for the operator to ignore it, or None if
+it does not ignore one of that sign. Its `unmask` carries that limit back to the operand with the
+filler.
 """
 
 import math
 
+from quantlens.graph import Operator
 from quantlens.numerics.ranges import Range
 
+_FLAT_FROM = 12.0  # Where a sigmoid is within half an int16 step of its end.
 
-def softmax_margin(length: int) -> float:
+
+def exponential_limit(operator: Operator, length: int, real: Range, filler: float) -> float | None:
     """Far enough that all the masked entries together stay under half an output step."""
-    return math.log(512 * max(length, 2))
+    beta = float(operator.option("beta", 1.0))
+    return real.low - math.log(512 * max(length, 2)) / beta if filler < 0 < beta else None
 
 
-def maximum_margin(length: int) -> float:
-    return 0.0
+def maximum_limit(operator: Operator, length: int, real: Range, filler: float) -> float | None:
+    return real.low if filler < 0 else None
+
+
+def minimum_limit(operator: Operator, length: int, real: Range, filler: float) -> float | None:
+    return real.high if filler > 0 else None
+
+
+def sigmoid_limit(operator: Operator, length: int, real: Range, filler: float) -> float | None:
+    return math.copysign(_FLAT_FROM, filler)
 
 
 def unmask_sum(slot: int, limit: float, other: Range, least: float) -> float:

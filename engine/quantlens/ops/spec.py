@@ -48,6 +48,8 @@ class WeightType(NamedTuple):
 Floor = Callable[[Sequence[float]], float]
 # Why the operator must stay float with these activations, if it must.
 Guard = Callable[[Operator, Sequence[Operand]], Reason | None]
+# What a filler must reach to be ignored, given the length of the last axis and the real values.
+FillerLimit = Callable[[Operator, int, Range, float], float | None]
 # What a filler in this slot must reach for the output's to reach `limit`, given the other operand.
 Unmask = Callable[[int, float, Range, float], float | None]
 # Works out hidden values in NumPy, from the operator's inputs by slot as they are before it runs.
@@ -101,7 +103,9 @@ class OpSpec:
     takes_any_type: bool = False  # It reads its input as that was written.
     guard: Guard | None = None  # Against a failure of the kernel.
     caution: Guard | None = None  # Against a poor result; a rule for the operator overrides it.
-    filler_margin: Callable[[int], float] | None = None  # See `ops.fillers`.
+    poles: tuple[int, ...] = ()  # The slots in which a 0 makes the result infinite.
+    jumps: bool = False  # Its result can jump at the least error in an operand.
+    filler_limit: FillerLimit | None = None  # See `ops.fillers`.
     unmask: Unmask | None = None
     variant: "Callable[[Operator], OpSpec | None] | None" = None  # Where options change the row.
 

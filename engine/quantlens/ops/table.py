@@ -58,7 +58,7 @@ def _adds(int16: int, options: str) -> Kernels:
 
 def _compares(int16: int) -> OpSpec:
     # One scale for both sides: equal values stay equal, and the int16 kernels assume it.
-    return _moves(2, int16, activations=(0, 1), guard=comparison_guard)
+    return _moves(2, int16, activations=(0, 1), guard=comparison_guard, jumps=True)
 
 
 _RESCALES = largest_over(LARGEST_MULTIPLIER)
@@ -91,28 +91,28 @@ OPERATORS: Mapping[str, OpSpec] = {
     "ELU": OpSpec(_kernels(1, None, None)),
     "GELU": OpSpec(_kernels(2, 1, 2)),
     "ABS": OpSpec(_kernels(2, 3, None, floor=_RESCALES)),
-    "EXP": OpSpec(_kernels(2, 2, None)),
-    "LOG": OpSpec(_kernels(2, 2, None), caution=steep_near_zero),
+    "EXP": OpSpec(_kernels(2, 2, None), filler_limit=fillers.exponential_limit),
+    "LOG": OpSpec(_kernels(2, 2, None), caution=steep_near_zero, poles=(0,)),
     "SQRT": OpSpec(_kernels(2, 2, None)),
-    "RSQRT": OpSpec(_kernels(2, 3, None), caution=steep_near_zero),
+    "RSQRT": OpSpec(_kernels(2, 3, None), caution=steep_near_zero, poles=(0,)),
     # Outputs that the kernel fixes.
     "SOFTMAX": OpSpec(
         _fixed(_kernels(2, 3, least_input_scale=2**-25), 1 / 256, -128),
-        filler_margin=fillers.softmax_margin,
+        filler_limit=fillers.exponential_limit,
         overwrites_input=True,
     ),
     "LOG_SOFTMAX": OpSpec(_fixed(_kernels(2, None, least_input_scale=2**-25), 16 / 256, 127)),
-    "LOGISTIC": OpSpec(_fixed(_kernels(2, 3), 1 / 256, -128)),
-    "TANH": OpSpec(_fixed(_kernels(2, 3), 1 / 128, 0)),
+    "LOGISTIC": OpSpec(_fixed(_kernels(2, 3), 1 / 256, -128), filler_limit=fillers.sigmoid_limit),
+    "TANH": OpSpec(_fixed(_kernels(2, 3), 1 / 128, 0), filler_limit=fillers.sigmoid_limit),
     "L2_NORMALIZATION": OpSpec(_fixed(_kernels(2, None), 1 / 128, 0)),
     # Pools, and operators that move values.
     "AVERAGE_POOL_2D": _moves(2, 3),
-    "MAX_POOL_2D": _moves(2, 3, filler_margin=fillers.maximum_margin),
-    "REDUCE_MAX": _moves(2, 3, filler_margin=fillers.maximum_margin),
-    "REDUCE_MIN": _moves(2, 3),
-    "MAXIMUM": _moves(2, 4, activations=(0, 1), filler_margin=fillers.maximum_margin),
-    "MINIMUM": _moves(2, 4, activations=(0, 1)),
-    "TOPK_V2": _moves(2, 3, filler_margin=fillers.maximum_margin),
+    "MAX_POOL_2D": _moves(2, 3, filler_limit=fillers.maximum_limit),
+    "REDUCE_MAX": _moves(2, 3, filler_limit=fillers.maximum_limit),
+    "REDUCE_MIN": _moves(2, 3, filler_limit=fillers.minimum_limit),
+    "MAXIMUM": _moves(2, 4, activations=(0, 1), filler_limit=fillers.maximum_limit),
+    "MINIMUM": _moves(2, 4, activations=(0, 1), filler_limit=fillers.minimum_limit),
+    "TOPK_V2": _moves(2, 3, filler_limit=fillers.maximum_limit),
     "RESHAPE": _moves(1, 1, shares_memory=True),
     "SQUEEZE": _moves(1, 1, shares_memory=True),
     "EXPAND_DIMS": _moves(1, 1, shares_memory=True),
@@ -150,12 +150,15 @@ OPERATORS: Mapping[str, OpSpec] = {
     "GREATER_EQUAL": _compares(3),
     "LESS": _compares(3),
     "LESS_EQUAL": _compares(1),
-    "ARG_MAX": OpSpec(_kernels(2, None), filler_margin=fillers.maximum_margin),
-    "ARG_MIN": OpSpec(_kernels(2, None)),
+    "ARG_MAX": OpSpec(_kernels(2, None), filler_limit=fillers.maximum_limit),
+    "ARG_MIN": OpSpec(_kernels(2, None), filler_limit=fillers.minimum_limit),
     "WHERE": OpSpec(_kernels(2, None, None), zero_centred=True),
     "SHAPE": OpSpec(_kernels(1, 1), takes_any_type=True),
     "RANK": OpSpec(_kernels(1, 1), takes_any_type=True),
     "QUANTIZE": OpSpec(_kernels(1, 2), takes_any_type=True),
+    # Always float. Integer DIV fails when a divisor rounds to 0, which depends on the data.
+    "DIV": OpSpec(activations=(0, 1), poles=(1,)),
+    "CAST": OpSpec(jumps=True),
 }
 
 _NO_ROW = OpSpec(activations=None)

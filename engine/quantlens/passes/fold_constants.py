@@ -1,6 +1,6 @@
-"""Turn float16 and sparse weights into plain ones."""
+"""Turn float16 and sparse weights into plain ones, and quantize those that the model would."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from quantlens.graph import ComputedConstant, Graph, Operator, Tensor, TensorId
 from quantlens.graph.encoding import NUMPY_TYPES, stored_size
 from quantlens.graph.sparse import densified
+from quantlens.numerics.values import encode
 from quantlens.passes.base import Match, Pass, Rewritten
 from quantlens.passes.constant_arguments import (
     ConstantArgument,
@@ -24,7 +25,7 @@ class Fold(Match):
 
 
 def _find(graph: Graph) -> list[Match]:
-    folds: dict[TensorId, Fold] = {}
+    folds = {fold.stored: fold for fold in _read_while_sparse(graph)}
     exits = {id for subgraph in graph.subgraphs for id in subgraph.outputs}
     for operator in graph.operators.values():
         stored = operator.input(0)
@@ -40,16 +41,36 @@ def _find(graph: Graph) -> list[Match]:
     return [*folds.values(), *find_constant_arguments(graph, results)]
 
 
+def _read_while_sparse(graph: Graph) -> Iterator[Fold]:
+    """FULLY_CONNECTED can read sparse weights itself, so there may be no DENSIFY to fold."""
+    for id, tensor in graph.tensors.items():
+        readers = graph.readers(id) if tensor.sparsity and tensor.is_float and tensor.data else []
+        if readers and all(reader.kind != "DENSIFY" for reader in readers):
+            dense = replace(tensor, data=_dense(tensor), sparsity=None)
+            reason = FOLDED(operator=readers[0].label)
+            yield Fold(operators=(), reason=reason, stored=id, result=dense)
+
+
+def _dense(sparse: Tensor) -> ComputedConstant:
+    return ComputedConstant(stored_size(sparse.dtype, sparse.size), lambda: [densified(sparse)])
+
+
 def _folded(operator: Operator, source: Tensor, output: Tensor) -> Tensor | None:
     if source.data is None or source.dtype not in NUMPY_TYPES:
         return None
     if operator.kind == "DENSIFY" and source.sparsity:
-        data = ComputedConstant(stored_size(source.dtype, source.size), lambda: [densified(source)])
-        return replace(output, shape=source.shape, data=data, params=source.params)
+        return replace(output, shape=source.shape, data=_dense(source), params=source.params)
     if operator.kind == "DEQUANTIZE" and source.dtype == "float16" and source.has_values:
         data = ComputedConstant(
             stored_size("float32", source.size),
             lambda: (slab.astype(np.float32) for _, slab in source.slabs()),
+        )
+        return replace(output, shape=source.shape, data=data)
+    is_weights = source.is_float and source.has_values and not output.is_variable
+    if operator.kind == "QUANTIZE" and is_weights and output.dtype == "int8" and output.params:
+        data = ComputedConstant(
+            source.size,
+            lambda: (encode(slab, output.encoding, rows) for rows, slab in source.slabs()),
         )
         return replace(output, shape=source.shape, data=data)
     return None

@@ -33,9 +33,11 @@ def _obstacle(draft: Draft, value: Carried, ends: list[str], modes: set[str]) ->
     if any(entry.index in op.callees for entry in graph.entries for op in value.operators):
         return "the application also calls that subgraph"
     known = {id: draft.ranges[id] for id in ends if id in draft.ranges}
-    # A branch that never ran has no ranges, but the value may have one at another end.
     if not any(id in known for id in value.writes or ends):
         return "it has no range"
+    # The range from the other ends would clip whatever this one turns out to give.
+    if any(use.tensor not in known and use.tensor not in value.writes for use in value.reads):
+        return "it is also set where there is no range, as in a branch that never ran"
     for id, own in known.items():
         if what := unusable_values(own, draft.stats, id):
             return f"it holds {what}"

@@ -36,14 +36,16 @@ def integer_edges(draft: Draft, groups: Groups) -> Iterator[Edge]:
             tensor = draft.graph.tensors[id]
             if dtype == "float32" or not own or unusable_values(own, draft.stats, id):
                 continue
-            if tensor.is_float and not tensor.is_variable and not tensor.data:
+            if tensor.data and isinstance(end, Use):
+                yield end, dtype, groups.read_alone(end, dtype)
+            elif not tensor.is_variable:
                 twin = groups.find(id, _TWINS.get(dtype, dtype))
                 yield end, dtype, groups.find(id, dtype) or twin or groups.form(id, dtype)
 
 
 def plan_edges(draft: Draft, edges: list[Edge], scales: Scales) -> None:
     for end, dtype, group in edges:
-        decision = scales.decision(end.tensor if isinstance(end, Use) else end, group)
+        decision = scales.decision(end.tensor if isinstance(end, Use) else end, group.root)
         encoding = retyped(decision.encoding, dtype)
         assert encoding.params is not None
         scale, zero_point = encoding.params.largest_scale, int(encoding.params.zero_point[0])

@@ -5,12 +5,13 @@ only has to lose, so it may saturate. Starting from each operator that ignores i
 the filler must still reach is carried back to where it is made.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from quantlens.graph import Graph, Operator, OperatorId, TensorId
-from quantlens.numerics.ranges import Range
+from quantlens.numerics.ranges import SMALLEST_SCALE, Range, union
 from quantlens.ops import spec_for
 from quantlens.plan.known_ranges import Ranges, known
 from quantlens.reasons import Reason
@@ -21,6 +22,8 @@ from quantlens.stats import Stats, TensorStats, constant_stats
 # A filler is at least this large, and this many times larger than every real value.
 _LEAST_FILLER = 1000.0
 _LEAST_GAP = 32.0
+# With no operator to show that it is one, a mask is known by its size, and by holding nothing else.
+_LEAST_MASK = 1e4
 
 
 class _Values(NamedTuple):
@@ -51,17 +54,17 @@ class Fillers:
 
     def saturate(self) -> dict[OperatorId, Reason]:
         """Narrow the ranges. Returns the operators whose filler is needed exactly elsewhere."""
-        for operator in self._graph.operators.values():
-            if margin := spec_for(operator).filler_margin:
-                self._start_at(operator, margin(self._row_length(operator)))
-        refused = {}
-        for operator in reversed(list(self._graph.operators.values())):
+        graph = self._graph
+        for operator in graph.operators.values():
+            self._start_at(operator)
+        refused = self._around_other_masks()
+        for operator in reversed(list(graph.operators.values())):
             for id in self._limits.keys() & operator.outputs:
-                if any(use.reader not in self._on_path for use in self._graph.uses(id)):
+                if any(use.reader not in self._on_path for use in graph.uses(id)):
                     self._on_path.discard(operator.id)
                     refused[operator.id] = MASK_READ([id], operator=operator.label)
         for id, (limit, sink) in self._limits.items():
-            for reader in self._graph.readers(id):
+            for reader in graph.readers(id):
                 if reader.id not in self._on_path:
                     refused.setdefault(reader.id, MASK_READ([id], operator=reader.label))
             real, _, filler = self._values(id)
@@ -69,17 +72,39 @@ class Fillers:
             self._ranges[id] = known(SATURATED, range, filler=filler or 0.0, operator=sink.label)
         return refused
 
-    def _row_length(self, operator: Operator) -> int:
-        return (self._graph.tensors[str(operator.inputs[0])].shape or (1,))[-1]
-
-    def _start_at(self, sink: Operator, margin: float) -> None:
+    def _start_at(self, sink: Operator) -> None:
+        limit_of = spec_for(sink).filler_limit
+        if not limit_of or any(self._filler(id) for id in sink.outputs):
+            return
         inputs = self._activations(sink).values()
-        masked = [id for id in inputs if (self._filler(id) or 0) < 0]
-        if masked and all(self._filler(id) is None for id in sink.outputs):
-            self._on_path.add(sink.id)
-            lowest = min(self._values(id).real.low for id in inputs)
-            for id in masked:
-                self._carry_back(id, min(lowest - margin, -np.finfo(np.float32).tiny.item()), sink)
+        for id in inputs:
+            if filler := self._filler(id):
+                length = (self._graph.tensors[id].shape or (1,))[-1]
+                real = union(self._values(each).real for each in inputs)
+                if (limit := limit_of(sink, length, real, filler)) is not None:
+                    self._on_path.add(sink.id)
+                    on_its_side = math.copysign(SMALLEST_SCALE, filler)
+                    self._carry_back(id, limit if limit * filler > 0 else on_its_side, sink)
+
+    def _around_other_masks(self) -> dict[OperatorId, Reason]:
+        """Where a mask has met real values and nothing ignores it, no scale serves both."""
+        graph, refused = self._graph, {}
+        masked = {
+            id
+            for id in self._ranges
+            if id not in graph.writers
+            and abs(self._filler(id) or 0) >= _LEAST_MASK
+            and not self._values(id).least
+        }
+        for operator in graph.operators.values() if masked else ():
+            if spec_for(operator).weights or masked.isdisjoint(operator.inputs):
+                continue
+            masked.update(filter(self._filler, operator.outputs))
+            for id in filter(None, (*operator.inputs, *operator.outputs)):
+                if id in masked and id not in self._limits and self._values(id).least:
+                    self._on_path.discard(operator.id)
+                    refused[operator.id] = MASK_READ([id], operator=operator.label)
+        return refused
 
     def _carry_back(self, start: TensorId, limit: float, sink: Operator) -> None:
         pending = [(start, limit)]
@@ -88,7 +113,7 @@ class Fillers:
             sources = self._sources(id, limit)
             if sources is None and not self._graph.tensors[id].data:
                 # QUANTIZE overflows on a huge value; with a zero point on its side it saturates.
-                limit = float(np.copysign(max(abs(limit), self._values(id).real.magnitude), limit))
+                limit = math.copysign(max(abs(limit), self._values(id).real.magnitude), limit)
             if id not in self._limits or abs(limit) > abs(self._limits[id][0]):
                 self._limits[id] = limit, sink
                 pending += sources or []

@@ -7,6 +7,9 @@ from quantlens.graph import Operator, Params, TensorId
 from quantlens.numerics.ranges import Range, union
 from quantlens.reasons import Reason
 
+# Past this ratio of two ranges at one scale, the narrow one is left with under 16 levels.
+WORST_RATIO = {"int8": 16, "uint8": 16, "int16": 16 * 256}
+
 
 class Pin(NamedTuple):
     """Parameters that no range can change."""

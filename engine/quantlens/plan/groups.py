@@ -8,13 +8,14 @@ from quantlens.ops import spec_for
 from quantlens.ops.control_flow import Carried
 from quantlens.plan.decision import INTEGER_KERNELS
 from quantlens.plan.draft import Draft
-from quantlens.plan.group import Group, Pin
+from quantlens.plan.group import WORST_RATIO, Group, Pin
 from quantlens.plan.kernels import ranged_slots
 from quantlens.reasons.ranges import FIXED
 from quantlens.recipe.feedback import feedback_pairs
 
 # A rescaled copy is made for a join rather than cost anything else this factor of its levels.
 _WORTH_A_COPY = 4
+_WORTH_A_COPY_WHEN_STARVED = 1.25  # Where one of the parts is down to a few levels already.
 
 
 class Groups:
@@ -64,18 +65,20 @@ class Groups:
             self._forms[id, dtype] = group
         return group
 
+    def read_alone(self, use: Use, dtype: str) -> Group:
+        self._reads[use] = self._alone(use.tensor, dtype)
+        return self._reads[use]
+
     def tie_feedback(self) -> None:
         """A state that leaves the model and comes back has one scale at both ends."""
         for input, output in feedback_pairs(self._draft.graph, self._draft.settings).items():
             for dtype in INTEGER_KERNELS:
-                leaving, entering = self.find(output, dtype), self.find(input, dtype)
-                if (
-                    leaving
-                    and entering
-                    and not entering.pin
-                    and not (leaving.pin and entering.has_joined)
-                ):
-                    leaving.merged(entering).has_joined = True
+                if (leaving := self.find(output, dtype)) is None:
+                    continue
+                entering = self.form(input, dtype)
+                if not entering.pin and not (leaving.pin and entering.has_joined):
+                    state = leaving.merged(entering)
+                    state.has_joined = state.is_computed_with = True
 
     def _alone(self, id: TensorId, dtype: str) -> Group:
         own = self._draft.ranges.get(id)
@@ -152,10 +155,13 @@ class Groups:
         same_pin = len({group.pin and group.pin.params for group in inputs}) == 1
         joined.pin = inputs[0].pin if is_plain and same_pin and not joined.exponents else None
         needed = union(group.range for group in (joined, *copies)).span
+        narrowest = min((copy.range.span for copy in copies if copy.range.span), default=needed)
+        is_starved = needed > WORST_RATIO[dtype] * narrowest
+        tolerated = _WORTH_A_COPY_WHEN_STARVED if is_starved else _WORTH_A_COPY
         for use, group, copy in zip(uses, inputs, copies, strict=True):
             group = group.root
             would_lose = group.is_computed_with and 0 < group.range.span * _WORTH_A_COPY < needed
-            would_widen = group.range.span > _WORTH_A_COPY * needed > 0
+            would_widen = group.range.span > tolerated * needed > 0
             apart = not joined.pin and (group.pin or would_lose or would_widen)
             is_state = self._draft.graph.tensors[use.tensor].is_variable
             joined = self._reads[use] = joined.merged(

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from quantlens import text
-from quantlens.graph import Operator, Tensor
+from quantlens.graph import Operator, OperatorId, Tensor
 from quantlens.ops import HYBRID, OpSpec, spec_for
-from quantlens.ops.control_flow import CARRIERS
+from quantlens.ops.control_flow import CARRIERS, defining_operators
 from quantlens.ops.spec import present
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED, OperatorDecision
 from quantlens.plan.draft import Draft
+from quantlens.plan.exact import exact_operators
 from quantlens.plan.known_ranges import unusable_values
 from quantlens.plan.states import state_fault
 from quantlens.reasons import Reason
@@ -17,13 +18,28 @@ from quantlens.recipe import INTEGER_MODES
 
 
 def choose_kernels(draft: Draft) -> None:
+    refused = _refusals(draft) if draft.selection.recipe.needs_ranges else {}
     for operator in draft.graph.operators.values():
         mode = draft.selection.settings(operator).mode
-        kernel, reasons = _choose(draft, operator, mode)
+        kernel, reasons = _choose(draft, operator, mode, refused.get(operator.id))
         draft.operators[operator.id] = OperatorDecision(mode, kernel, reasons, operator.version)
 
 
-def _choose(draft: Draft, operator: Operator, mode: str) -> tuple[str, tuple[Reason, ...]]:
+def _refusals(draft: Draft) -> dict[OperatorId, Reason]:
+    """What an operator's place in the graph holds against integers, unless a rule overrides it."""
+    graph, selection = draft.graph, draft.selection
+    found = {id: r for id, r in exact_operators(graph).items() if id not in selection.mode_rules}
+    for id, reason in draft.refused.items():
+        if reason.cause is not why.MASK_READ or reason.caused_by[0] not in selection.ranges:
+            found[id] = reason
+    for operator, caller in defining_operators(graph):
+        found[operator.id] = why.INSIDE_FLOAT_OPERATOR(operator=operator.label, caller=caller.label)
+    return found
+
+
+def _choose(
+    draft: Draft, operator: Operator, mode: str, refusal: Reason | None
+) -> tuple[str, tuple[Reason, ...]]:
     spec, tensors = spec_for(operator), draft.graph.tensors
     operands = [tensors[id] for id in (*operator.inputs, *operator.outputs) if id]
     floats = [tensor for tensor in operands if tensor.is_float]
@@ -32,18 +48,20 @@ def _choose(draft: Draft, operator: Operator, mode: str) -> tuple[str, tuple[Rea
     if not floats or converts or operator.kind in CARRIERS:
         return UNCHANGED, ()
     if mode not in INTEGER_MODES:
-        return FLOAT_KERNEL, ()
+        # XNNPACK refuses a float16 bias beside integer weights, so a hybrid layer stays as it is.
+        weights = (draft.operand(operator, slot) for slot in present(operator, spec.weights))
+        is_hybrid = mode == "float16" and any(each.is_quantized for each in weights)
+        return HYBRID if is_hybrid else FLOAT_KERNEL, ()
     dtype = INTEGER_MODES[mode]
     if fallback := _hybrid_instead(draft, operator, spec, dtype):
         return HYBRID, (fallback,)
     if dtype not in spec.kernels:
         return FLOAT_KERNEL, (_no_kernel(operator, spec, dtype),)
     obstacles = (
+        *([refusal] if refusal else []),
         *_weight_obstacles(draft, operator, spec, dtype),
         *_range_obstacles(draft, operator, spec),
     )
-    if operator.id in draft.refused:
-        obstacles = (draft.refused[operator.id], *obstacles)
     return (FLOAT_KERNEL, obstacles) if obstacles else (dtype, ())
 
 

@@ -9,12 +9,10 @@ from quantlens.ops import spec_for
 from quantlens.plan.decision import FLOAT_KERNEL
 from quantlens.plan.draft import Draft
 from quantlens.plan.edges import edge_type
+from quantlens.plan.group import WORST_RATIO
 from quantlens.reasons import Reason
 from quantlens.reasons.operators import MOVES_UNEVEN, NARROW_PART, RANGES_DIFFER
 from quantlens.reasons.ranges import FORCED_TO_ONE_SCALE
-
-# Past this, the narrow side is left with under 16 of an 8-bit type's levels.
-_WORST_RATIO = {"int8": 16, "uint8": 16, "int16": 16 * 256}
 
 _Movers = list[tuple[Operator, str]]
 
@@ -58,7 +56,7 @@ def _spans(draft: Draft, ids: tuple[TensorId | None, ...]) -> dict[TensorId, flo
 def _uneven_join(draft: Draft, operator: Operator, dtype: str) -> Reason | None:
     spec = spec_for(operator)
     spans = _spans(draft, operator.inputs) if spec.same_scale and spec.activations is None else {}
-    if not spans or max(spans.values()) <= _WORST_RATIO[dtype] * min(spans.values()):
+    if not spans or max(spans.values()) <= WORST_RATIO[dtype] * min(spans.values()):
         return None
     narrow, wide = min(spans, key=spans.__getitem__), max(spans, key=spans.__getitem__)
     return RANGES_DIFFER(
@@ -110,7 +108,7 @@ def _cut_in_float(draft: Draft, movers: _Movers, in_float: set[OperatorId]) -> N
             continue
         routes |= dict.fromkeys(operator.outputs, operator)
         wide, parts = _spans(draft, (whole,)).get(whole, 0.0), _spans(draft, operator.outputs)
-        if parts and wide > _WORST_RATIO[dtype] * min(parts.values()) and spec_for(operator).cuts:
+        if parts and wide > WORST_RATIO[dtype] * min(parts.values()) and spec_for(operator).cuts:
             reason = NARROW_PART(
                 [whole], operator=operator.label, narrow=min(parts.values()), wide=wide
             )

@@ -45,8 +45,9 @@ NOT_FINITE = Cause(
 MASK_READ = Cause(
     "mask_read_exactly",
     "Mask needed in float",
-    "{operator} stays float because its result, {causes}, holds mask values that are also read "
-    "where they cannot saturate.",
+    "{operator} stays float because {causes} holds mask values that are read where they cannot "
+    "saturate, and a scale that covered them would flatten the rest.",
+    "Give that tensor a range in a rule; values outside it then saturate.",
 )
 NOT_FOLDED = Cause(
     "constant_not_folded",
@@ -107,6 +108,18 @@ FEEDS_STEEP = Cause(
     "{operator} stays float because {steep}, which makes {causes}, needs the small values that "
     "integers would round to 0.",
     "A rule that gives the operator an integer mode overrides this.",
+)
+NEEDED_EXACTLY = Cause(
+    "needed_exactly",
+    "Needed exactly",
+    "{operator} stays float because it handles ids, sizes or counts, which {reader} needs exactly.",
+    "A rule that gives the operator an integer mode overrides this.",
+)
+INSIDE_FLOAT_OPERATOR = Cause(
+    "inside_float_operator",
+    "Part of a float operator",
+    "{operator} is part of the definition of {caller}, which a runtime may replace as a whole, so "
+    "it stays float.",
 )
 READERS_FLOAT = Cause(
     "readers_float",

@@ -12,9 +12,14 @@ def feedback_pairs(graph: Graph, settings: Settings) -> dict[TensorId, TensorId]
     for input_name, output_name in settings.data_feedback:
         inputs = _named(graph, input_name, "input")
         outputs = _named(graph, output_name, "output")
+        if inputs.keys().isdisjoint(outputs):
+            raise InputError(
+                f"data.feedback feeds {output_name!r} to {input_name!r}, which belong to different "
+                "signatures. Pair an input and an output of one."
+            )
         for entry in inputs.keys() & outputs.keys():
             input, output = graph.tensors[inputs[entry]], graph.tensors[outputs[entry]]
-            if input.size != output.size:
+            if input.size != output.size and -1 not in input.free_shape:
                 raise InputError(
                     f"data.feedback feeds {output_name!r} ({text.shape(output.shape)}) to "
                     f"{input_name!r} ({text.shape(input.shape)}). Pair tensors of one size."

@@ -16,6 +16,8 @@ from quantlens.recipe import INTEGER_MODES, Recipe, Selection
 NameOf = Callable[[TensorId], str]
 
 _MOST_LISTED = 20
+# As opposed to those that follow from constants and fixed outputs, which every model has.
+_GIVEN_RANGES = (ranges.MEASURED, ranges.BY_HAND, ranges.DEFAULT, ranges.SATURATED, ranges.DEAD)
 _WORTH_A_WARNING = (
     ranges.HAND_RANGE_IGNORED,
     ranges.FORCED_TO_ONE_SCALE,
@@ -79,7 +81,9 @@ def find_obstacle(
     name = source.source.path.name if source.source else "The model"
     decisions = plan.operators.values()
     lacks_ranges = any(reason.cause is NO_RANGE for each in decisions for reason in each.reasons)
-    has_ranges = any(each.is_integer for each in decisions) or any(
+    has_ranges = any(
+        reason.cause in _GIVEN_RANGES for each in plan.tensors.values() for reason in each.reasons
+    ) or any(
         tensor.stored_range or tensor.is_quantized
         for tensor in plan.graph.tensors.values()
         if not tensor.data

@@ -44,13 +44,13 @@ class Streaming:
     def fed_back(
         self, entry: int, inputs: Sequence[Array], previous: Sequence[Array] | None
     ) -> list[Array]:
-        sources = self.feedback[entry] if previous else {}
-        return [
-            previous[sources[position]].reshape(value.shape)
-            if previous and position in sources
-            else value
-            for position, value in enumerate(inputs)
-        ]
+        fed = list(inputs)
+        if previous:
+            for position, source in self.feedback[entry].items():
+                value, first = previous[source], inputs[position]
+                grown = value.size != first.size  # As a cache does, along a free dimension.
+                fed[position] = value if grown else value.reshape(first.shape)
+        return fed
 
 
 class LoadedModel:

@@ -6,6 +6,7 @@ import queue
 import signal
 import sys
 import threading
+import traceback
 import warnings
 from typing import Any
 
@@ -14,6 +15,8 @@ def _listen(requests: "queue.SimpleQueue[Any]") -> None:
     try:
         while True:
             requests.put(pickle.load(sys.stdin.buffer))
+    except Exception:
+        traceback.print_exc()  # Its last line becomes the parent's message.
     finally:
         os._exit(1)  # The parent is gone; a model may be running, and might never return.
 

@@ -1,0 +1,78 @@
+"""Samsung ONE's format, read back with its own schema."""
+
+from dataclasses import replace
+
+import pytest
+from circle_schema import circle
+
+from quantlens.errors import JobError
+from quantlens.formats import read_model, write_model
+from quantlens.graph import Table
+from support import litert
+from support.models import Net
+from support.quantizing import quantize
+
+INSTANCE_NORM = -2
+
+
+def saved(folder, net, output):
+    write_model(replace(net.graph(output), format="circle"), folder / "model.circle")
+    return folder / "model.circle"
+
+
+def unpack(path):
+    assert path.read_bytes()[4:8] == b"CIR0"
+    return circle.Model.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
+
+
+def normalizing(ranged):
+    net = Net()
+    x = net.input((1, 4, 4, 3), "x")
+    first = net.conv(x, 4)
+    operands = [first, net.weights((4,)), net.weights((4,))]
+    options = Table("InstanceNormOptions", {"epsilon": 0.25})
+    normal = net.add("INSTANCE_NORM", operands, options=options, name="normal")
+    output = net.conv(normal, 4)
+    for id in (x, first, normal, output) if ranged else ():
+        net.ranged(id, -4, 4)
+    return net, output
+
+
+def test_circle_in_gives_circle_out_calibrated_and_checked(tmp_path):
+    net = Net()
+    features = net.conv(net.input((1, 4, 4, 3), "x"), 4)
+    options = Table("BatchMatMulOptions", {"adjY": True})
+    output = net.add("BATCH_MATMUL", [features, net.weights((2, 4))], (1, 4, 4, 2), options, "y")
+    result = quantize(saved(tmp_path, net, output), net.samples(), check=True)
+    assert result.all_layers_integer
+    assert min(each["y"] for each in result.exported.check.sqnr.values()) >= 30
+    assert unpack(result.path).subgraphs[0].operators[2].builtinOptions.adjointRhs
+
+
+def test_its_own_operators_are_carried_through_and_the_export_is_unchecked(tmp_path):
+    net, output = normalizing(ranged=True)
+    result = quantize(saved(tmp_path, net, output), net.samples(), mode="uint8", check=True)
+    assert result.all_layers_integer
+    assert result.row("normal").reason.code == "no_integer_kernel"
+    assert result.exported.check.status == "unchecked"
+    assert "INSTANCE_NORM" in result.exported.check.message
+    model = unpack(result.path)
+    operator = model.subgraphs[0].operators[3]
+    code = model.operatorCodes[operator.opcodeIndex]
+    assert code.builtinCode == code.deprecatedBuiltinCode == INSTANCE_NORM
+    assert operator.builtinOptions.epsilon == 0.25
+
+
+def test_with_no_stored_ranges_the_error_names_the_operator(tmp_path):
+    net, output = normalizing(ranged=False)
+    with pytest.raises(JobError, match=r"INSTANCE_NORM.*mode=dynamic"):
+        quantize(saved(tmp_path, net, output), net.samples())
+
+
+def test_an_old_file_has_its_negative_code_in_the_deprecated_byte_alone(tmp_path):
+    path = saved(tmp_path, *normalizing(ranged=False))
+    model = unpack(path)
+    for code in model.operatorCodes:
+        code.builtinCode = 0
+    kinds = [each.kind for each in read_model(litert.pack(model, path, b"CIR0")).operators.values()]
+    assert kinds == ["CONV_2D", "INSTANCE_NORM", "CONV_2D"]

@@ -1,0 +1,168 @@
+"""The forms that samples come in, and what a model is given for them."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from quantlens.data import bind, load_data
+from quantlens.errors import InputError
+from quantlens.graph import Graph, Signature
+from quantlens.recipe import Settings
+from support.models import Net
+
+VALUES = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
+
+
+def model(**inputs):
+    """Each input is a shape, or a shape and a type; its tensor has a converter's long name."""
+    net = Net()
+    for name, each in inputs.items():
+        shape, dtype = each if isinstance(each[-1], str) else (each, "float32")
+        net.input(shape, f"serving_default_{name}:0", dtype)
+    positions = {name: position for position, name in enumerate(inputs)}
+    return Graph((net.subgraph(),), (Signature("serving_default", 0, positions, {}),))
+
+
+def samples(source, graph=None, **settings):
+    graph = graph or model(signal=(1, 2, 3))
+    return list(bind(load_data(source), graph, Settings().changed(settings)))
+
+
+def given(*arguments, position=0, **settings):
+    return np.concatenate([each.inputs[position] for each in samples(*arguments, **settings)])
+
+
+def saved(folder, **arrays):
+    np.savez(folder / "data.npz", **arrays)
+    return folder / "data.npz"
+
+
+@pytest.mark.parametrize("key", ["signal", "serving_default_signal:0", "x", "arr_0"])
+def test_an_npz_by_any_name_of_the_input(key, tmp_path):
+    path = saved(tmp_path, **{key: VALUES}, y=[3, 1, 0, 2])
+    np.testing.assert_array_equal(given(path), VALUES)
+    assert [each.labels.item() for each in samples(path)] == [3, 1, 0, 2]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        VALUES[:, np.newaxis],
+        VALUES.astype(">f8"),
+        VALUES.astype(np.uint8),
+        VALUES.astype(np.float16),
+        np.asfortranarray(VALUES),
+    ],
+)
+def test_an_npy_in_any_type_and_layout(stored, tmp_path):
+    np.save(tmp_path / "data.npy", stored)
+    values = given(tmp_path / "data.npy")
+    assert values.dtype == np.float32
+    np.testing.assert_array_equal(values, VALUES)
+
+
+def test_python_objects():
+    graph = model(a=(1, 2, 3), b=(1, 2, 3))
+    forms = [
+        {"b": -VALUES, "a": VALUES},
+        [{"a": each, "b": -each} for each in VALUES],
+        ([each, -each] for each in VALUES),
+    ]
+    for form in forms:
+        np.testing.assert_array_equal(given(form, graph, position=1), -VALUES)
+    np.testing.assert_array_equal(given(iter(VALUES)), VALUES)
+
+
+def test_a_generator_that_refills_one_buffer():
+    def refill(buffer):
+        for each in VALUES:
+            buffer[:] = each
+            yield buffer
+
+    np.testing.assert_array_equal(given(refill(np.empty((2, 3)))), VALUES)
+
+
+def test_an_input_named_y_is_no_label():
+    first, *_ = samples({"x": VALUES, "y": -VALUES}, model(x=(1, 2, 3), y=(1, 2, 3)))
+    assert first.labels is None and first.inputs[1].min() == -5
+
+
+def test_a_fixed_batch_is_filled_from_the_start():
+    np.testing.assert_array_equal(given(VALUES, model(x=(3, 2, 3))), VALUES[[0, 1, 2, 3, 0, 1]])
+
+
+def test_a_folder_of_npy_files_in_the_order_of_their_numbers(tmp_path):
+    for number in 10, 9, 1:
+        np.save(tmp_path / f"frame_{number}.npy", np.full((number, 3), number))
+    (tmp_path / "._frame_1.npy").write_bytes(b"left by macOS")
+    shapes = [each.inputs[0].shape for each in samples(tmp_path, model(x=(1, -1, 3)))]
+    assert shapes == [(1, 1, 3), (1, 9, 3), (1, 10, 3)]
+
+
+def test_a_folder_of_images_with_subfolders_as_labels(tmp_path):
+    images = {
+        "dog/deep/a.PNG": Image.new("RGBA", (9, 5), (255, 0, 51, 255)),
+        "cat/b.bmp": Image.new("L", (2, 2), 51),
+        "cat/c.png": Image.fromarray(np.full((3, 3), 65535, np.uint16)),
+    }
+    for name, image in images.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        image.save(tmp_path / name)
+    (tmp_path / "notes.txt").write_text("not a sample")
+    found = samples(tmp_path, model(x=(1, 4, 4, 3)), data_std=255)
+    colours = [each.inputs[0][0, 2, 2] for each in found]
+    np.testing.assert_allclose(colours, [[0.2] * 3, [1] * 3, [1, 0, 0.2]])
+    assert [each.labels.item() for each in found] == [0, 0, 1]
+
+
+def test_images_for_an_input_with_channels_first(tmp_path):
+    Image.new("RGB", (9, 5), (10, 20, 30)).save(tmp_path / "a.png")
+    values = given(tmp_path, model(x=(1, 3, 6, 8)), data_mean=(10, 10, 20), data_std=10)
+    assert values.shape == (1, 3, 6, 8)
+    assert values[0, :, 5, 7].tolist() == [0, 1, 1]
+
+
+def test_mean_and_std_apply_by_channel_and_spare_indices():
+    graph, ids = model(signal=(1, 2, 3), ids=((1,), "int32")), [4, 5, 6, 7]
+    first, *_ = samples({"signal": VALUES, "ids": ids}, graph, data_mean="0, 1, 2", data_std=3)
+    assert first.inputs[0].tolist() == [[[0, 0, 0], [1, 1, 1]]]
+    assert first.inputs[1].dtype == np.int32 and first.inputs[1] == [4]
+
+
+@pytest.mark.parametrize(
+    ("data", "graph", "message"),
+    [
+        (VALUES.reshape(4, 3, 2), None, "shape 3×2, but the input .* takes 1×2×3"),
+        (VALUES[:0], None, "no samples"),
+        (iter([]), None, "no samples"),
+        (5, None, "must be a path"),
+        (VALUES.astype(str), None, "not real numbers"),
+        (np.where(VALUES == 20, np.nan, VALUES), None, "sample 3 holds NaN"),
+        ({"a": VALUES, "c": VALUES}, model(a=(2, 3), b=(2, 3)), "no array for the input 'b'"),
+        ({"a": VALUES, "b": VALUES[1:]}, model(a=(2, 3), b=(2, 3)), "4 for 'a' and 3 for 'b'"),
+        (VALUES + 0.5, model(ids=((2, 3), "int32")), "whole numbers"),
+    ],
+)
+def test_data_that_does_not_fit_names_the_cause(data, graph, message):
+    with pytest.raises(InputError, match=message):
+        samples(data, graph)
+
+
+def test_files_that_cannot_be_read_name_the_cause(tmp_path):
+    whole = saved(tmp_path, x=VALUES).read_bytes()
+    pickled = saved(tmp_path, x=np.array([{}, {}])).read_bytes()
+    contents = {
+        "is empty": b"",
+        "cut short": whole[:-30],
+        "not a NumPy": b"1,2",
+        "pickled": pickled,
+    }
+    for message, content in contents.items():
+        (tmp_path / "data.npz").write_bytes(content)
+        with pytest.raises(InputError, match=f"data.npz .*{message}"):
+            samples(tmp_path / "data.npz")
+    with pytest.raises(InputError, match=r"no images and no .npy files"):
+        samples(tmp_path)
+    (tmp_path / "broken.png").write_bytes(b"\x89PNG")
+    with pytest.raises(InputError, match=r"Cannot read the image .*broken.png"):
+        samples(tmp_path, model(x=(1, 4, 4, 3)))
