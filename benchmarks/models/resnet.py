@@ -31,7 +31,7 @@ def build_resnet(name: str, photos: Path) -> Path:
 
 def _prepared(image: Array) -> Array:
     resized = Image.fromarray(image).resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-    return ((np.asarray(resized) / 255 - MEAN) / STD).astype(np.float32)
+    return np.asarray((np.asarray(resized) / 255 - MEAN) / STD, np.float32)
 
 
 class _ResNet(Builder):

@@ -1,0 +1,84 @@
+"""Which samples a recipe is fitted to, and which it is judged on."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import cast
+
+import numpy as np
+
+from quantlens.data import RawData, Sample
+from quantlens.data.load import Column
+from quantlens.graph import Graph
+from quantlens.ops import spec_for
+from quantlens.recipe import Settings
+from quantlens.workspace import Workspace
+
+LEAST_TO_SPLIT = 16
+# Multiplications to spend on one run. Not seconds, which would make the result depend on the machine.
+_PROBE_WORK, _JUDGING_WORK = 2e9, 4e9
+
+
+@dataclass(frozen=True)
+class Split:
+    fitting: Workspace
+    probing: list[Sample]  # Of the fitted ones, for ranking.
+    judging: list[Sample]
+    held_out: bool  # Whether `judging` is apart from what `fitting` holds.
+
+
+def split_samples(workspace: Workspace, settings: Settings, all_labels: bool) -> Split:
+    """`all_labels` judges on every sample that is held out, since top-1 is coarse."""
+    dataset = workspace.dataset(settings)
+    assert workspace.data and dataset
+    fitting = judging = workspace
+    held_out = min(map(len, dataset.feeds)) >= LEAST_TO_SPLIT
+    if held_out:
+        in_order = _is_stream(workspace.source, settings)
+        fitting, judging = (
+            _with_half(workspace, workspace.data, half, in_order) for half in (0, 1)
+        )
+    work = _multiplications(workspace.source)
+    probes = int(np.clip(_PROBE_WORK / work, 8, 128))
+    judges = None if all_labels else int(np.clip(_JUDGING_WORK / work, 32, 512))
+    return Split(
+        fitting,
+        list(islice(fitting.dataset(settings) or (), probes)),
+        list(islice(judging.dataset(settings) or (), judges)),
+        held_out,
+    )
+
+
+def _is_stream(graph: Graph, settings: Settings) -> bool:
+    has_variables = any(each.kind == "VAR_HANDLE" for each in graph.operators.values())
+    stream = has_variables if settings.data_stream == "auto" else settings.data_stream
+    return bool(stream or settings.data_feedback)
+
+
+def _with_half(workspace: Workspace, data: RawData, half: int, in_order: bool) -> Workspace:
+    def part(column: Column) -> Column:
+        if not isinstance(column, list) and not column.ndim:
+            return column
+        # Shuffled, since samples often come sorted by class.
+        order = (
+            range(len(column)) if in_order else np.random.default_rng(0).permutation(len(column))
+        )
+        rows = np.array_split(np.asarray(order), 2)[half]
+        return cast(
+            Column, [column[row] for row in rows] if isinstance(column, list) else column[rows]
+        )
+
+    other = workspace.with_data(None)
+    other.data = replace(data, columns={key: part(each) for key, each in data.columns.items()})
+    return other
+
+
+def _multiplications(graph: Graph) -> int:
+    """Roughly, for one sample."""
+    total = 1
+    for operator in graph.operators.values():
+        spec = spec_for(operator)
+        for slot in () if spec.table else spec.weight_slots(operator, graph):
+            places = math.prod(graph.tensors[operator.outputs[0]].shape[:-1])
+            total += graph.tensors[str(operator.inputs[slot])].size * places
+    return total
