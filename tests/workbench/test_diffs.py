@@ -81,3 +81,13 @@ def test_files_are_paired_without_their_names(bench, tmp_path, mode):
     added = {each.name.split()[0] for each in found.operators if each.before is None}
     assert added <= {"QUANTIZE", "DEQUANTIZE"}
     assert diff_models(other, read_model(tmp_path / "q.tflite")).to_json()["changes"] == []
+
+
+def test_files_that_differ_only_in_their_values_differ(bench, tmp_path):
+    plain, corrected = (
+        read_model(bench.export(recipe_of(correct_bias=on), tmp_path / f"{on}.tflite"))
+        for on in (False, True)
+    )
+    found = diff_models(plain, corrected)
+    assert found
+    assert all(change.name.endswith("/b") and change.cause == "Other values" for change in found)

@@ -1,11 +1,11 @@
 """Tensors that are quantized but ruined."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from quantlens.advice import tuning
+from quantlens.advice.causes import Step
 from quantlens.graph import TensorId
 from quantlens.numerics.ranges import Range
 from quantlens.plan import Decision, Status
@@ -20,19 +20,12 @@ _FEW_LEVELS = 16  # Four bits' worth.
 _OUTLIER_TESTS = ((0.002, 8), (0.02, 24))
 
 
-@dataclass(frozen=True, eq=False)
-class Flag:
-    tensor: TensorId
-    reason: Reason
-    message: str
+class Flag(Step):
+    """A step with one tensor, and nothing behind it."""
 
     @property
-    def code(self) -> str:
-        return self.reason.cause.code
-
-    @property
-    def title(self) -> str:
-        return self.reason.cause.title
+    def tensor(self) -> TensorId:
+        return self.tensors[0]
 
 
 def find_flags(snapshot: Snapshot) -> dict[TensorId, tuple[Flag, ...]]:
@@ -40,7 +33,7 @@ def find_flags(snapshot: Snapshot) -> dict[TensorId, tuple[Flag, ...]]:
 
 
 def flags_of(snapshot: Snapshot, id: TensorId) -> tuple[Flag, ...]:
-    return tuple(Flag(id, each, each.message(snapshot.name_of)) for each in _findings(snapshot, id))
+    return tuple(Flag(snapshot, (id,), each, ()) for each in _findings(snapshot, id))
 
 
 def _findings(snapshot: Snapshot, id: TensorId) -> Iterator[Reason]:

@@ -1,5 +1,6 @@
 """What changed between two plans, or between two models."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from functools import cached_property
 from typing import Any, overload
 
 from quantlens import text
-from quantlens.graph import FLOAT, Graph, Operator, OperatorId, TensorId
+from quantlens.graph import FLOAT, Graph, Operator, OperatorId, Tensor, TensorId
 from quantlens.graph.encoding import BITS, stored_size
 from quantlens.plan import Status
 from quantlens.reasons.ranges import BY_HAND
@@ -100,18 +101,21 @@ def diff(before: Snapshot, after: Snapshot) -> Diff:
     for id in changed:
         followers[_root(id, causes)].append(id)
     passes = _passes_by_operator(before) | _passes_by_operator(after)
+    rewrites = {id: _pass_behind(id, before, after, passes) for id in changed}
 
     def change(id: TensorId, root: TensorId) -> Change:
         old, new = (side.row(id) if id in side.tensors else None for side in (before, after))
+        # Rewrites are shown apart, so nothing outside one is listed under a change inside it.
+        follows = id != root and rewrites[id] == rewrites[root]
         return Change(
             id,
             (before if old else after).tensors[id].name,
             old,
             new,
-            follows=None if id == root else root,
+            follows=root if follows else None,
             cause=cause_of(id, before, after, follows=id != root),
             bytes=_stored_bytes(after, id) - _stored_bytes(before, id),
-            rewrite=_pass_behind(id, before, after, passes),
+            rewrite=rewrites[id],
         )
 
     changes = tuple(
@@ -134,13 +138,23 @@ def diff_models(first: Graph, second: Graph) -> Diff:
     changes = []
     for old_id, new_id in pairs:
         old, new = before.row(old_id) if old_id else None, after.row(new_id) if new_id else None
+        cause = ""
         if old and new and (old.encoding, old.shape) == (new.encoding, new.shape):
-            continue
+            if _digest(first.tensors[old.id]) == _digest(second.tensors[new.id]):
+                continue
+            cause = "Other values"
         bytes = _stored_bytes(after, new_id or "") - _stored_bytes(before, old_id or "")
         name = first.tensors[old_id].name if old_id else second.tensors[str(new_id)].name
-        changes.append(Change(str(new_id or old_id), name, old, new, bytes=bytes))
+        changes.append(Change(str(new_id or old_id), name, old, new, cause=cause, bytes=bytes))
     operators = _operator_changes(before, after, pairing.operators, {})
     return Diff(before, after, tuple(changes), tuple(operators))
+
+
+def _digest(tensor: Tensor) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in tensor.data.chunks() if tensor.data else ():
+        digest.update(chunk.data)
+    return digest.digest()
 
 
 def _operator_changes(

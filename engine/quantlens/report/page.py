@@ -1,5 +1,6 @@
 """A report as one HTML page that needs no other file."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from quantlens import text
-from quantlens.graph import TensorId
+from quantlens.graph import Array, TensorId
 from quantlens.recipe import recipe_to_toml
 from quantlens.report.snapshot import Snapshot
 from quantlens_resources import FOLDER
 
 _SMALL_BINS, _LARGE_BINS = 32, 96
 _HEIGHT = 100
+# A converter joins the names of all that it fused with semicolons. The first says enough.
+_FUSED_NAMES = re.compile(r";\S{40,}(?<![.,:])")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ def report_page(snapshot: Snapshot, report: Mapping[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["brief"] = lambda words: _FUSED_NAMES.sub(";…", words)
     source = snapshot.source.source
     return environment.get_template("report.html").render(
         report=report,
@@ -67,7 +71,7 @@ def _plot(snapshot: Snapshot, id: TensorId, bins: int) -> _Plot | None:
     return _Plot(bins, kept, clipped, *stats.finite_range, is_log)
 
 
-def _outline(heights: Any) -> str:
+def _outline(heights: Array) -> str:
     if not heights.any():
         return ""
     return f"M0 {_HEIGHT}" + "".join(f"V{_HEIGHT - each}h1" for each in heights) + f"V{_HEIGHT}z"

@@ -120,12 +120,12 @@ class Snapshot:
             if id not in hidden or self.decision(id).status is Status.QUANTIZED
         )
 
-    def report(self, rows: Iterable[Row] | None = None) -> dict[str, Any]:
+    def report(self, rows: Iterable[Row]) -> dict[str, Any]:
         return {
             "format": REPORT_FORMAT,
             "summary": self.summary.to_json(),
             "warnings": list(self.warnings),
-            "tensors": [row.to_json() for row in rows or map(self.row, self.reported)],
+            "tensors": [row.to_json() for row in rows],
         }
 
 
