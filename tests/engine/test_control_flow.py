@@ -128,6 +128,16 @@ def test_a_loop_whose_value_grows(tmp_path):
     assert litert.sqnr_of_calls(result.source, result.path, [("serving_default", inputs)]) >= 30
 
 
+def test_a_mask_that_is_handed_into_a_loop(tmp_path):
+    net = Net()
+    values = [net.indices(2), net.input(ROW, "x"), net.times(net.input(ROW, "drop"), -1e9)]
+    condition, body, left, (value, mask) = counting(1, net, values)
+    step = body.softmax(body.add("ADD", [body.times(value, 3.0), mask]))
+    others, drop = [condition, body.subgraph(left, step, mask)], net.random.random((32, 32)) < 0.7
+    result = quantize(measured(tmp_path, net, net.loop(values, 1, 2)[1], others=others, drop=drop))
+    assert not result.float_kinds and result.sqnr() >= 20
+
+
 def test_a_float_counter_still_counts(tmp_path):
     net, condition, body = Net(), Net(1), Net(2)
     values = [net.constant(0.0), net.input(ROW, "x")]

@@ -113,6 +113,15 @@ def test_integer_edges_around_float_operators(tmp_path):
     assert result.sqnr() >= 30
 
 
+def test_strings_and_empty_tensors_pass_through(tmp_path):
+    net = Net()
+    words = net.reshape(net.input((1,), "words", "string"), (1, 1))
+    output = net.dense(net.concat([net.input((1, 0), "empty"), net.input((1, 8), "x")]), 4, "y")
+    workspace = measured(tmp_path, net, words, output, words=np.full((32, 1), "hello"))
+    result = quantize(workspace, check=True)
+    assert result.all_layers_integer and result.exported.check.sqnr["builtin"]["y"] >= 30
+
+
 def test_repeated_names_are_told_apart_by_id(tmp_path):
     net = Net()
     first = net.dense(net.input((1, 8), "x"), 8, "same")

@@ -95,6 +95,32 @@ def test_a_mask_shared_by_two_layers_saturates(make, filler, tmp_path):
         assert "filler_saturates" in result.codes(net.operators[-2].inputs[0])
 
 
+@pytest.mark.parametrize("make", [computed, selected_then_added])
+def test_a_mask_that_no_sample_used_still_works(make, tmp_path):
+    net = Net()
+    x = net.input((1, 6, 16), "x")
+    masked, columns = make(net, -1e9)
+    all_kept = np.ones_like(columns["keep"])
+    result = quantize(measured(tmp_path, net, attention(net, x, masked), keep=all_kept))
+    assert result.all_layers_integer
+    assert result.sqnr() >= 25
+    assert result.sqnr({**result.data, **columns}) >= 15  # Some results pass their measured range.
+
+
+def test_a_mask_that_the_converter_folded_into_a_bias(tmp_path):
+    net = Net()
+    bias = net.constant([0, 0, -1e9, 0, 0.3, -1e9])
+    logits = net.dense_with(net.input((1, 16), "x"), net.weights((6, 16)), bias)
+    assert quantize(measured(tmp_path, net, net.softmax(logits))).sqnr() >= 30
+
+
+def test_bounds_that_no_value_reaches_take_no_part_in_the_range(tmp_path):
+    net = Net()
+    low = net.add("MAXIMUM", [net.dense(net.input((1, 16), "x"), 16), net.constant(-200.0)])
+    result = quantize(measured(tmp_path, net, net.add("MINIMUM", [low, net.constant(500.0)])))
+    assert not result.float_kinds and result.sqnr() >= 33
+
+
 def test_masked_entries_get_no_weight(tmp_path):
     net = Net()
     masked, _ = constant(net, -1e9)

@@ -98,6 +98,25 @@ def test_the_input_scale_of_a_softmax_has_a_floor(tmp_path):
     assert "scale_raised" in result.codes("x")
 
 
+@pytest.mark.parametrize("kind", ["MEAN", "SUM"])
+def test_an_int16_sum_that_would_overflow_is_float(kind, tmp_path):
+    net = Net()
+    x = net.ranged(net.input((1, 70_000), "x"), 0, 1)
+    output = net.add(kind, [x, net.indices([1])], (1,), Table("ReducerOptions", {}), "y")
+    workspace = opened(tmp_path, net, net.ranged(output, 0, 1 if kind == "MEAN" else 70_000))
+    result = quantize(workspace, {"x": np.ones((1, 70_000))}, mode="int16x8")
+    assert result.row("y").reason.code == "kernel_fault" and result.sqnr() >= 60
+    assert not quantize(workspace).float_kinds
+
+
+@pytest.mark.parametrize(("kind", "bound"), [("TANH", 1e5), ("TANH", 1e6), ("RELU6", 1e-6)])
+def test_int16_activations_at_extreme_scales(kind, bound, tmp_path):
+    net = Net()
+    workspace = opened(tmp_path, net, net.add(kind, [net.input((1, 64), "x")]))
+    data = {"x": np.linspace(-bound, bound, 64)[np.newaxis]}
+    assert quantize(workspace, data, mode="int16x8", default_range=(-bound, bound)).sqnr() >= 35
+
+
 def test_an_int16_add_of_fixed_outputs_avoids_the_power_of_two_kernel(tmp_path):
     net = Net()
     a, b = net.add("TANH", [net.input((4, 8), "a")]), net.add("TANH", [net.input((8,), "b")])

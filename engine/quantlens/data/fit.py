@@ -26,7 +26,7 @@ def fitted_shape(shape: tuple[int, ...], input: Tensor) -> tuple[int, ...] | Non
 def fit(sample: Array, input: Tensor, settings: Settings, where: str) -> Array:
     """Reals for a float or quantized input, and its own type for any other."""
     shape = fitted_shape(sample.shape, input)
-    if shape is None or not sample.size:
+    if shape is None or (input.size and not sample.size):
         raise InputError(
             f"{where} has the shape {text.shape(sample.shape)}, but the input {input.name!r} "
             f"takes {text.shape(input.free_shape)}. The first axis of the data counts samples; "

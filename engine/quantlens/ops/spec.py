@@ -26,6 +26,7 @@ class Operand(NamedTuple):
     """An activation as an integer kernel would read it."""
 
     tensor: TensorId
+    dtype: str
     params: Params
     stats: TensorStats | None
 

@@ -10,8 +10,11 @@ from quantlens.ops.layers import LAYERS
 from quantlens.ops.limits import (
     LARGEST_MULTIPLIER,
     comparison_guard,
+    int16_sum_fault,
     largest_over,
     product_floor,
+    relu6_floor,
+    sigmoid_guard,
     square_floor,
     steep_near_zero,
 )
@@ -56,6 +59,15 @@ def _adds(int16: int, options: str) -> Kernels:
     )
 
 
+def _sums(kernels: Kernels) -> Kernels:
+    return _amended(kernels, "int16", fault=int16_sum_fault)
+
+
+def _sigmoid(scale: float, zero_point: int) -> OpSpec:
+    kernels = _fixed(_kernels(2, 3), scale, zero_point)
+    return OpSpec(kernels, guard=sigmoid_guard, filler_limit=fillers.sigmoid_limit)
+
+
 def _compares(int16: int) -> OpSpec:
     # One scale for both sides: equal values stay equal, and the int16 kernels assume it.
     return _moves(2, int16, activations=(0, 1), guard=comparison_guard, jumps=True)
@@ -79,11 +91,11 @@ OPERATORS: Mapping[str, OpSpec] = {
     ),
     "SQUARED_DIFFERENCE": OpSpec(_kernels(2, None, None, floor=square_floor), (0, 1)),
     "PRELU": OpSpec(_amended(_kernels(1, 1), "int16", slot_types={1: "int8"}), (0, 1)),
-    "MEAN": OpSpec(_kernels(2, 3, floor=_RESCALES)),
-    "SUM": OpSpec(_kernels(2, 1, floor=_RESCALES)),
+    "MEAN": OpSpec(_sums(_kernels(2, 3, floor=_RESCALES))),
+    "SUM": OpSpec(_sums(_kernels(2, 1, floor=_RESCALES))),
     "REDUCE_PROD": OpSpec(_kernels(2, 2, None)),
     "RELU": OpSpec(_kernels(2, 3, floor=_RESCALES)),
-    "RELU6": OpSpec(_kernels(2, 3, floor=_RESCALES)),
+    "RELU6": OpSpec(_kernels(2, 3, floor=relu6_floor)),
     "RELU_N1_TO_1": OpSpec(_kernels(1, None, floor=_RESCALES)),
     "RELU_0_TO_1": OpSpec(_kernels(1, None, floor=_RESCALES)),
     "LEAKY_RELU": OpSpec(_kernels(2, 2, floor=largest_over(64))),
@@ -102,11 +114,11 @@ OPERATORS: Mapping[str, OpSpec] = {
         overwrites_input=True,
     ),
     "LOG_SOFTMAX": OpSpec(_fixed(_kernels(2, None, least_input_scale=2**-25), 16 / 256, 127)),
-    "LOGISTIC": OpSpec(_fixed(_kernels(2, 3), 1 / 256, -128), filler_limit=fillers.sigmoid_limit),
-    "TANH": OpSpec(_fixed(_kernels(2, 3), 1 / 128, 0), filler_limit=fillers.sigmoid_limit),
+    "LOGISTIC": _sigmoid(1 / 256, -128),
+    "TANH": _sigmoid(1 / 128, 0),
     "L2_NORMALIZATION": OpSpec(_fixed(_kernels(2, None), 1 / 128, 0)),
     # Pools, and operators that move values.
-    "AVERAGE_POOL_2D": _moves(2, 3),
+    "AVERAGE_POOL_2D": OpSpec(_sums(_kernels(2, 3)), same_scale=True),
     "MAX_POOL_2D": _moves(2, 3, filler_limit=fillers.maximum_limit),
     "REDUCE_MAX": _moves(2, 3, filler_limit=fillers.maximum_limit),
     "REDUCE_MIN": _moves(2, 3, filler_limit=fillers.minimum_limit),

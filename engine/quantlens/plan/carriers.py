@@ -5,6 +5,7 @@ from quantlens.ops.control_flow import CARRIERS, Carried, carried_values
 from quantlens.plan.draft import Draft
 from quantlens.plan.known_ranges import unusable_values
 from quantlens.reasons.operators import CARRIED_IN_FLOAT
+from quantlens.reasons.ranges import SATURATED
 from quantlens.recipe import INTEGER_MODES
 
 
@@ -39,6 +40,8 @@ def _obstacle(draft: Draft, value: Carried, ends: list[str], modes: set[str]) ->
     if any(use.tensor not in known and use.tensor not in value.writes for use in value.reads):
         return "it is also set where there is no range, as in a branch that never ran"
     for id, own in known.items():
+        if own.reasons[0].cause is SATURATED:
+            return "it holds a mask, which saturates only where it is used"
         if what := unusable_values(own, draft.stats, id):
             return f"it holds {what}"
     neighbours: list[Operator] = [reader for id in value.writes for reader in graph.readers(id)]

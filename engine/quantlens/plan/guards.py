@@ -34,7 +34,9 @@ def finish_operator(draft: Draft, operator: Operator, dtype: str) -> None:
 
 def _operands(draft: Draft, operator: Operator) -> list[Operand]:
     return [
-        Operand(use.tensor, params, (draft.stats or {}).get(use.tensor))
+        Operand(
+            use.tensor, draft.reads[use].encoding.dtype, params, (draft.stats or {}).get(use.tensor)
+        )
         for use in operator.uses()
         if use in draft.reads and (params := draft.reads[use].encoding.params)
     ]

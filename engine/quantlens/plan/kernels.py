@@ -57,6 +57,8 @@ def _choose(
         return HYBRID, (fallback,)
     if dtype not in spec.kernels:
         return FLOAT_KERNEL, (_no_kernel(operator, spec, dtype),)
+    if (fault := spec.kernels[dtype].fault) and (cause := fault(operator, draft.graph)):
+        return FLOAT_KERNEL, (why.KERNEL_FAULT(operator=operator.label, why=cause),)
     obstacles = (
         *([refusal] if refusal else []),
         *_weight_obstacles(draft, operator, spec, dtype),

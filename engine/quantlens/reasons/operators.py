@@ -16,6 +16,9 @@ OTHER_KERNEL = Cause(
     "A rule can give it mode={modes}.",
     "mode",
 )
+KERNEL_FAULT = Cause(
+    "kernel_fault", "Kernel would be wrong", "{operator} stays float because {why}."
+)
 CUSTOM = Cause(
     "custom_operator",
     "Custom operator",
@@ -45,8 +48,8 @@ NOT_FINITE = Cause(
 MASK_READ = Cause(
     "mask_read_exactly",
     "Mask needed in float",
-    "{operator} stays float because {causes} holds mask values that are read where they cannot "
-    "saturate, and a scale that covered them would flatten the rest.",
+    "{operator} stays float because {causes} holds mask values that cannot saturate here, or can "
+    "hold some that no sample showed. A scale that covered them would flatten the rest.",
     "Give that tensor a range in a rule; values outside it then saturate.",
 )
 NOT_FOLDED = Cause(

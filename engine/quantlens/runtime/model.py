@@ -92,19 +92,24 @@ class LoadedModel:
 
     def invoke(self) -> list[Array]:
         self.interpreter.invoke()
-        return [self.view(port["index"]).copy() for port in self._outputs]
+        return [self._copy(port) for port in self._outputs]
+
+    def _copy(self, port: Mapping[str, Any]) -> Array:
+        if port["dtype"] is np.bytes_:  # Touching a view of strings crashes.
+            return np.asarray(self.interpreter.get_tensor(port["index"]))
+        return self.view(port["index"]).copy()
 
     def view(self, index: int) -> Array:
         """A tensor in the runtime's own memory. `run` raises while any view is alive."""
         try:
             return np.asarray(self.interpreter.tensor(index)())
-        except ValueError:  # LiteRT has no view of strings, or of a tensor of no elements.
+        except ValueError:  # LiteRT has no view of a tensor of no elements.
             port = next(
                 each for each in self.interpreter.get_tensor_details() if each["index"] == index
             )
-            if 0 in port["shape"]:
-                return np.zeros(port["shape"], port["dtype"])
-            return np.asarray(self.interpreter.get_tensor(index))
+            if 0 not in port["shape"]:
+                raise
+            return np.zeros(port["shape"], port["dtype"])
 
     def run_in_reals(self, inputs: Sequence[Array], signature: Signature | None) -> list[Array]:
         if signature is None:
