@@ -51,6 +51,7 @@ def test_each_default_can_be_typed_as_it_is_shown():
         ("per_chanel = true", "Did you mean 'per_channel'"),
         ('mode = "int9"', "give int8, dynamic"),
         ("mode = int8", "not valid TOML.*line 1"),
+        ("", "empty"),
         ("format = 2", "format 2"),
         ("min_elements = -1", "whole number"),
         ("block_size = 48", "multiple of 32"),

@@ -1,4 +1,4 @@
-"""Why a constant is stored as it is."""
+"""Why a constant is stored as it is, or a tensor left alone."""
 
 from quantlens.reasons.reason import Cause
 

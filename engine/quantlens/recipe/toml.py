@@ -30,9 +30,11 @@ def recipe_from_toml(text: str) -> Recipe:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"This is not valid TOML: {error}. Mend that line.") from None
-    if (format := values.pop("format", FORMAT)) != FORMAT:
+    if not values:
+        raise InputError(f"This recipe is empty. For the defaults, write format = {FORMAT}.")
+    if (format := str(values.pop("format", FORMAT))) != str(FORMAT):
         raise InputError(
-            f"This recipe has format {format!r}, and this Quantlens reads format {FORMAT}. "
+            f"This recipe has format {format}, and this Quantlens reads format {FORMAT}. "
             "Upgrade Quantlens."
         )
     tables = values.pop("rule", [])
