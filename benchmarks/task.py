@@ -51,7 +51,7 @@ class ModelTask:
         return self.folder / "calibration.npz"
 
     def write_for_peer(self, model: Path, samples: Path) -> None:
-        """The peer needs a signature, which some models lack, and samples that are scaled already."""
+        """The peer needs a signature, which some models lack, and scaled samples."""
         graph, main = self._graph, self._graph.subgraphs[0]
         inputs, outputs = (
             {graph.tensors[id].name: position for position, id in enumerate(ids)}

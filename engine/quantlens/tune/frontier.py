@@ -54,7 +54,7 @@ def frontier(options: Sequence[Sequence[Option]]) -> list[list[Option]]:
 
 
 def tidied(choice: Sequence[Option], options: Sequence[Sequence[Option]], size: int) -> list[Level]:
-    """Stages take the commonest mode where that changes next to nothing, which saves their rules."""
+    """Stages take the commonest mode where that changes next to nothing, to save rules."""
     mode = statistics.mode(each.level.mode for each in choice)
     spare_bytes, spare_noise = _TIDY_SIZE * size, _TIDY_NOISE * sum(each.noise for each in choice)
     swaps = [

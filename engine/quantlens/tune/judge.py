@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from quantlens.data import Sample
+from quantlens.evaluate.kernels import on_first_that_runs
 from quantlens.evaluate.top1 import top1_hits
 from quantlens.export.error import ErrorSum
 from quantlens.graph import Array, Graph
@@ -37,7 +38,8 @@ class Runner:
     """Keeps one child process for many models."""
 
     def __init__(self, source: Graph, settings: Settings, task: Task) -> None:
-        self.source, self._settings, self._task = source, settings, task
+        self._source, self._settings, self._task = source, settings, task
+        self._kernels = XNNPACK
         self._stack = ExitStack()
         self._child: Child | None = None
 
@@ -47,13 +49,24 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
+    def reference(self, samples: Sequence[Sample]) -> list[Outputs]:
+        """The source's outputs. The first kernels that run it are used from here on."""
+
+        def run(kernels: str) -> list[Outputs]:
+            self._kernels = kernels
+            return self.outputs(self._source, samples)
+
+        return on_first_that_runs(run)
+
     def outputs(self, graph: Graph, samples: Sequence[Sample]) -> list[Outputs]:
         self._child = self._child or self._stack.enter_context(Child(self._task))
         with Scratch(self._task) as scratch:
             path = scratch.runnable(graph)
             try:
                 return list(
-                    run_samples(self._child, path, self.source, XNNPACK, samples, self._settings)
+                    run_samples(
+                        self._child, path, self._source, self._kernels, samples, self._settings
+                    )
                 )
             except RuntimeFailure:
                 self._stack.close()  # The failure may have been a crash.
@@ -63,8 +76,8 @@ class Runner:
 
 class Judge:
     def __init__(self, runner: Runner, samples: Sequence[Sample]) -> None:
-        self._runner, self.samples = runner, samples
-        self._expected = runner.outputs(runner.source, samples)
+        self._runner, self._samples = runner, samples
+        self._expected = runner.reference(samples)
         self._float_hits = self._hits(self._expected)
 
     @property
@@ -76,7 +89,7 @@ class Judge:
         return any(value.dtype.kind == "f" for outputs in self._expected for value in outputs)
 
     def score(self, graph: Graph) -> Score:
-        actual = self._runner.outputs(graph, self.samples)
+        actual = self._runner.outputs(graph, self._samples)
         noise = max(map(_noise, self._errors(actual)), default=(_RUINED, 0.0))
         hits = self._hits(actual)
         if hits is None or self._float_hits is None:
@@ -88,7 +101,7 @@ class Judge:
     def _errors(self, actual: Sequence[Outputs]) -> list[list[ErrorSum]]:
         """For each real-valued output, the error in each sample."""
         errors = defaultdict(list)
-        for sample, wanted, got in zip(self.samples, self._expected, actual, strict=True):
+        for sample, wanted, got in zip(self._samples, self._expected, actual, strict=True):
             for position, (reference, value) in enumerate(zip(wanted, got, strict=True)):
                 if reference.dtype.kind == "f" and reference.shape == value.shape:
                     error = ErrorSum()
@@ -99,7 +112,7 @@ class Judge:
     def _hits(self, outputs: Sequence[Outputs]) -> Array | None:
         hits = [
             top1_hits(sample.labels, values)
-            for sample, values in zip(self.samples, outputs, strict=True)
+            for sample, values in zip(self._samples, outputs, strict=True)
             if sample.labels is not None
         ]
         scored = [each for each in hits if each is not None]

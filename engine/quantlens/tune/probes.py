@@ -39,7 +39,7 @@ class Probes:
         others = [Level(mode, FLOAT), Level(self._finest.mode, FLOAT)]
         if mode in INTEGER_MODES:
             others += [Level("dynamic", FLOAT), Level("weight_only", FLOAT)]
-        self._fallbacks = [*_at_both_widths(others), Level(FLOAT, FLOAT)]
+        self._fallbacks = [Level(FLOAT, FLOAT), *_at_both_widths(others)]
 
     def usual(self, stage: Stage) -> list[Option]:
         """The levels that leave no layer float or hybrid that need not be."""
@@ -52,7 +52,7 @@ class Probes:
         return [] if level in usual else self._options(stage, [level])
 
     def fallbacks(self, stage: Stage, surcharge: float) -> list[Option]:
-        """Float in the tail costs `surcharge` more; a layer that is not integer, more than all tails."""
+        """A float tail costs `surcharge` more, and a float layer more than all the tails."""
         integer_layers = self._form(stage, self._plain).integer_layers
         priced = []
         for option in self._options(stage, self._fallbacks):

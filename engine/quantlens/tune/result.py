@@ -95,10 +95,10 @@ class Tuning:
     @property
     def verdict(self) -> str:
         outcome = "Reached" if self.met else "That cannot be met. The nearest is"
-        which = "was not fitted to" if self.held_out else "was also fitted to"
+        which = "held out" if self.held_out else "that it was also fitted to"
         return (
-            f"Asked for {self.budget}. {outcome} {self.best.figures}, on "
-            f"{text.count(self.samples, 'sample')} that it {which}. Layers: {self.best.types}."
+            f"Asked for {self.budget}. {outcome} {self.best.figures}, checked with "
+            f"{text.count(self.samples, 'sample')} {which}. Layers: {self.best.types}."
         )
 
     def to_toml(self) -> str:

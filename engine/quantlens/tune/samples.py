@@ -15,7 +15,7 @@ from quantlens.recipe import Settings
 from quantlens.workspace import Workspace
 
 LEAST_TO_SPLIT = 16
-# Multiplications to spend on one run. Not seconds, which would make the result depend on the machine.
+# Multiplications to spend on one run. Seconds would make the result depend on the machine.
 _PROBE_WORK, _JUDGING_WORK = 2e9, 4e9
 
 
@@ -24,6 +24,7 @@ class Split:
     fitting: Workspace
     probing: list[Sample]  # Of the fitted ones, for ranking.
     judging: list[Sample]
+    checking: list[Sample]  # Of both kinds, for the final file.
     held_out: bool  # Whether `judging` is apart from what `fitting` holds.
 
 
@@ -41,12 +42,13 @@ def split_samples(workspace: Workspace, settings: Settings, all_labels: bool) ->
     work = _multiplications(workspace.source)
     probes = int(np.clip(_PROBE_WORK / work, 8, 128))
     judges = None if all_labels else int(np.clip(_JUDGING_WORK / work, 32, 512))
-    return Split(
-        fitting,
-        list(islice(fitting.dataset(settings) or (), probes)),
-        list(islice(judging.dataset(settings) or (), judges)),
-        held_out,
-    )
+    judged = _first(judging, settings, judges)
+    checked = [*_first(fitting, settings, judges), *judged] if held_out else judged
+    return Split(fitting, _first(fitting, settings, probes), judged, checked, held_out)
+
+
+def _first(workspace: Workspace, settings: Settings, count: int | None) -> list[Sample]:
+    return list(islice(workspace.dataset(settings) or (), count))
 
 
 def _is_stream(graph: Graph, settings: Settings) -> bool:

@@ -3,7 +3,8 @@
 import tempfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from quantlens import text
@@ -34,7 +35,7 @@ def tune(
     task: Task | None = None,
     on_point: Callable[[Point], None] | None = None,
 ) -> Tuning:
-    """Tuning chooses the modes and weight bits. The other settings and the rules of `start` stay."""
+    """Chooses modes and weight bits. The rules and the other settings of `start` stay."""
     task = task or Task()
     quiet = _Quiet(task)
     if workspace.dataset(start.settings) is None:
@@ -53,9 +54,12 @@ def tune(
             )
         probes = Probes(recipes, Judge(runner, split.probing))
         trials = Trials(split.fitting, judge, Path(folder), quiet, on_point or (lambda _: None))
-        search = _Search(budget, recipes, probes, trials, task)
+        confirm = partial(trials.confirm, whole=workspace, judge=Judge(runner, split.checking))
+        search = _Search(budget, recipes, probes, trials, confirm, task)
         search.explore()
-        best = search.confirmed(workspace)
+        if (best := search.best()) is None:
+            assert trials.refusal
+            raise trials.refusal
         ranking = filter(None, map(probes.sensitivity, recipes.stages))
         return Tuning(
             budget,
@@ -103,9 +107,7 @@ def _judge(workspace: Workspace, runner: Runner, split: Split, budget: Budget) -
 def _doubts(best: Point, budget: Budget, split: Split) -> Iterator[str]:
     samples = text.count(len(split.judging), "sample")
     if not split.held_out:
-        yield (
-            f"With under {LEAST_TO_SPLIT} samples none is held out, so other data may give more error."
-        )
+        yield (f"With under {LEAST_TO_SPLIT} samples none is held out. Other data may do worse.")
     if best.meets(budget) and not best.meets(budget, cautiously=True):
         yield f"The budget is met by less than {samples} can show. Other data may miss it."
 
@@ -116,7 +118,9 @@ class _Search:
     recipes: Recipes
     probes: Probes
     trials: Trials
+    confirm: Callable[[Point], None]
     task: Task
+    _confirmed: set[Recipe] = field(default_factory=set)
 
     def explore(self) -> None:
         usual = self._for_each_stage("Ranking layers", self.probes.usual)
@@ -128,18 +132,16 @@ class _Search:
         else:
             self._least_size(usual)
 
-    def confirmed(self, whole: Workspace) -> Point:
-        """The best point, once it has stayed the best after its final check."""
-        checked: set[Recipe] = set()
+    def best(self) -> Point | None:
+        """The best point so far, once it has stayed the best after its final check."""
         while points := self.trials.points:
             best = min(points, key=self._preference)
-            if best.recipe in checked:
+            if best.recipe in self._confirmed:
                 return best
             self.task.report("Checking the result", 0, 1)
-            self.trials.confirm(best, whole)
-            checked.add(best.recipe)
-        assert self.trials.refusal
-        raise self.trials.refusal
+            self.confirm(best)
+            self._confirmed.add(best.recipe)
+        return None
 
     def _preference(self, point: Point) -> tuple[float, ...]:
         budget = self.budget
@@ -179,13 +181,20 @@ class _Search:
 
     def _least_size(self, usual: list[list[Option]]) -> None:
         self._bisect(self._choices(usual))
-        if any(point.meets(self.budget) for point in self.trials.points):
+        if self._is_met():
             return
         surcharge = 4 * self.recipes.plain.summary.source_bytes  # More than any choice can save.
         fallbacks = self._for_each_stage(
             "Trying float layers", lambda stage: self.probes.fallbacks(stage, surcharge)
         )
-        self._bisect(self._choices([a + b for a, b in zip(usual, fallbacks, strict=True)]))
+        choices = self._choices([a + b for a, b in zip(usual, fallbacks, strict=True)])
+        self._bisect(choices)
+        if not self._is_met():
+            self._try(self._recipe(choices[-1]))
+
+    def _is_met(self) -> bool:
+        enough = any(point.meets(self.budget) for point in self.trials.points)
+        return enough and (best := self.best()) is not None and best.meets(self.budget)
 
     def _bisect(self, choices: Sequence[list[Level]]) -> None:
         def is_enough(levels: list[Level]) -> bool:

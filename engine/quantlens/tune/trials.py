@@ -52,15 +52,17 @@ class Trials:
     def run(self, recipe: Recipe) -> Point | None:
         """None if it cannot be exported, or does not run."""
         if recipe not in self._tried:
-            self._tried[recipe] = point = self._run(self._fitting.snapshot(recipe, self._task))
+            self._tried[recipe] = point = self._run(
+                self._fitting.snapshot(recipe, self._task), self._judge
+            )
             if point:
                 self._on_point(point)
         return self._tried[recipe]
 
-    def confirm(self, point: Point, whole: Workspace) -> None:
-        """Check the very file that the user will get, fitted to all the data. The worse figures stand."""
+    def confirm(self, point: Point, whole: Workspace, judge: Judge) -> None:
+        """Run the file that the user will get, fitted to all the data; keep the worse figures."""
         snapshot = whole.snapshot(point.recipe, self._task)
-        final = point if whole is self._fitting else self._run(snapshot)
+        final = self._run(snapshot, judge)
         try:
             whole.export(snapshot, self._file, task=self._task)
         except (JobError, InputError) as refusal:
@@ -77,11 +79,11 @@ class Trials:
             )
         self._tried[point.recipe] = final
 
-    def _run(self, snapshot: Snapshot) -> Point | None:
+    def _run(self, snapshot: Snapshot, judge: Judge) -> Point | None:
         refusal = snapshot.obstacle
         if not refusal:
             try:
-                return _point(snapshot, self.size(snapshot), self._judge.score(snapshot.result))
+                return _point(snapshot, self.size(snapshot), judge.score(snapshot.result))
             except RuntimeFailure as failure:
                 refusal = JobError(f"The quantized model does not run on LiteRT: {failure}.")
         self.refusal = self.refusal or refusal
