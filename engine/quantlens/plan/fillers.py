@@ -68,16 +68,17 @@ class Fillers:
 
     def _narrow_bound(self, id: TensorId) -> None:
         """A constant that only clips, as in min(x, 500), need reach no further than the results."""
-        readers, own = self._graph.readers(id), self._ranges[id].range
-        clips = all(spec_for(op).same_scale and spec_for(op).filler_limit for op in readers)
-        results = [self._ranges.get(op.outputs[0]) for op in readers]
-        if clips and results and all(results) and len(readers) == len(self._graph.uses(id)):
-            reached = union(each.range for each in results if each)
-            if own.low > max(reached.high, 0) or own.high < min(reached.low, 0):
-                bound = max(own, key=abs)
-                self._ranges[id] = known(
-                    SATURATED, reached, filler=bound, operator=readers[0].label
-                )
+        own, results = self._ranges[id].range, []
+        for use in self._graph.uses(id):
+            reader = self._graph.operators.get(use.reader)
+            clips = reader and spec_for(reader).same_scale and spec_for(reader).filler_limit
+            if not reader or not clips or reader.outputs[0] not in self._ranges:
+                return
+            results.append(self._ranges[reader.outputs[0]].range)
+        reached = union(results or [own])
+        if own.low > max(reached.high, 0) or own.high < min(reached.low, 0):
+            label = self._graph.readers(id)[0].label
+            self._ranges[id] = known(SATURATED, reached, filler=max(own, key=abs), operator=label)
 
     def _carry_back(self, start: TensorId, limit: float, sink: Operator) -> None:
         pending = [(start, limit)]
