@@ -1,37 +1,48 @@
 """`effort=best`: trying each accuracy method, and keeping those that help."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from quantlens.data import Dataset, Sample
-from quantlens.graph import Use
+from quantlens.graph import Array, Use
 from quantlens.passes import PassRunner
 from quantlens.pipeline import Pipeline
 from quantlens.plan import Decision
-from quantlens.recipe import SETTINGS, Recipe
-from quantlens.refine.judge import Judge, Score
+from quantlens.recipe import SETTINGS, Recipe, Settings
+from quantlens.refine.judge import Gain, Judge
 from quantlens.refine.walk import WEIGHT_METHODS
 from quantlens.runtime import Child, RuntimeFailure, Scratch
 from quantlens.task import Task
 
-_LEAST_SAMPLES, _MOST_SAMPLES = 8, 256
-_HELD_OUT = 3  # One sample in this many.
-# In dB. A smaller gain may be luck, and so may a small loss in the probabilities themselves.
-_LEAST_GAIN, _MOST_LUCK = 0.15, 2.0
+_LEAST_SAMPLES, _MOST_SAMPLES = 8, 192
+_FOLDS = 3
+# A model with no more than this is quick enough for each fold to be held out in turn.
+_FEW_OPERATORS, _FEW_VALUES = 200, 1 << 21
+
+
+class _Method(NamedTuple):
+    settings: Mapping[str, Any]
+    # The gain that it must show, in standard errors. A few dozen samples measure a gain only to
+    # about 1 dB, so a method that seldom hurts has the benefit of the doubt.
+    proof: float = -1.0
+    # What it is judged beside: the error of 4-bit weights would drown that of the activations.
+    beside: Mapping[str, Any] = {"weight_bits": 8}
+
 
 # Tried in this order, each on top of those that were kept.
-_FOR_ACTIVATIONS: tuple[Mapping[str, Any], ...] = (
-    {"global_pool_to_mean": True},
-    {"equalize_channels": True},
-    {"range_method": "mse"},
+_METHODS = (
+    _Method({"global_pool_to_mean": True}),
+    _Method({"equalize_channels": True}),
+    _Method({"range_method": "mse"}, proof=1.0),
+    _Method(dict.fromkeys(WEIGHT_METHODS, True), beside={}),
+    _Method({"compensate_rounding": True}, proof=1.0, beside={}),
 )
-# Each is tried only if those before it do not help.
-_FOR_WEIGHTS: tuple[Mapping[str, Any], ...] = (
-    dict.fromkeys(WEIGHT_METHODS, True),
-    {"compensate_rounding": True},
-)
+# This one judges itself on held-out logits as it runs, softmax by softmax.
+_SELF_JUDGING = {"softmax_ranges": True}
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Effort:
     def __init__(self, passes: PassRunner, dataset: Dataset | None) -> None:
         self._passes, self._dataset = passes, dataset
         self._choices: dict[Recipe, Choice] = {}
-        self._trial: Pipeline | None = None
+        self._folds: list[tuple[Pipeline, Sequence[Sample]]] = []
 
     def known_choice(self, recipe: Recipe) -> Choice | None:
         if recipe.settings.effort != "best":
@@ -60,75 +71,86 @@ class Effort:
     def choose(self, recipe: Recipe, task: Task) -> Choice:
         if choice := self.known_choice(recipe):
             return choice
-        fitting, held_out = self._split(recipe)
-        self._trial = self._trial or Pipeline(self._passes, fitting)
+        self._folds = self._folds or [
+            (Pipeline(self._passes, fitting), held_out)
+            for fitting, held_out in self._splits(recipe.settings)
+        ]
         try:
             with Scratch(task) as scratch, Child(task) as child:
-                judge = Judge(self._passes.source, held_out, recipe.settings, scratch, child)
-                choice = Choice(_Search(recipe, self._trial, judge, task).run())
+                folds = [
+                    (
+                        pipeline,
+                        Judge(self._passes.source, held_out, recipe.settings, scratch, child),
+                    )
+                    for pipeline, held_out in self._folds
+                ]
+                choice = Choice(_Search(recipe, folds, task).run())
         except RuntimeFailure as failure:
-            choice = Choice(
-                warnings=(f"effort=best acts as fast, since a trial failed: {failure}.",)
-            )
+            choice = Choice(warnings=(f"effort=best acts as fast: a trial failed: {failure}.",))
         self._choices[recipe] = choice
         return choice
 
-    def _split(self, recipe: Recipe) -> tuple[Sequence[Sample], Sequence[Sample]]:
-        dataset = self._dataset or ()
-        if recipe.settings.data_stream is True or recipe.settings.data_feedback:
+    def _splits(self, settings: Settings) -> Iterator[tuple[list[Sample], list[Sample]]]:
+        """Samples to fit to, and samples to judge by."""
+        dataset, source = self._dataset or (), self._passes.source
+        if settings.data_stream is True or settings.data_feedback:
             stream = list(islice(dataset, _MOST_SAMPLES))
-            cut = len(stream) - len(stream) // _HELD_OUT
-            return stream[:cut], stream[cut:]
+            cut = len(stream) - len(stream) // _FOLDS
+            yield stream[:cut], stream[cut:]
+            return
         # Spread over the whole, since a folder's samples come class by class.
-        samples = list(islice(dataset, 0, None, -(-len(dataset) // _MOST_SAMPLES)))
-        return [each for index, each in enumerate(samples) if index % _HELD_OUT], samples[
-            ::_HELD_OUT
-        ]
+        picked = set(np.linspace(0, len(dataset) - 1, _MOST_SAMPLES).round().astype(int).tolist())
+        samples = [sample for index, sample in enumerate(dataset) if index in picked]
+        values = sum(tensor.size for tensor in source.tensors.values())
+        is_small = len(source.operators) <= _FEW_OPERATORS and values <= _FEW_VALUES
+        for fold in range(_FOLDS if is_small else 1):
+            yield (
+                [each for at, each in enumerate(samples) if at % _FOLDS != fold],
+                samples[fold::_FOLDS],
+            )
 
 
 class _Search:
-    def __init__(self, recipe: Recipe, trial: Pipeline, judge: Judge, task: Task) -> None:
-        self._recipe, self._trial, self._judge, self._task = recipe, trial, judge, task
+    def __init__(self, recipe: Recipe, folds: Sequence[tuple[Pipeline, Judge]], task: Task) -> None:
+        self._recipe, self._folds, self._task = recipe, folds, task
         self._kept: dict[str, Any] = {}
-        self._scored: list[tuple[Mapping[Use, Decision], Score]] = []
+        self._judged: list[tuple[Judge, Mapping[Use, Decision], Array]] = []
 
     def run(self) -> dict[str, Any]:
-        for methods in filter(self._is_open, _FOR_ACTIVATIONS):
-            # Judged beside 8-bit weights, since the error of 4-bit ones would drown their effect.
-            self._keep_if_better(methods, weight_bits=8)
-        for methods in filter(self._is_open, _FOR_WEIGHTS):
-            if self._keep_if_better(methods):
-                break
-        # This one is judged on held-out logits as it runs; here it only must not backfire.
-        plain = {"weight_bits": 8, **dict.fromkeys(WEIGHT_METHODS, False)}
-        logits = {"softmax_ranges": True}
-        if (
-            self._is_open(logits)
-            and self._score(plain | logits).outputs > self._score(plain).outputs - _MOST_LUCK
-        ):
-            self._kept |= logits
-        return self._kept
+        for done, method in enumerate(_METHODS):
+            self._task.report("Judging", done, len(_METHODS))
+            if self._is_open(method) and self._helps(method):
+                self._kept |= method.settings
+        return self._kept | _SELF_JUDGING
 
-    def _is_open(self, methods: Mapping[str, Any]) -> bool:
-        """Whether they can act in this recipe, and the user has left any of them alone."""
+    def _is_open(self, method: _Method) -> bool:
+        """Whether it can act in this recipe's modes, and is not set already."""
+        settings = self._recipe.with_settings(self._kept).settings
         return any(
-            self._recipe.settings.get(key) == SETTINGS[key].default
+            settings.get(key) == SETTINGS[key].default
             and not self._recipe.modes.isdisjoint(SETTINGS[key].modes)
-            for key in methods
+            for key in method.settings
         )
 
-    def _keep_if_better(self, methods: Mapping[str, Any], **beside: Any) -> bool:
-        helps = self._score({**methods, **beside}).steady > self._score(beside).steady + _LEAST_GAIN
-        if helps:
-            self._kept |= methods
-        return helps
+    def _helps(self, method: _Method) -> bool:
+        before, after = (
+            self._errors(method.beside),
+            self._errors({**method.beside, **method.settings}),
+        )
+        gain = Gain.between(before, after)
+        return gain.decibels > method.proof * gain.doubt  # Both are 0 if it changed nothing.
 
-    def _score(self, settings: Mapping[str, Any]) -> Score:
+    def _errors(self, settings: Mapping[str, Any]) -> Array:
         recipe = self._recipe.with_settings({**self._kept, **settings})
-        snapshot = self._trial.snapshot(recipe, self._task, "needed", refining=True)
-        for reads, score in self._scored:
-            if reads == snapshot.plan.reads:  # The method found nothing to change.
-                return score
-        self._task.report("Judging", len(self._scored), len(self._scored) + 1)
-        self._scored.append((snapshot.plan.reads, self._judge.score(snapshot.result)))
-        return self._scored[-1][1]
+        errors = []
+        for pipeline, judge in self._folds:
+            snapshot = pipeline.snapshot(recipe, self._task, "needed", refining=True)
+            same = (
+                each
+                for by, reads, each in self._judged
+                if by is judge and reads == snapshot.plan.reads
+            )
+            known = next(same, None)
+            errors.append(judge.errors(snapshot.result) if known is None else known)
+            self._judged.append((judge, snapshot.plan.reads, errors[-1]))
+        return np.concatenate(errors)

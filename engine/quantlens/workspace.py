@@ -1,6 +1,7 @@
 """One model and its data, and what has been worked out about them so far."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -39,7 +40,7 @@ class Workspace:
     def _state(self, settings: Settings) -> tuple[Dataset | None, Pipeline, Effort]:
         key = settings.of_group("data")
         if key not in self._by_data_settings:
-            dataset = self.data and bind(self.data, self.source, settings)
+            dataset = bind(self.data, self.source, settings) if self.data else None
             pipeline, effort = Pipeline(self._passes, dataset), Effort(self._passes, dataset)
             self._by_data_settings[key] = dataset, pipeline, effort
         return self._by_data_settings[key]
@@ -52,6 +53,11 @@ class Workspace:
         _, pipeline, effort = self._state(recipe.settings)
         choice = effort.known_choice(recipe)
         return choice is not None and pipeline.is_refined(choice.applied_to(recipe))
+
+    def chosen_methods(self, recipe: Recipe) -> Mapping[str, Any]:
+        """The settings that effort=best turned on for this recipe, once that is known."""
+        choice = self._state(recipe.settings)[2].known_choice(recipe)
+        return choice.settings if choice else {}
 
     def snapshot(
         self,

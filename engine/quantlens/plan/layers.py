@@ -50,7 +50,8 @@ def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
         if bias:
             _make_room(draft, operator, weights, draft.graph.tensors[bias], input_scale, bias_type)
         decision = draft.reads[weights]
-        encoding = Encoding(bias_type, bias_params(input_scale, _params(decision)))
+        axis = max(len(draft.graph.tensors[bias].shape) - 1, 0) if bias else 0
+        encoding = Encoding(bias_type, bias_params(input_scale, _params(decision), axis))
         if bias:
             reason = why.BIAS(causes, operator=operator.label, dtype=bias_type, scale=input_scale)
             draft.reads[use_of(operator, slot)] = Decision(Status.QUANTIZED, encoding, (reason,))
@@ -84,7 +85,7 @@ def _make_room(
     """Widen the scale of each channel whose bias would not fit, as a nearly dead one's does not."""
     decision = draft.reads[weights]
     params = _params(decision)
-    least = magnitudes(bias, 0) / (BIAS_LIMITS[dtype] * input_scale)
+    least = magnitudes(bias, max(len(bias.shape) - 1, 0)) / (BIAS_LIMITS[dtype] * input_scale)
     if least.size != params.scale.size:
         least = least.max(keepdims=True)
     too_fine = params.scale < least

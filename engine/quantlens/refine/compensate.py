@@ -3,13 +3,17 @@
 import numpy as np
 
 from quantlens.graph import Array
-from quantlens.refine.grid import Grid
 
 _COLUMNS_AT_ONCE = 128
 
 
+def nearest(weights: Array, scales: Array, limits: tuple[int, int]) -> Array:
+    """In whole steps."""
+    return np.asarray(np.minimum(np.maximum(np.rint(weights / scales), limits[0]), limits[1]))
+
+
 class Compensator:
-    """Rounds one input at a time, the most energetic first, and moves the rest to make up for it."""
+    """Rounds one input at a time, the most energetic first, moving the rest to make up for it."""
 
     def __init__(self, covariance: Array) -> None:
         energy = np.diagonal(covariance, axis1=1, axis2=2)
@@ -17,16 +21,16 @@ class Compensator:
         ordered = np.take_along_axis(
             np.take_along_axis(covariance, self._order, 2), self._order.mT, 1
         )
-        # With the covariance as U @ U.T, U upper, input j owes U[i, j] / U[j, j] of input i's error.
+        # With the covariance as U @ U.T, U upper, input j owes U[i, j] / U[j, j] of i's error.
         upper = np.linalg.cholesky(ordered[:, ::-1, ::-1])[:, ::-1, ::-1]
         self._owed = _per_diagonal(upper)
         self._pull = _per_diagonal(ordered)
 
-    def round(self, weights: Array, grid: Grid) -> Array:
-        """In steps of the grid."""
+    def round(self, weights: Array, scales: Array, limits: tuple[int, int]) -> Array:
+        """Like `nearest`."""
         exact, scales = (
             np.ascontiguousarray(np.take_along_axis(each, self._order, 2).mT)
-            for each in (weights, grid.steps_of(weights.shape))
+            for each in (weights, scales)
         )
         errors = np.zeros_like(exact)
         # In a second sweep, each input is rounded again given the errors of all the others.
@@ -40,10 +44,7 @@ class Compensator:
                         targets[:, row] + (near[:, row, None] @ own)[:, 0],
                         scales[:, start + row],
                     )
-                    own[:, row] = (
-                        exact[:, start + row]
-                        - np.clip(np.rint(target / scale), *grid.limits) * scale
-                    )
+                    own[:, row] = exact[:, start + row] - nearest(target, scale, limits) * scale
         steps = np.rint((exact - errors) / scales).mT
         return np.take_along_axis(steps, np.argsort(self._order, axis=2), 2)
 

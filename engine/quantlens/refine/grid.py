@@ -48,15 +48,11 @@ class Grid:
             self.planned.dtype, Params(scale, params.zero_point, params.axis, params.block_size)
         )
 
-    def steps_of(self, shape: tuple[int, ...]) -> Array:
+    def scales_of(self, shape: tuple[int, ...]) -> Array:
         """The scale of each weight."""
         if self.scale.shape[2] == 1:
             return np.broadcast_to(self.scale, shape)
         return np.repeat(self.scale, self.block, axis=2)
-
-    def nearest(self, weights: Array) -> Array:
-        """In steps."""
-        return np.asarray(np.clip(np.rint(weights / self.steps_of(weights.shape)), *self.limits))
 
     def stored(self, steps: Array) -> Array:
         return np.asarray(

@@ -9,7 +9,7 @@ from quantlens.graph import Array
 from quantlens.ops.linear import Linear
 
 # Enough patches for a steady covariance; more would only cost time.
-_PATCHES_PER_INPUT, _LEAST_PATCHES = 16, 1 << 15
+_PATCHES_PER_INPUT, _LEAST_PATCHES = 16, 1 << 14
 _BATCH_VALUES = 1 << 23
 
 

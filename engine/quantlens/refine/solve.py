@@ -10,7 +10,7 @@ from quantlens.graph import Array, Encoding
 from quantlens.ops.linear import Linear
 from quantlens.plan.refinements import LayerFit
 from quantlens.reasons import accuracy as why
-from quantlens.refine.compensate import Compensator
+from quantlens.refine.compensate import Compensator, nearest
 from quantlens.refine.grid import Grid
 from quantlens.refine.moments import Moments, moments
 
@@ -19,7 +19,8 @@ _DAMPING, _SCARCITY_DAMPING = 0.003, 0.1
 _LEAST_SHARE = (0.9, 0.55)  # Of the extremes, at 8 bits and at 4.
 _TRIALS, _SEARCH_BUDGET = (4, 16), 1 << 31  # Small layers get more trials for these products.
 
-Rounder = Callable[[Array, Grid], Array]
+# From weights, the scale of each and the limits, to whole steps.
+Rounder = Callable[[Array, Array, tuple[int, int]], Array]
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,17 @@ def fit_layer(
             why.REFITTED(moved=float(np.linalg.norm(change) / (np.linalg.norm(original) or 1)))
         )
     weights, covariance = weights.astype(np.float32), damped.astype(np.float32)
-    rounder: Rounder = (
-        Compensator(damped).round if job.compensate else lambda each, on: on.nearest(each)
-    )
+    rounder: Rounder = Compensator(damped).round if job.compensate else nearest
     if job.search_clipping:
         whole = grid
         grid, steps = _searched(weights, covariance, grid, rounder)
         reasons.append(why.CLIPPING_SEARCHED(kept=float(np.mean(grid.scale / whole.scale))))
     else:
-        steps = rounder(weights, grid)
-    rounded = steps * grid.steps_of(steps.shape)
+        steps = rounder(weights, grid.scales_of(weights.shape), grid.limits)
+    scales = grid.scales_of(steps.shape)
+    rounded = steps * scales
     if job.compensate:
-        plain = grid.nearest(weights) * grid.steps_of(steps.shape)
+        plain = nearest(weights, scales, grid.limits) * scales
         before, after = (
             float(_errors(weights - each, covariance).sum()) + 1e-30 for each in (plain, rounded)
         )
@@ -95,14 +95,18 @@ def _errors(differences: Array, covariance: Array) -> Array:
 def _searched(
     weights: Array, covariance: Array, grid: Grid, rounder: Rounder
 ) -> tuple[Grid, Array]:
-    """Round with each clipping in turn, and keep the one that gives each output the least error."""
+    """Round with several clippings at once, and keep the best for each output."""
+    trials = int(np.clip(_SEARCH_BUDGET // (weights.size * weights.shape[2]), *_TRIALS))
+    shrinks = np.linspace(1, _LEAST_SHARE[grid.planned.dtype == "int4"], trials)
+    scales = [grid.shrunk(shrink).scales_of(weights.shape) for shrink in shrinks]
+    stacked = rounder(np.tile(weights, (1, trials, 1)), np.concatenate(scales, axis=1), grid.limits)
+
     best_factors, best_steps, least = np.array(1.0), np.zeros_like(weights), np.array(np.inf)
     pulled = weights @ covariance
-    trials = np.clip(_SEARCH_BUDGET // (weights.size * weights.shape[2]), *_TRIALS)
-    for shrink in np.linspace(1, _LEAST_SHARE[grid.planned.dtype == "int4"], trials):
-        trial = grid.shrunk(shrink)
-        steps = rounder(weights, trial)
-        rounded = steps * trial.steps_of(steps.shape)
+    for shrink, scale, steps in zip(
+        shrinks, scales, np.split(stacked, trials, axis=1), strict=True
+    ):
+        rounded = steps * scale
         # Clipping weakens an output, and layer upon layer that adds up: restore its gain.
         wanted, got = (
             grid.by_scale(np.sum(pulled * each, 2, keepdims=True)) for each in (weights, rounded)

@@ -78,13 +78,14 @@ class Snapshot:
         return Decision(Status.REMOVED, self.tensors[id].encoding, (self.prepared.removed[id],))
 
     def reasons(self, id: TensorId) -> tuple[Reason, ...]:
-        """The decision's, and then why a pass left the tensor's operator alone, if one did."""
+        """The decision's; then what a pass did to it, or why it left its operator alone."""
         writer = self.graph.writers.get(id)
         owners = [writer] if writer else self.graph.readers(id)
         passed_over = [
             self.prepared.left_alone[op.id] for op in owners if op.id in self.prepared.left_alone
         ]
-        return (*self.decision(id).reasons, *passed_over[:1])
+        changed = filter(None, [self.prepared.changed.get(id)])
+        return (*self.decision(id).reasons, *changed, *passed_over[:1])
 
     def values_of(self, id: TensorId) -> TensorStats | None:
         """Reads a constant from the file the first time, so keep it off a UI thread."""

@@ -1,0 +1,82 @@
+"""effort=best."""
+
+import numpy as np
+import pytest
+
+from quantlens.errors import Cancelled
+from quantlens.refine.judge import Gain
+from quantlens.task import Task
+from quantlens.workspace import Workspace
+from support.models import Net, classifier
+from support.quantizing import quantize, recipe_of
+
+
+def test_best_gains_and_keeps_the_types(mobile_net, tmp_path):
+    workspace, unseen = mobile_net
+    fast = quantize(workspace, unseen, to=tmp_path / "fast.tflite", weight_bits=4)
+    best = quantize(workspace, unseen, to=tmp_path / "best.tflite", weight_bits=4, effort="best")
+
+    assert best.sqnr() > fast.sqnr() + 6
+    assert {"equalize_channels", "compensate_rounding"} <= workspace.chosen_methods(
+        best.snapshot.recipe
+    ).keys()
+    assert best.snapshot.recipe == recipe_of(weight_bits=4, effort="best")
+    for name in "expand/w", "depth/w", "mix/w", "mix", "logits/w":
+        assert best.row(name).type == fast.row(name).type
+
+
+def test_a_method_that_hurts_is_left_off(tmp_path):
+    """Rare large values are all that this model reads, so clipping them is ruinous."""
+    net = Net()
+    x = net.input((1, 4096), "x")
+    spikes = net.add("RELU", [net.add("SUB", [x, net.constant(3.5)])])
+    path = net.save(tmp_path / "model.tflite", net.add("MUL", [spikes, net.constant(2.0)]))
+    workspace, recipe = Workspace(path, net.samples(24)), recipe_of(effort="best")
+    workspace.snapshot(recipe)
+    assert "range_method" not in workspace.chosen_methods(recipe)
+
+
+def test_the_quick_plan_does_not_wait_and_the_slow_one_can_be_cancelled(tmp_path):
+    workspace = Workspace(*classifier(tmp_path / "model.tflite"))
+    recipe, stages = recipe_of(compensate_rounding=True), []
+
+    def cancel_fitting(stage, done, total):
+        stages.append(stage)
+        if stage == "Fitting":
+            task.cancel()
+
+    task = Task(cancel_fitting)
+    quick = workspace.snapshot(recipe, task, refine=False)
+    assert "Fitting" not in stages
+    with pytest.raises(Cancelled):
+        workspace.snapshot(recipe, task)
+    assert not workspace.is_refined(recipe)
+
+    refined = workspace.snapshot(recipe)
+    assert workspace.is_refined(recipe)
+    assert (
+        workspace.snapshot(recipe, refine=False).plan.reads
+        == refined.plan.reads
+        != quick.plan.reads
+    )
+
+
+def test_fitting_gives_the_same_bytes_each_time(tmp_path):
+    path, data = classifier(tmp_path / "model.tflite")
+    settings = {"weight_bits": 4, "refit_weights": True, "compensate_rounding": True}
+    first, second = (quantize(path, data, **settings).path.read_bytes() for _ in range(2))
+    assert first == second
+
+
+def test_with_too_few_samples_it_says_so(tmp_path):
+    path, data = classifier(tmp_path / "model.tflite")
+    result = quantize(path, {"image": data["image"][:3]}, effort="best")
+    assert any("acts as effort=fast" in warning for warning in result.exported.warnings)
+
+
+def test_a_gain_from_one_sample_is_doubted():
+    before = np.ones(50)
+    assert Gain.between(before, before / 2) == pytest.approx((3.01, 0), abs=0.01)
+    lucky = Gain.between(np.array([51, *before[1:]]), before)
+    assert lucky.decibels == pytest.approx(3.01, abs=0.01)
+    assert lucky.doubt > 2
