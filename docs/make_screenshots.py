@@ -7,9 +7,10 @@ from pathlib import Path
 from PySide6.QtGui import QFont, QFontDatabase
 from PySide6.QtWidgets import QApplication
 
-from quantlens.recipe import Recipe, Rule
+from quantlens.recipe import Rule
 from quantlens_gui.app import save_picture, scratch_window, settle
 from quantlens_gui.startup import start_qt
+from quantlens_gui.state.baseline import Against
 from quantlens_gui.window import Window
 
 IMAGES = Path(__file__).parent / "images"
@@ -31,14 +32,42 @@ def select(window: Window, name: str) -> None:
     window.document.focus.select(window.document.view.snapshot.find(name))
 
 
+def clip(window: Window, name: str, bounds: str) -> None:
+    rule = Rule.parse({"tensor": name, "range": bounds})
+    window.document.edit(window.document.recipe.with_rule(rule))
+
+
 def main() -> None:
     start_qt(offscreen=True)
     if FONT in QFontDatabase.families():
         QApplication.setFont(QFont(FONT))
 
     with picture("window") as window:
+        select(window, "energy/log")
+        clip(window, "signal", "-1.5, 1.5")
+
+    with picture("tune", "dark") as window:
+        select(window, "conv/output")
+        clip(window, "signal", "-1.5, 1.5")
+        clip(window, "conv/output", "auto, 4")
+        window.document.compare_with(Against.SAVED)
+        window.bench.explorer.turn_to(window.bench.explorer.errors)
+
+    with picture("fuse") as window:
+        for fused in False, True:
+            window.document.set("fuse_lstm", fused)
+            settle(window)
         select(window, "signal")
-        window.document.edit(Recipe(rules=(Rule.parse({"tensor": "signal", "range": "auto,8"}),)))
+        window.bench.explorer.turn_to(window.bench.explorer.graph)
+        window.bench.changes.table.toggled.emit(0)
+
+    with scratch_window() as window:
+        window.files.open_example()
+        settle(window)
+        window.exporter.ask()
+        settle(window)
+        assert window.exporter.dialog
+        save_picture(window.exporter.dialog, IMAGES / "export.png")
 
 
 if __name__ == "__main__":

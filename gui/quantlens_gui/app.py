@@ -1,5 +1,6 @@
 """Running the window: for a user, or just long enough for a picture."""
 
+import gc
 import signal
 import sys
 import tempfile
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, QStandardPaths, QTimer
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QWidget
 
 from quantlens.errors import JobError, QuantlensError
 from quantlens.files import replacing
@@ -19,11 +20,14 @@ from quantlens_gui.window import Window
 
 # At Python's default of 5 ms, a busy worker starves painting: each call into a delegate waits.
 _SWITCH_SECONDS = 0.0001
+# A full collection stops every thread, and a large plan would set off several at the default.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _CALM_ROUNDS = 4  # Nested layouts settle one level in each round of events.
 
 
 def run_window(sources: Sources | None, recipe: Recipe) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     QApplication.setApplicationName("Quantlens")
     folder = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.AppConfigLocation)
     window = Window(Store(Path(folder)))
@@ -77,12 +81,12 @@ def settle(window: Window) -> None:
         window.grab()
         QApplication.processEvents()
         calm += 1
-        while window.document.busy:
+        while window.document.busy or window.document.analysis.about_to_evaluate:
             calm = 0
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
 
-def save_picture(window: Window, target: Path) -> None:
+def save_picture(window: QWidget, target: Path) -> None:
     with replacing(target) as draft:
         if not window.grab().save(str(draft), "PNG"):
             raise JobError(f"Cannot write {target}. Choose another place or make room.")

@@ -20,6 +20,7 @@ from quantlens.report.handover import Preflight, edge_formulas, preflight
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 from quantlens_gui.files import MODELS, Files
+from quantlens_gui.kit.fields import Field
 from quantlens_gui.kit.widgets import copy_text
 from quantlens_gui.panels.export_dialog import ExportDialog
 from quantlens_gui.panels.notices import ERROR, EXPORT, Notices
@@ -42,7 +43,13 @@ class Exporter:
         self.dialog: ExportDialog | None = None
 
     def ask(self) -> None:
-        self._document.run("Preparing the export", lambda _, shot, task: preflight(shot), self._ask)
+        if isinstance(field := self._window.focusWidget(), Field):
+            field.editingFinished.emit()  # What is typed but not yet entered counts too.
+        self._document.run(
+            "Preparing the export",
+            lambda workspace, snapshot, task: (snapshot, preflight(snapshot)),
+            lambda answer: self._ask(*answer),
+        )
 
     def save_report(self) -> None:
         suggestion = self._files.beside_model(_REPORT_ENDING)
@@ -65,8 +72,8 @@ class Exporter:
         mode, source = self._document.recipe.settings.mode, self._document.view.snapshot.source
         return self._files.beside_model(f"_{mode}.{source.format}")
 
-    def _ask(self, facts: Preflight) -> None:
-        self.dialog = dialog = ExportDialog(self._window, self._document.recipe, facts)
+    def _ask(self, snapshot: Snapshot, facts: Preflight) -> None:
+        self.dialog = dialog = ExportDialog(self._window, snapshot, facts)
         dialog.accepted.connect(
             lambda: self._export(dialog.check.isChecked(), dialog.beside.isChecked())
         )

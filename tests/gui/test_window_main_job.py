@@ -154,6 +154,7 @@ def test_measuring_can_be_cancelled_and_taken_up_again(user, classifier, qtbot):
     user.click(status.cancel)
     assert status.message.text() == "Measuring was stopped" and user.snapshot.samples == 0
     user.click(status.resume)
+    user.output_error()
     assert status.message.text() == "Up to date · measured on 32 samples"
 
 

@@ -21,6 +21,7 @@ def test_a_drag_is_live_then_one_rule_and_reaches_the_file(user, classifier, tmp
     user.select("conv")
     editor, changes = user.inspector.tensor.range, user.bench.changes.table
     assert editor.clipped.text() == "0"
+    untuned = user.output_error()
 
     user.hold(1, 2.0)
     assert float(editor.scale.text()) == pytest.approx(2 / 255, rel=0.02)
@@ -32,7 +33,8 @@ def test_a_drag_is_live_then_one_rule_and_reaches_the_file(user, classifier, tmp
     user.release()
     (rule,) = user.document.recipe.rules
     assert rule.range == (None, pytest.approx(2, abs=0.03))
-    assert len(user.document.history.steps) == 2 and "stale" not in user.read(user.window.header)
+    assert len(user.document.history.steps) == 2 and user.output_error() != untuned
+    assert "stale" not in user.read(user.window.header)
 
     user.hold(1, 1.0)
     user.press("Esc")
@@ -43,7 +45,7 @@ def test_a_drag_is_live_then_one_rule_and_reaches_the_file(user, classifier, tmp
     user.export(exported)
     assert scale_in(exported, "flat") == pytest.approx(rule.range.high / 255)
     measured = litert.worst_sqnr(model, exported, np.load(data), ["xnnpack"])
-    assert user.document.analysis.outputs.sqnr == pytest.approx(measured, abs=0.5)
+    assert user.output_error() == pytest.approx(measured, abs=0.5)
 
 
 def test_bounds_are_typed_nudged_or_taken_from_a_percentile(user, classifier):
@@ -56,6 +58,8 @@ def test_bounds_are_typed_nudged_or_taken_from_a_percentile(user, classifier):
     assert editor.scale.text() == "0.1000"
     user.press("Down")
     assert user.document.recipe.rules[0].range.high == pytest.approx(25.245, abs=0.01)
+    user.press("Ctrl+Z")
+    assert user.document.recipe.rules[0].range.high == 25.5
     user.pick(editor.percentile, "99")
     assert int(editor.clipped.text()) == pytest.approx(0.01 * 32 * 32, abs=2)
     user.click(editor.reset)
@@ -73,6 +77,16 @@ def test_an_edit_does_not_take_back_one_that_is_still_being_planned(user, classi
     user.inspector.tensor.range.bounds[1].edited.emit(3.0)
     user.wait()
     assert not user.snapshot.recipe.settings.per_channel and user.snapshot.recipe.rules
+
+
+def test_the_diff_does_not_wait_for_a_slow_method(user, classifier, qtbot):
+    user.drop(*classifier)
+    with qtbot.waitSignal(user.document.changed):
+        user.bench.settings.rows["compensate_rounding"].editor.click()
+    assert user.document.standing(user.snapshot.find("middle/w")).note == "fitting"
+    user.wait()
+    assert user.document.standing(user.snapshot.find("middle/w")).note == ""
+    assert "middle/w" in [row[0] for row in user.read_table(user.bench.changes.table)]
 
 
 def test_the_plots_zoom_and_switch(user, classifier):
@@ -167,8 +181,8 @@ def test_the_error_of_each_layer_sorts_the_worst_first(user, classifier):
     header = table.horizontalHeader()
     user.click(header.viewport(), QPoint(header.sectionViewportPosition(1) + 20, 10))
     assert user.read_table(table)[0][0] == "FULLY_CONNECTED #3 middle"
-    logits = user.document.analysis.layers[user.snapshot.find("logits")]
-    assert logits.own > 25 and logits.total < 15
+    last = user.document.analysis.layers[user.snapshot.find("scores")]
+    assert last.own > last.total + 15
 
 
 def test_the_graph_shows_a_float_island_and_shares_the_selection(user, tmp_path):

@@ -56,7 +56,7 @@ def test_the_overview_groups_by_root_cause_and_fixes_a_whole_group(user, peephol
     assert len(members) == 11
     user.click_row(findings.table, "recurrent_to_g")
     assert user.inspector.title.text() == "recurrent_to_g"
-    user.click(offers(findings)[0])
+    user.click(offers(findings)[-1])
     assert user.read_table(findings.table) == []
 
 
@@ -64,10 +64,10 @@ def test_the_example_shows_a_flag_and_its_fix_lowers_the_error(user):
     user.click(user.window.welcome.example)
     user.select("signal")
     assert "Range set by outliers" in user.read(user.inspector)
-    before = user.document.analysis.outputs.sqnr
+    before = user.output_error()
     user.click(offers(user.inspector)[0])
     assert "Range set by outliers" not in user.read(user.inspector)
-    gain = user.document.analysis.outputs.sqnr - before
+    gain = user.output_error() - before
     assert gain > 3 and f"+{gain:.1f}" in user.read(user.window.header)
 
 
@@ -82,7 +82,7 @@ def test_flipping_fuse_lstm_is_one_line_and_the_selection_follows(user):
     user.click(toggle.editor)
     assert fused.id not in user.snapshot.graph.operators
     assert "lstm/" in user.snapshot.name_of(_tensor_of(user))
-    inner = next(name for name in user.snapshot.graph.names if "step_3" in name)
+    inner = [name for name in user.snapshot.graph.names if "step_3" in name][-3]
     user.select(inner)
 
     user.click(toggle.editor)

@@ -1,6 +1,6 @@
 """Drives the real window with mouse and key events."""
 
-from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtCore import QEventLoop, QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QTextDocument
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLabel, QPushButton
@@ -28,7 +28,15 @@ class User:
         return self.document.view.snapshot
 
     def wait(self):
+        """Until the plan is shown; the error, which needs a run, may still be stale."""
+        for _ in range(3):
+            QApplication.processEvents()
+            while self.document.busy:
+                QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+
+    def output_error(self):
         settle(self.window)
+        return self.document.analysis.outputs.sqnr
 
     def drop(self, *paths, wait=True):
         mime = QMimeData()

@@ -9,10 +9,12 @@ import numpy as np
 
 from quantlens import text
 from quantlens.graph import Array, Operator
+from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 from quantlens.report import Snapshot
 from quantlens.task import Task
 from quantlens_gui.graph.layout import Edge, Layout, lay_out
-from quantlens_gui.state.outline import brief
+from quantlens_gui.state.outline import brief, outline_of
+from quantlens_gui.state.standing import operator_standing
 
 COLUMN, LAYER = 196, 72  # In pixels, at full size.
 
@@ -34,7 +36,7 @@ class Node(NamedTuple):
 class Diagram:
     subgraph: int
     nodes: list[Node]
-    edges: dict[Edge, bool]  # Whether what flows there is float.
+    edges: dict[Edge, bool]  # Whether what flows there is float in an integer model.
     stubs: dict[int, list[str]]  # The names of what a node reads without an edge.
     layout: Layout
     centres: Array
@@ -46,8 +48,14 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
 
     def port(id: str, title: str) -> Node:
         tensor, key = subgraph.tensors[id], _planned(snapshot, id)
-        detail = f"{title} · {tensor.dtype} {text.shape(tensor.free_shape)}"
-        return Node(key, tensor.name, detail, "edge", (key,) * (title == "input"))
+        detail = f"{tensor.dtype} {text.shape(tensor.free_shape)}"
+        return Node(
+            key,
+            f"{title} {outline_of(snapshot.graph).short(tensor.name)}",
+            detail,
+            "edge",
+            (key,) * (title == "input"),
+        )
 
     parts: list[
         tuple[Node, Sequence[str | None], Sequence[str]]
@@ -61,13 +69,14 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
         for id in inputs:
             if id in writers:
                 readers[id][at] = None
+    integer_mode = snapshot.recipe.needs_ranges
     edges, stubs = {}, defaultdict(list)
     for id, ends in readers.items():
         for rank, end in enumerate(ends):
             if rank and (len(ends) > _MOST_READERS or end - writers[id] > _LONGEST_EDGE):
                 stubs[end].append(subgraph.tensors[id].name)
             elif end != writers[id]:
-                edges[writers[id], end] = "float" in subgraph.tensors[id].dtype
+                edges[writers[id], end] = integer_mode and "float" in subgraph.tensors[id].dtype
 
     if earlier and len(earlier.nodes) == len(parts) and earlier.edges.keys() == edges.keys():
         layout = earlier.layout
@@ -93,12 +102,11 @@ def _node(snapshot: Snapshot, operator: Operator) -> Node:
     else:
         shapes = (text.shape(result.tensors[id].free_shape) for id in operator.outputs[:1])
         detail = " ".join([kernel if kernel == "hybrid" else "".join(types[-1:]), *shapes])
-        if kernel == "unchanged" and any(
-            result.tensors[id].is_quantized for id in operator.outputs
-        ):
+        if kernel == UNCHANGED and any(result.tensors[id].is_quantized for id in operator.outputs):
             kernel = "int8"
-    detail = f"{operator.position} · {detail}"
-    return Node(operator.id, brief(operator.display_kind), detail, kernel, own, operator.callees)
+    if kernel == FLOAT_KERNEL and not snapshot.recipe.needs_ranges:
+        kernel = kernel if operator_standing(snapshot, operator.id).tone == "amber" else UNCHANGED
+    return Node(operator.id, brief(operator.label), detail, kernel, own, operator.callees)
 
 
 def _planned(snapshot: Snapshot, id: str) -> str:

@@ -36,7 +36,11 @@ class GraphPanel(QWidget):
         tools = row(
             *(self.colouring, self.subgraph, STRETCH),
             icon_button("magnify-minus-outline", "Zoom out", partial(self.canvas.zoom_by, 0.8)),
-            icon_button("magnify-plus-outline", "Zoom in", partial(self.canvas.zoom_by, 1.25)),
+            icon_button(
+                "magnify-plus-outline",
+                "Zoom in (Ctrl and the wheel). A drag pans.",
+                partial(self.canvas.zoom_by, 1.25),
+            ),
             icon_button("fit-to-screen-outline", "Zoom to fit", self.canvas.fit),
             gap=4,
             margins=(PADDING, 10, 10, 8),
@@ -114,8 +118,8 @@ class GraphPanel(QWidget):
 
     def _recolour(self) -> None:
         if self.colouring.value == BY_PRECISION:
-            keys = {"integer": "accent_bars", "hybrid": "hybrid", "float": "amber_bars"}
-            keys["conversion, dashed"] = "bars"
+            keys = {"integer": "accent_bars", "hybrid": "hybrid", "left in float": "amber_bars"}
+            keys["by design; conversions dashed"] = "bars"
         elif self._document.analysis.layers:
             keys = {
                 f"{_GOOD_DB:.0f} dB or more": "accent_bars",
@@ -125,8 +129,7 @@ class GraphPanel(QWidget):
         else:
             keys = {self._document.analysis.why_no_error or "Measuring each layer…": "bars"}
         swatches = (toned("■ ", tone) + toned(words, "muted") for words, tone in keys.items())
-        hint = toned("Drag to pan; Ctrl and the wheel zoom.", "muted")
-        self._legend.setText("&nbsp;&nbsp; ".join([*swatches, hint]))
+        self._legend.setText("&nbsp;&nbsp; ".join(swatches))
         self.canvas.update()
 
     def _style(self, node: Node) -> tuple[QColor, int, str]:

@@ -32,7 +32,7 @@ class Cards(Slot):
         self._id, document = id, self._document
         snapshot = document.view.snapshot
         if snapshot.decision(id).status is Status.SKIPPED and document.awaits_ranges:
-            waiting = paragraph(document, "Its range is being measured on the data.")
+            waiting = paragraph(document, "Its plan depends on ranges that are being measured.")
             self.fill([card("timer-sand", "muted", "Waiting", waiting)])
             return
         flags = document.flags(id)
@@ -63,6 +63,7 @@ class Cards(Slot):
         title = steps[0].title
         if skipped:
             title = f"Skipped: {title[0].lower()}{title[1:]}"
+        if skipped and not document.view.snapshot.pending:  # Planning a fix would measure.
             fixes = document.analysis.advice("a tensor", id, lambda advisor: advisor.fixes(id))
             body += offers(document, fixes)
             if fixes == ():

@@ -2,7 +2,9 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from quantlens import text
 from quantlens.advice import tuning
@@ -40,12 +42,13 @@ class RangeEditor(QWidget):
         self.percentile.setToolTip(
             markup.tooltip("Clip what lies beyond this percentile, at each end.")
         )
+        self.percentile.setFixedWidth(self.fontMetrics().horizontalAdvance("99.999") + 28)
         self.reset = icon_button("restore", "Reset to the automatic range", self._reset)
         self.scale, self.zero_point, self.clipped = Text(), Text(), Text()
         self.complaint = Text("", "problem", wrap=True)
         self.complaint.hide()
         for side, field in enumerate(self.bounds):
-            field.setFixedWidth(field.fontMetrics().horizontalAdvance("−0.000000") + 8)
+            field.setFixedWidth(field.fontMetrics().horizontalAdvance("−0.00000") + 18)
             field.setAccessibleName(("Min", "Max")[side])
             field.edited.connect(partial(self._set_bound, side))
             field.nudged.connect(partial(self._nudge, side))
@@ -59,7 +62,7 @@ class RangeEditor(QWidget):
                 *(column(*pair, gap=2) for pair in zip(self._titles, self.bounds, strict=True)),
                 column(Text("Percentile", "caption"), self.percentile, gap=2),
                 column(STRETCH, self.reset, 1, gap=0),
-                gap=5,
+                gap=4,
             )
         )
         self._figures = frame(
@@ -67,10 +70,23 @@ class RangeEditor(QWidget):
                 _figure("Scale", self.scale, "The real value of one integer step."),
                 _figure("Zero point", self.zero_point, "The integer that stands for 0."),
                 _figure("Clipped", self.clipped, "Values outside the range, which saturate."),
-                gap=12,
+                gap=10,
             )
         )
-        self.setLayout(column(row(self._controls, STRETCH, self._figures, gap=4), self.complaint))
+        self._line = row(self._controls, STRETCH, self._figures, gap=4)
+        self.setLayout(column(self._line, self.complaint))
+        self.setMinimumWidth(1)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._wrap()
+
+    def _wrap(self) -> None:
+        """The figures go under the controls where there is no room beside them."""
+        parts = [part for part in (self._controls, self._figures) if not part.isHidden()]
+        fits = sum(part.sizeHint().width() for part in parts) + 4 <= self.width()
+        ways = QBoxLayout.Direction
+        self._line.setDirection(ways.LeftToRight if fits else ways.TopToBottom)
+        self._line.setAlignment(self._controls, Qt.AlignmentFlag.AlignLeft)
 
     def show_subject(self, id: str, stats: TensorStats | None) -> None:
         snapshot = self._document.view.snapshot
@@ -81,7 +97,9 @@ class RangeEditor(QWidget):
                 field.revert()
         self._id, self._stats, self._kept = id, stats, kept_range(decision)
         lock = tuning.range_lock(snapshot, id)
-        settable = lock is None and not self._document.awaits_ranges
+        quantized = decision.status is Status.QUANTIZED
+        skipped_constant = snapshot.tensors[id].data and not quantized
+        settable = not (lock or skipped_constant or self._document.awaits_ranges)
         self.movable = settable and self._kept is not None
         hand, params = self._hand(snapshot), decision.encoding.params
         for side, (title, field) in enumerate(zip(self._titles, self.bounds, strict=True)):
@@ -93,7 +111,6 @@ class RangeEditor(QWidget):
         shares = _PERCENTILES if stats and hand != _AUTOMATIC else ()
         self.percentile.show_value(next((s for s in shares if [*self._share(s)] == [*hand]), None))
         self.reset.setEnabled(hand != _AUTOMATIC)
-        quantized = decision.status is Status.QUANTIZED
         self._controls.setVisible(settable or (quantized and self._kept is not None))
         self._figures.setVisible(params is not None)
         self.setVisible(settable or params is not None)
@@ -102,6 +119,7 @@ class RangeEditor(QWidget):
                 field.show_value(self._kept[side] if self._kept else hand[side])
             if params:
                 self._show_figures(params, self._kept)
+            self._wrap()
 
     def _show_figures(self, params: Params, kept: Range | None) -> None:
         stats = self._stats

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from quantlens import text
 from quantlens.advice import Part, Step
 from quantlens_gui.kit import markup
+from quantlens_gui.state.outline import brief
 from quantlens_gui.state.view import View
 
 _LONGEST_NAME = 40
@@ -25,6 +26,8 @@ def sentence(view: View, step: Step) -> str:
 def _part(view: View, part: Part) -> str:
     if part.kind in ("tensor", "operator"):
         return link_to(view, part.target)
+    if part.kind == "rule":
+        return markup.link(f"#{part.text}", f"rule {part.target}")
     if part.kind:
         return markup.link(part.text, f"{part.kind} {part.target}")
-    return markup.plain(part.text)
+    return markup.plain(brief(part.text))

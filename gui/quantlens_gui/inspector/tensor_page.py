@@ -86,9 +86,10 @@ class TensorPage(QWidget):
         has_channels &= tensor.has_values and tensor.id == self._id and "float" in tensor.dtype
         by_channel = has_channels and self.by_channel.isChecked()
         measured = self._id in (snapshot.stats or {})
+        one_scale = bool(params and params.scale.size == 1 and kept_range(decision))
         self.by_channel.setVisible(has_channels)
         self.methods.setVisible(measured and self.range.movable)
-        self.grid.setVisible(bool(params and params.scale.size == 1) and not by_channel)
+        self.grid.setVisible(one_scale and not by_channel)
         self.log.setVisible(stats is not None and not by_channel)
         self._counts.setText("Min to max of each channel" if by_channel else self._caption(stats))
         self._plots.setCurrentIndex(int(by_channel))

@@ -1,6 +1,7 @@
 """What a table is made of: a flat list of rows, whose cells are runs of toned text."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt
@@ -17,6 +18,7 @@ LEFT, RIGHT, CENTRE = (
 CELL_PIXELS = 12
 
 _ICON, _GAP = 14, 5
+_ONE_LINE = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
 
 
 class Span(NamedTuple):
@@ -25,6 +27,7 @@ class Span(NamedTuple):
     bold: bool = False
     icon: str = ""  # Drawn instead of text.
     width: int = 0  # If set, the next span starts this far on, whatever the text.
+    is_name: bool = False  # Names differ at their ends, so they give way in the middle.
 
 
 class Column(NamedTuple):
@@ -74,8 +77,8 @@ class Rows(QAbstractTableModel):
 
     def set_rows(self, rows: Sequence[Any]) -> None:
         if rows is self.rows or rows == self.rows:
-            last = self.index(len(rows) - 1, len(self.columns) - 1)
-            self.dataChanged.emit(self.index(0, 0), last)
+            if (last := self.index(len(rows) - 1, len(self.columns) - 1)).isValid():
+                self.dataChanged.emit(self.index(0, 0), last)
             return
         self.beginResetModel()
         self.rows = rows
@@ -108,6 +111,7 @@ class Rows(QAbstractTableModel):
         return markup.tooltip(column.tip) if role == Qt.ItemDataRole.ToolTipRole else None
 
 
+@lru_cache(maxsize=4096)
 def text_width(text: str, bold: bool = False) -> int:
     return QFontMetrics(theme.font(CELL_PIXELS, bold)).horizontalAdvance(text) + 1
 
@@ -130,7 +134,11 @@ def paint_spans(
         elif span.text:
             painter.setFont(theme.font(CELL_PIXELS, span.bold))
             painter.setPen(theme.colour(tone))
-            shown = painter.fontMetrics().elidedText(span.text, Qt.TextElideMode.ElideRight, width)
-            flags = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
-            painter.drawText(QRect(x, rect.top(), width + 2, rect.height()), flags, shown)
+            shown = span.text
+            if text_width(shown, span.bold) > width:
+                where = (
+                    Qt.TextElideMode.ElideMiddle if span.is_name else Qt.TextElideMode.ElideRight
+                )
+                shown = painter.fontMetrics().elidedText(shown, where, width)
+            painter.drawText(QRect(x, rect.top(), width + 2, rect.height()), _ONE_LINE, shown)
         x += width + _GAP

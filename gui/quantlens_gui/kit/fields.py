@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QKeyEvent, QWheelEvent
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QKeySequence, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QStyledItemDelegate
 
 
@@ -43,7 +43,28 @@ class Picker(QComboBox):
         event.ignore()  # Scrolling a panel must not change the settings that pass by.
 
 
-class Field(QLineEdit):
+class Entry(QLineEdit):
+    """Leaves the window its shortcuts, and its undo unless there is typing to take back."""
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
+            keys = QKeySequence.StandardKey
+            undoes = event.matches(keys.Undo) or event.matches(keys.Redo)
+            exports = QKeySequence(event.keyCombination()) == QKeySequence(
+                "Ctrl+E"
+            )  # X11: end of line.
+            if exports or (undoes and not self.isModified()):
+                return False
+        return super().event(event)
+
+
+class Search(Entry):
+    def __init__(self, hint: str) -> None:
+        super().__init__(placeholderText=hint, clearButtonEnabled=True)
+        self.textEdited.connect(lambda: self.setModified(False))  # There is nothing to commit.
+
+
+class Field(Entry):
     """Typed text. `parse` raises ValueError with what it expected, and the field is marked."""
 
     edited = Signal(object)

@@ -21,7 +21,7 @@ from quantlens_gui.kit.widgets import PADDING, copy_text
 ROW_HEIGHT = 24
 
 _CELL_PADDING, _ARROW_PIXELS = 5, 30
-_LEAST_FREE_WIDTH, _EDGE = 190, 10
+_LEAST_FREE_WIDTH, _EDGE = 156, 10
 
 
 class Table(QTableView):

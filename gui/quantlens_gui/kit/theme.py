@@ -55,7 +55,13 @@ def apply(choice: str) -> None:
 
 
 def colour(tone: str, alpha: int = 255) -> QColor:
-    result = QColor(_COLOURS[_scheme][tone])
+    """Shared, so copy it before changing it."""
+    return _colour(tone, alpha, _scheme)
+
+
+@cache
+def _colour(tone: str, alpha: int, scheme: str) -> QColor:
+    result = QColor(_COLOURS[scheme][tone])
     result.setAlpha(alpha)
     return result
 
@@ -66,6 +72,7 @@ def font(pixels: int, bold: bool = False) -> QFont:
     result.setPixelSize(pixels)
     result.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
     result.setFeature(QFont.Tag("tnum"), 1)  # Digits of one width, so that columns line up.
+    result.setFeature(QFont.Tag("calt"), 0)  # Some fonts would draw int16x8 with a times sign.
     return result
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QPointF, Signal
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from quantlens import text
 from quantlens.recipe.kinds import parse_number
@@ -11,7 +11,7 @@ from quantlens.task import Task
 from quantlens.tune import Budget, Point, Tuning, parse_size, tune
 from quantlens.workspace import Workspace
 from quantlens_gui.kit.cells import RIGHT, Column, Rows, Span
-from quantlens_gui.kit.fields import Picker
+from quantlens_gui.kit.fields import Entry, Picker
 from quantlens_gui.kit.table import Table
 from quantlens_gui.kit.widgets import PADDING, Text, button, column, row
 from quantlens_gui.plots.tradeoff import TradeoffPlot
@@ -42,7 +42,7 @@ class PointRows(Rows):
         return str(id(row))
 
     def cell(self, row: Point, column: int) -> Sequence[Span]:
-        layers = ", ".join(f"{count:,} {kind}" for kind, count in row.layers.items() if count)
+        layers = ", ".join(f"{count:,} × {kind}" for kind, count in row.layers.items() if count)
         top1 = "" if row.top1 is None else f"{row.top1:.1%}"
         return [Span((layers, text.byte_size(row.bytes), text.decibels(row.sqnr), top1)[column])]
 
@@ -58,9 +58,10 @@ class BudgetPanel(QWidget):
         self._document = document
         self._points: list[Point] = []
         self._last: Tuning | None = None
+        self._awaited = False
         self.kind = Picker(list(_KINDS), lambda kind: _KINDS[kind][0])
         self.kind.setAccessibleName("Kind of budget")
-        self.limit = QLineEdit(placeholderText=_KINDS[self.kind.value][1])
+        self.limit = Entry(placeholderText=_KINDS[self.kind.value][1])
         self.start = button("Tune", self._start, "primary")
         self.verdict = Text(_ABOUT, "muted", wrap=True)
         self.plot = TradeoffPlot()
@@ -83,7 +84,14 @@ class BudgetPanel(QWidget):
         self._tried.connect(self._add)
         document.opened.connect(self._forget)
         document.changed.connect(self._show)
-        document.activity.connect(lambda: self.start.setEnabled(not document.tuner.busy))
+        document.activity.connect(self._show_activity)
+
+    def _show_activity(self) -> None:
+        running = self._document.tuner.has(_JOB)
+        if self._awaited and not running:  # Cancelled, or it failed.
+            self.verdict.setText("Tuning stopped. The recipes that it had tried can be taken.")
+        self._awaited = running
+        self.start.setEnabled(not running)
 
     def _forget(self) -> None:
         self._points, self._last = [], None
@@ -109,6 +117,7 @@ class BudgetPanel(QWidget):
                 Workspace(sources.model, sources.data), start, budget, task, self._tried.emit
             )
 
+        self.limit.setModified(False)
         self._points = []
         self.verdict.setText(f"Tuning to {budget}. A click on a dot takes its recipe.")
         document.tuner.submit(_JOB, search, self._finish)
@@ -121,6 +130,7 @@ class BudgetPanel(QWidget):
 
     def _finish(self, tuning: Tuning) -> None:
         self._points, self._last = list(tuning.points), tuning
+        self._awaited = False
         self.verdict.setText(" ".join([tuning.verdict, *tuning.warnings]))
         self._document.edit(tuning.best.recipe)
 

@@ -16,14 +16,14 @@ NAME, PLAN, SCALE, RATIO, ZERO_POINT, SIZE, CAUSE = range(7)
 class ChangeRows(Rows):
     columns = (
         Column("Tensor", tip="A knock-on change stands under the change that caused it."),
-        Column("Plan", "skipped → float32", CENTRE),
+        Column("Plan", "skipped → float320", CENTRE),
         Column(
             "Scale", "000 scales → 0.0000000", CENTRE, "Of the widest channel, if there are many."
         ),
-        Column("Ratio", "×0.000", RIGHT, "The new scale over the old: below 1 is finer.", 2),
+        Column("Ratio", "×0.0000", RIGHT, "The new scale over the old: below 1 is finer.", 2),
         Column("Zero point", "−128 → −128", CENTRE),
         Column("Size", "+0.00 MB", RIGHT, optional=1),
-        Column("Cause", "Tied by AVERAGE_POOL #00"),
+        Column("Cause", "Scales of CONV_2D #00"),
     )
     band_columns = len(columns)
 
@@ -46,7 +46,13 @@ class ChangeRows(Rows):
         sides = row.before, row.after
         if column == NAME:
             indent = [Span(icon="subdirectory-arrow-right", tone="muted")] * row.knock_on
-            return *indent, Span(self._document.view.outline.short(row.name))
+            outline = self._document.view.outline
+            entry = outline.first.get(row.key or "")
+            # Converters give a bias the name of its operator's output.
+            role = [Span("bias", "muted")] * bool(
+                entry and entry.role == "bias" and "bias" not in row.name.lower()
+            )
+            return *indent, Span(outline.short(row.name), is_name=True), *role
         if column == PLAN:
             return _from_to(*map(_plan, sides))
         if column == SCALE:

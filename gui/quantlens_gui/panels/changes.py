@@ -1,10 +1,10 @@
 """The live diff: what the last edit changed, or all that differs from another baseline."""
 
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from quantlens_gui.files import MODELS, Files
 from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Picker
+from quantlens_gui.kit.fields import Picker, Search
 from quantlens_gui.kit.table import Table
 from quantlens_gui.kit.widgets import STRETCH, Elided, Text, bar, button, column
 from quantlens_gui.panels.change_rows import ChangeRows
@@ -22,7 +22,7 @@ class ChangesPanel(QWidget):
         self.rows = ChangeRows(document)
         self.table = Table(self.rows, "Changes", sortable=True)
         self.headline = Elided("", "muted")
-        self.search = QLineEdit(placeholderText="Filter", clearButtonEnabled=True)
+        self.search = Search("Filter")
         self.search.setFixedWidth(96)
         self.against = Picker(list(Against))
         self.against.setAccessibleName("Compare with")

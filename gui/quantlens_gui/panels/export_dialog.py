@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from quantlens import text
-from quantlens.recipe import Recipe
+from quantlens.report import Snapshot
 from quantlens.report.alerts import NoRanges
 from quantlens.report.handover import Preflight
 from quantlens_gui.kit import markup
@@ -16,12 +16,12 @@ _NO_RANGES = "This mode needs ranges for the activations. Choose data, or use dy
 
 
 class ExportDialog(QDialog):
-    def __init__(self, parent: QWidget, recipe: Recipe, plan: Preflight) -> None:
+    def __init__(self, parent: QWidget, snapshot: Snapshot, plan: Preflight) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Export")
         self.setMinimumWidth(540)
-        before, after, obstacle = plan.source_bytes, plan.estimated_bytes, plan.obstacle
+        before, after, obstacle = plan.source_bytes, plan.estimated_bytes, snapshot.obstacle
         sizes = f"{text.byte_size(before)} → {text.byte_size(after)}"
         in_float = text.listing(plan.float_operators, most=4)
         facts = {
@@ -49,7 +49,7 @@ class ExportDialog(QDialog):
         self.save.setEnabled(obstacle is None)
         self.setLayout(
             column(
-                Text(f"Export in {recipe.settings.mode} mode", "title"),
+                Text(f"Export in {snapshot.recipe.settings.mode} mode", "title"),
                 form,
                 *notes,
                 column(self.check, self.beside, gap=2),

@@ -131,7 +131,7 @@ class FindingsPanel(QWidget):
             self.fixes.fill([])
             return
         row = rows[max(self.table.currentIndex().row(), 0)]
-        if group := row.group:
+        if (group := row.group) and not document.view.snapshot.pending:
             fixes = document.analysis.advice(
                 "a group",
                 (group.code, tuple(group.tensors)),

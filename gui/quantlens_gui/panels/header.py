@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFrame, QPushButton, QToolButton
 
 from quantlens import text
 from quantlens.recipe import SETTINGS
+from quantlens.report.alerts import NoRanges
 from quantlens_gui.commands import Commands
 from quantlens_gui.kit import markup
 from quantlens_gui.kit.markup import link, toned
@@ -15,7 +16,7 @@ from quantlens_gui.kit.widgets import PADDING, STRETCH, Rich, Text, button, colu
 from quantlens_gui.panels.setting_editor import editor_for
 from quantlens_gui.state.document import Document
 
-_HEIGHT, _NAME_PIXELS = 56, 140
+_HEIGHT, _NAME_PIXELS = 56, 170
 _ABOUT_ERROR = (
     "Signal to error of the worst output against the source model, measured on LiteRT. Each 6 dB "
     "halves the error; under 15 is poor. Click for the error of each layer."
@@ -37,6 +38,7 @@ class Header(QFrame):
         self.sizes.setToolTip(markup.tooltip("The source file, and about what an export will be."))
         self.tensors.followed.connect(self.skipped_wanted)
         self.error.followed.connect(self.error_wanted)
+        self._tensors_title = Text("Tensors", "caption")
         self._error_title = Text("Output SQNR", "caption")
         self.error.setMinimumWidth(self.fontMetrics().horizontalAdvance("00.0 dB +0.0 · 00.0%"))
         self.export = button(" Export…", commands.export.trigger, "primary", "tray-arrow-up")
@@ -46,7 +48,7 @@ class Header(QFrame):
         totals = row(
             column(Text("Size, estimated", "caption"), self.sizes, gap=0),
             line(vertical=True),
-            column(Text("Tensors", "caption"), self.tensors, gap=0),
+            column(self._tensors_title, self.tensors, gap=0),
             line(vertical=True),
             column(self._error_title, self.error, gap=0),
             gap=14,
@@ -74,7 +76,14 @@ class Header(QFrame):
         view = self._document.view
         summary, known = view.snapshot.summary, not self._document.awaits_ranges
         before = toned(f"{text.byte_size(summary.source_bytes)} → ", "muted", pixels=12)
-        self.sizes.setText(before + _figure(text.byte_size(summary.estimated_bytes), known))
+        after = (
+            "–"
+            if isinstance(view.snapshot.obstacle, NoRanges)
+            else text.byte_size(summary.estimated_bytes)
+        )
+        self.sizes.setText(before + _figure(after, known))
+        already = f" · {view.already_quantized:,} already quantized" * bool(view.already_quantized)
+        self._tensors_title.setText("Tensors" + already)
         tone = "amber" if summary.skipped else "muted"
         skipped = link(" skipped", "skipped", tone) if summary.skipped else toned(" skipped", tone)
         count = link(f"{summary.skipped:,}", "skipped", "amber" if summary.skipped else "text")

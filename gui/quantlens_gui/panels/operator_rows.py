@@ -7,7 +7,6 @@ from PySide6.QtGui import QPainter
 
 from quantlens import text
 from quantlens.graph import Operator
-from quantlens.plan import Status
 from quantlens_gui.kit.cells import CENTRE, RIGHT, Column, Rows, Span, text_width
 from quantlens_gui.plots.sparkline import paint_sparkline
 from quantlens_gui.state.document import Document
@@ -23,10 +22,17 @@ class OperatorRows(Rows):
     columns = (
         Column("Operator and tensor"),
         Column("Shape", "1×56×56×128", optional=1),
-        Column("Plan", "00 int8 hand.", tip="The type that the export will hold, or skipped."),
-        Column("Min", "−0.00000", RIGHT, "The least value seen."),
-        Column("Values", "0" * 8, CENTRE, "Blue is quantized, grey is not, and amber is clipped."),
-        Column("Max", "0.00000", tip="The greatest value seen."),
+        Column("Plan", "00 int16 fixed.", tip="The type that the export will hold, or skipped."),
+        Column(
+            "Min",
+            "−0.00000",
+            RIGHT,
+            "The least value seen; in grey, the least that its scale holds.",
+        ),
+        Column("Values", "0" * 7, CENTRE, "Blue is quantized, grey is not, and amber is clipped."),
+        Column(
+            "Max", "0.00000", tip="The greatest value seen; in grey, the most that its scale holds."
+        ),
     )
     band_columns = 2
 
@@ -37,6 +43,9 @@ class OperatorRows(Rows):
 
     def key(self, row: Entry) -> str | None:
         return row.key if row.role or self._operator(row) else None
+
+    def position(self, key: str) -> int | None:
+        return next((at for at, row in enumerate(self.rows) if row.key == key), None)
 
     def is_band(self, row: Entry) -> bool:
         return not row.role
@@ -51,21 +60,26 @@ class OperatorRows(Rows):
             return self._heading(row) if column == NAME else ()
         if column == NAME:
             role = Span(row.role, "muted", width=text_width("weights") + 3)
-            return Span(width=12), role, Span(view.label(row.key))
+            return Span(width=6), role, Span(view.label(row.key), is_name=True)
         if column == SHAPE and row.role == "gate":  # The runtime holds no tensor for it.
             return ()
         if column == SHAPE:
             return [Span(text.shape(view.snapshot.tensors[row.key].free_shape), "muted")]
         stats = self._document.values.of(view.snapshot, row.key)
-        if column == VALUES or stats is None:
+        if column == VALUES:
             return ()
-        return [Span(_bound(stats.range[column == HIGH]))]
+        if stats is None:  # Not measured, but its scale may still tell what it can hold.
+            kept = kept_range(view.snapshot.decision(row.key))
+            return [Span(_bound(kept[column == HIGH]), "muted")] if kept else ()
+        bound, tensor = stats.range[column == HIGH], view.snapshot.tensors[row.key]
+        is_index = "int" in tensor.dtype and not tensor.is_quantized and abs(bound) < 1e6
+        return [Span(f"{bound:.0f}".replace("-", "−") if is_index else _bound(bound))]
 
     def paint_extra(self, painter: QPainter, rect: QRect, row: Entry, column: int) -> None:
         snapshot = self._document.view.snapshot
         if column == VALUES and row.role and (stats := self._document.values.of(snapshot, row.key)):
             decision = snapshot.decision(row.key)
-            tone = "accent_bars" if decision.status is Status.QUANTIZED else "bars"
+            tone = "accent_bars" if decision.encoding.params else "bars"
             log = row.key in (snapshot.stats or {})
             paint_sparkline(
                 painter, rect.adjusted(-3, 0, 3, 0), stats, kept_range(decision), log, tone

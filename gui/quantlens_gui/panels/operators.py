@@ -2,17 +2,19 @@
 
 from collections.abc import Collection
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QButtonGroup, QLineEdit, QWidget
 
 from quantlens_gui.kit import markup, theme
+from quantlens_gui.kit.fields import Search
 from quantlens_gui.kit.table import Table
 from quantlens_gui.kit.widgets import PADDING, button, column, row
 from quantlens_gui.panels.operator_rows import OperatorRows
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.outline import Entry
 
+_BATCH_MS = 25  # Histograms arrive one by one, and are painted together.
 _SCOPES = {
     "All": ("Every operator and tensor.", "The model has no operators."),
     "Skipped": ("Tensors that the mode would quantize, but cannot.", "No tensor is skipped."),
@@ -26,8 +28,7 @@ class OperatorsPanel(QWidget):
         self._document = document
         self.rows = OperatorRows(document)
         self.table = Table(self.rows, "Operators and tensors")
-        self.search = QLineEdit(placeholderText="Filter by name, operator or reason")
-        self.search.setClearButtonEnabled(True)
+        self.search = Search("Filter by name, operator or reason")
         magnifier = QAction(self.search)
         theme.set_icon(magnifier, "magnify")
         self.search.addAction(magnifier, QLineEdit.ActionPosition.LeadingPosition)
@@ -50,8 +51,10 @@ class OperatorsPanel(QWidget):
         document.opened.connect(self.clear_filter)
         document.changed.connect(self._show)
         document.focus.changed.connect(self._follow)
+        repaint = QTimer(self, singleShot=True, interval=_BATCH_MS)
+        repaint.timeout.connect(self.table.viewport().update)
         for news in document.values.arrived, document.analysis.found:
-            news.connect(lambda: self.table.viewport().update())
+            news.connect(lambda: repaint.isActive() or repaint.start())
 
     def clear_filter(self) -> None:
         self.rows.folded.clear()

@@ -42,18 +42,29 @@ class RuleDialog(QDialog):
         self.editors: dict[str, Picker | QLineEdit] = {}
         self.complaint = Text("", "problem", wrap=True)
 
-        form = QFormLayout()
-        form.addRow(self.selector, self.name)
-        for key in [each for each in RULE_KEYS if each in SETTINGS or each in _OWN_KEYS]:
+        forms = QFormLayout(), QFormLayout()
+        keys = [each for each in RULE_KEYS if each in SETTINGS or each in _OWN_KEYS]
+        for at, key in enumerate(keys):
             label, tip = _OWN_KEYS.get(key) or (SETTINGS[key].label, "")
             editor = self.editors[key] = self._editor(key)
             editor.setToolTip(markup.tooltip(tip) or help_for(SETTINGS[key]))
-            form.addRow(label, editor)
+            forms[2 * at >= len(keys)].addRow(label, editor)
         self.save = button("Save rule", self._save, "primary")
         self.save.setDefault(True)
         about = Text("A rule overrides the settings for what it selects. Later rules win.", "muted")
+        subject = row(self.selector, self.name)
         buttons = row(STRETCH, button("Cancel", self.reject), self.save)
-        self.setLayout(column(about, form, self.complaint, buttons, margins=(PADDING,) * 4))
+        self.setLayout(
+            column(
+                about,
+                subject,
+                row(*forms, gap=24),
+                self.complaint,
+                buttons,
+                gap=12,
+                margins=(PADDING,) * 4,
+            )
+        )
 
     def _editor(self, key: str) -> Picker | QLineEdit:
         kind, value = RULE_KEYS[key], self._values.get(key)

@@ -24,7 +24,7 @@ from quantlens_gui.kit.widgets import (
 from quantlens_gui.panels.setting_editor import editor_for, help_for
 from quantlens_gui.state.document import Document
 
-_EDITOR_WIDTH = 96
+_EDITOR_WIDTH = 90
 _TUCKED_AWAY = "data"  # This group waits behind "All settings".
 
 
@@ -35,7 +35,7 @@ class SettingRow(QWidget):
         self.editor = editor_for(setting)
         self.editor.edited.connect(lambda value: document.set(setting.key, value))
         self.count = Text("", "muted")
-        self.count.setMinimumWidth(16)
+        self.count.setMinimumWidth(25)
         self.count.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.complaint = Text("", "problem", wrap=True)
         self.complaint.hide()
@@ -50,7 +50,8 @@ class SettingRow(QWidget):
             controls = row(label, self.dot, STRETCH, self.editor, self.count, gap=3)
         if isinstance(self.editor, Field):
             self.editor.complained.connect(self._complain)
-        self.setLayout(column(controls, self.complaint, gap=2))
+        self.chosen = Text("", "caption")
+        self.setLayout(column(controls, self.chosen, self.complaint, gap=0))
 
     def _complain(self, complaint: str) -> None:
         self.complaint.setText(complaint)
@@ -116,6 +117,10 @@ class SettingsPanel(QWidget):
         compared = view.baseline_recipe.settings if view.baseline_recipe else settings
         for key, each in self.rows.items():
             each.dot.setVisible(settings.get(key) != compared.get(key))
+            choice = view.chosen.get(key, settings.get(key))
+            each.chosen.setVisible(choice != settings.get(key))
+            value = "on" if choice is True else each.setting.kind.text(choice)
+            each.chosen.setText(f"{value}, by effort=best")
             count = view.affected.get(key)
             each.count.setText("" if count is None else f"{count:,}")
             noun = "place" if each.setting.group == "passes" else "tensor"

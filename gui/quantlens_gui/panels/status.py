@@ -34,7 +34,9 @@ class StatusBar(QStatusBar):
         document = self._document
         work = document.work
         stage, done, total = work or ("", 0, 0)
-        if work:
+        if document.previewing:
+            icon, message = "gesture-tap", "Let go to keep this range; Esc takes it back"
+        elif work:
             icon, message = "timer-sand", f"{stage} {done:,} of {total:,}" if total else f"{stage}…"
         else:
             icon, message = self._at_rest()
@@ -52,7 +54,8 @@ class StatusBar(QStatusBar):
     @property
     def _error_lags(self) -> bool:
         analysis = self._document.analysis
-        return self._document.is_open and analysis.outputs_stale and not analysis.why_no_error
+        expected = self._document.is_open and not self._document.previewing
+        return expected and analysis.outputs_stale and not analysis.why_no_error
 
     def _at_rest(self) -> tuple[str, str]:
         if not self._document.is_open:

@@ -15,7 +15,7 @@ from quantlens_gui.kit import theme
 from quantlens_gui.plots.base import Plot, bars
 from quantlens_gui.plots.overlay import Overlay
 
-_GRIP_PIXELS = 9
+_GRIP_PIXELS, _ROOM_FOR_LABELS = 9, 190
 _LEAST_GRID_PIXELS = 4
 _MOST_BARS, _MOST_SPACED_BARS = 200, 72
 _LOG_FLOOR = 0.3  # So that a single value still has a bar.
@@ -135,10 +135,10 @@ class Histogram(Plot):
         wanted = min(1.6 * math.sqrt(stats.count), _MOST_BARS * share)
         count = round(max(wanted, 16 * share, 1)) if seen.low < seen.high else 41
         edges, counts = stats.binned(count, span)
-        heights = self._set_heights(counts)
+        heights = self._set_heights(np.diff(np.cumsum(counts).round(), prepend=0))  # Whole values.
         middles = (edges[:-1] + edges[1:]) / 2
         outside = (middles < kept.low) | (middles > kept.high) if kept else np.zeros(count, bool)
-        width = (edges[1] - edges[0]) * (0.88 if count / share <= _MOST_SPACED_BARS else 1)
+        width = (edges[1] - edges[0]) * (0.88 if count / share <= _MOST_SPACED_BARS else 1.05)
         tone = "accent_bars" if self.picture.encoding.params else "bars"
         for item, mask, fill in (
             (self._inside, ~outside, tone),
@@ -197,15 +197,20 @@ class Histogram(Plot):
                 overlay.label(area.right(), 1, "Zoom in to see the grid", "muted", leftwards=True)
         if kept:
             overlay.shade(*map(self.pixel_of, kept))
-        marked = kept or (stats.finite_range if stats else ())
-        for side, bound in enumerate(marked):
-            x = self.pixel_of(bound)
-            overlay.bound(x, solid=kept is not None, grip=self.picture.movable)
-            overlay.label(x, 0, f"{('min', 'max')[side]} {text.number(bound)}", "text", bool(side))
+        if marked := kept or (stats.finite_range if stats else None):
+            self._mark_bounds(overlay, marked)
         for line, (name, choice) in enumerate(self.picture.choices):
             overlay.bracket(self.pixel_of(choice.low), self.pixel_of(choice.high), line, name)
         if kept and stats:
             self._mark_clipping(overlay, stats, kept)
+
+    def _mark_bounds(self, overlay: Overlay, bounds: Range) -> None:
+        left, right = map(self.pixel_of, bounds)
+        for x in left, right:
+            overlay.bound(x, solid=self.picture.kept is not None, grip=self.picture.movable)
+        inside = right - left > _ROOM_FOR_LABELS
+        overlay.label(left, 0, f"min {text.number(bounds.low)}", "text", leftwards=not inside)
+        overlay.label(right, 0, f"max {text.number(bounds.high)}", "text", leftwards=inside)
 
     def _mark_clipping(self, overlay: Overlay, stats: TensorStats, kept: Range) -> None:
         tails = Range(kept.low, math.inf), Range(-math.inf, kept.high)

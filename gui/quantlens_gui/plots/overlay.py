@@ -74,7 +74,7 @@ class Overlay:
         while any(box.intersects(other) for other in self._labels):
             box.translate(0, _LINE_HEIGHT)
         self._labels.append(box.adjusted(-4, 0, 4, 0))
-        painter.fillRect(box, theme.colour("panel", 190))
+        painter.fillRect(box, theme.colour("panel", 235))
         painter.setPen(theme.colour(tone))
         painter.drawText(box, Qt.AlignmentFlag.AlignCenter, words)
 

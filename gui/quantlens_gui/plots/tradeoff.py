@@ -22,6 +22,8 @@ class TradeoffPlot(Plot):
         self._dots = pg.ScatterPlotItem(pen=None)
         self.addItem(self._dots)
         self.getAxis("bottom").tickStrings = lambda sizes, *_: list(map(text.byte_size, sizes))
+        self.getAxis("left").tickStrings = lambda errors, *_: [f"{each:g} dB" for each in errors]
+        self.getAxis("left").setWidth(52)
 
     def show_points(self, points: Sequence[Point], taken: Point | None) -> None:
         self.restyle()

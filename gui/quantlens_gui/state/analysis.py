@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from quantlens.advice import Advisor, Flag, SkippedGroup, find_flags, skipped_groups
 from quantlens.errors import QuantlensError
@@ -17,8 +17,9 @@ from quantlens_gui.state.worker import Worker
 
 T = TypeVar("T")
 
-_FINDINGS, _OUTPUTS, _LAYERS = "Looking for flaws", "Measuring the error", "Measuring each layer"
+_FINDINGS, OUTPUTS, _LAYERS = "Looking for flaws", "Measuring the error", "Measuring each layer"
 _ADVICE = "Planning fixes"
+_PAUSE_MS = 300  # Before the runtime starts, so that a run of quick edits starts it once.
 
 
 class Findings(NamedTuple):
@@ -39,7 +40,13 @@ class Analysis(QObject):
         self._subject: tuple[Workspace, View] | None = None
         self._advice_jobs: set[str] = set()
         self._wants_layers: set[object] = set()
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._pause.timeout.connect(self.evaluate)
         self.forget()
+
+    @property
+    def about_to_evaluate(self) -> bool:
+        return self._pause.isActive()
 
     def forget(self) -> None:
         self.findings = Findings([], {})
@@ -59,15 +66,18 @@ class Analysis(QObject):
             self.why_no_error = _why_no_error(view)
             if self.why_no_error:
                 self.outputs, self.layers = None, {}
-            self.evaluate()
+            else:
+                self._pause.start()
+            self.evaluated.emit()
 
     def stop(self) -> None:
         """What was measured stays, marked as stale."""
         self._subject = None
         self._advice: dict[tuple[str, Hashable], Any] = {}
         self.outputs_stale = self.layers_stale = True
-        self._judging.cancel()
-        self._planning.cancel(_ADVICE, *self._advice_jobs)  # With no name at all, it cancels all.
+        self._pause.stop()
+        self._judging.cancel_all()
+        self._planning.cancel(*self._advice_jobs)
         self._advice_jobs.clear()
         self.evaluated.emit()
 
@@ -79,16 +89,16 @@ class Analysis(QObject):
     def want_layers(self, asker: object, wanted: bool) -> None:
         """They cost three runs a sample, so they are measured only while a panel shows them."""
         (self._wants_layers.add if wanted else self._wants_layers.discard)(asker)
-        if wanted and self.layers_stale and not self._judging.has(_LAYERS):
+        if wanted:
             self.evaluate()
 
     def evaluate(self) -> None:
         if self._subject and not self.why_no_error:
             snapshot, dataset = self._subject[1].snapshot, self._subject[1].dataset
             assert dataset is not None
-            if self.outputs_stale and not self._judging.has(_OUTPUTS):
+            if self.outputs_stale and not self._judging.has(OUTPUTS):
                 work = partial(self._evaluator.outputs, snapshot, dataset)
-                self._judging.submit(_OUTPUTS, work, partial(self._take, snapshot), self._give_up)
+                self._judging.submit(OUTPUTS, work, partial(self._take, snapshot), self._give_up)
             if self._wants_layers and self.layers_stale and not self._judging.has(_LAYERS):
                 measure = partial(layer_errors, snapshot, dataset)
                 self._judging.submit(_LAYERS, measure, self._take_layers, self._give_up)
@@ -97,7 +107,7 @@ class Analysis(QObject):
     def advice(self, lane: str, subject: Hashable, ask: Callable[[Advisor], T]) -> T | None:
         """None until `advised` says that it is known. A question replaces its lane's last one."""
         key, name = (lane, subject), f"{_ADVICE} for {lane}"
-        if self._subject is None or self._subject[1].snapshot.pending:
+        if self._subject is None:
             return None
         if key not in self._advice:
             workspace, view = self._subject

@@ -15,7 +15,7 @@ from quantlens.recipe import Recipe
 from quantlens.report import Snapshot
 from quantlens.task import Task
 from quantlens.workspace import Workspace
-from quantlens_gui.state.analysis import Analysis
+from quantlens_gui.state.analysis import OUTPUTS, Analysis
 from quantlens_gui.state.baseline import Against, Baseline
 from quantlens_gui.state.focus import Focus
 from quantlens_gui.state.sources import Sources
@@ -71,13 +71,18 @@ class Document(QObject):
         return self.is_open and self.recipe != self.baseline.saved
 
     @property
+    def previewing(self) -> bool:
+        return self._preview is not None
+
+    @property
     def busy(self) -> bool:
         return any(worker.busy for worker in self._workers)
 
     @property
     def work(self) -> tuple[str, int, int] | None:
         """The stage, done and total of what the user is waiting for."""
-        return self._planning.status or self.tuner.status or self._judging.status
+        soon = (OUTPUTS, 0, 0) if self.analysis.about_to_evaluate else None
+        return self._planning.status or self.tuner.status or self._judging.status or soon
 
     @property
     def can_cancel(self) -> bool:
@@ -118,7 +123,7 @@ class Document(QObject):
             return standing
         if self.view.next_stage is Stage.REFINE and snapshot.tensors[key].data:
             return standing._replace(icon="timer-sand", note="fitting")
-        if flagged and key in self.analysis.findings.flags:
+        if flagged and self.flags(key):
             return standing._replace(icon="flag", tone="amber", note="poor")
         return standing
 
@@ -191,7 +196,7 @@ class Document(QObject):
     def cancel(self) -> None:
         slow = self._planning.has(*_SLOW_STAGES)
         for worker in self._planning, self._judging, self.tuner:
-            worker.cancel()
+            worker.cancel_all()
         if self.is_open:
             self.paused |= slow
             self.analysis.give_way()
@@ -203,6 +208,7 @@ class Document(QObject):
         self._refresh()
 
     def shut_down(self) -> None:
+        self.analysis.stop()
         for worker in self._workers:
             worker.shut_down()
 
@@ -222,7 +228,7 @@ class Document(QObject):
 
         def take(answer: tuple[Planner, View, InputError | None]) -> None:
             for worker in self._workers:
-                worker.cancel()
+                worker.cancel_all()
             same = self.is_open and sources.model == self.sources.model
             self._planner, self.view, refusal = answer
             self.sources = replace(sources, data=None) if refusal else sources
@@ -239,7 +245,7 @@ class Document(QObject):
             if refusal:
                 self.failed.emit(refusal)
 
-        self._planning.cancel()
+        self._planning.cancel_all()
         self._planning.submit(OPENING, read, take, self._refuse)
 
     def _go(self, history: History) -> None:

@@ -1,5 +1,6 @@
 """A graph as a flat list: each operator, followed by the tensors that are its own."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -9,7 +10,8 @@ from quantlens.graph import Graph, Operator, OperatorId, Subgraph, TensorId
 from quantlens.ops import Role, spec_for
 
 _ROLE_WORDS = {Role.ACTIVATION: "const", Role.OTHER: "const"}
-_FEWEST_FOR_PREFIX = 12
+_BOILERPLATE = re.compile("^(serving_default_|onnx_tf_prefix_)")
+_FEWEST_FOR_PREFIX, _SHORT_NAME = 12, 24
 
 
 class Entry(NamedTuple):
@@ -40,7 +42,7 @@ class Outline:
 
     def short(self, name: str) -> str:
         """Converters join the names of all that they fused with semicolons."""
-        return name.partition(";")[0].removeprefix(self._prefix) or name
+        return _BOILERPLATE.sub("", name.partition(";")[0].removeprefix(self._prefix)) or name
 
     def _of(self, subgraph: Subgraph) -> Iterator[Entry]:
         where = f" of subgraph {subgraph.index}" * (len(self.graph.subgraphs) > 1)
@@ -74,9 +76,11 @@ def brief(words: str) -> str:
 
 
 def _common_prefix(names: Iterable[str]) -> str:
-    """The leading folders that most names share."""
+    """The leading folders that a third of the names share, unless the names are short as they are."""
     paths = [name.partition(";")[0].split("/") for name in names]
-    needed = max(_FEWEST_FOR_PREFIX, len(paths) // 2 + 1)
+    if sum(len("/".join(path)) for path in paths) <= _SHORT_NAME * len(paths):
+        return ""
+    needed = max(_FEWEST_FOR_PREFIX, len(paths) // 3)
     prefix: list[str] = []
     while True:
         depth = len(prefix)

@@ -7,6 +7,7 @@ from quantlens.numerics.ranges import LIMITS, Range, representable
 from quantlens.plan import Decision, Status
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 from quantlens.reasons import ranges, weights
+from quantlens.reasons.operators import MODE_KEEPS_FLOAT
 from quantlens.report import Snapshot
 
 
@@ -59,7 +60,7 @@ def operator_standing(snapshot: Snapshot, id: OperatorId) -> Standing:
     operator = snapshot.graph.operators[id]
     constants = (use.tensor for use in operator.uses() if use.tensor not in snapshot.graph.writers)
     own = (snapshot.decision(each).status for each in (*constants, *operator.outputs))
-    if decision.reasons and any(r.cause.code != "mode_keeps_float" for r in decision.reasons):
+    if any(each.cause is not MODE_KEEPS_FLOAT for each in decision.reasons):
         return Standing("alert", "amber", "float32")
     if Status.SKIPPED in own:
         return Standing("alert", "amber", "float32")

@@ -36,7 +36,8 @@ class Store:
     @property
     def recent(self) -> list[Sources]:
         with suppress(*_UNREADABLE):
-            return [_sources(each) for each in json.loads(str(self.settings.value("recent")))]
+            listed = map(_sources, json.loads(str(self.settings.value("recent"))))
+            return [each for each in listed if each.model.exists()]
         return []
 
     def remember(self, sources: Sources) -> None:
@@ -85,4 +86,6 @@ def _paths(sources: Sources) -> list[str | None]:
 
 def _sources(paths: Any) -> Sources:
     model, *others = paths
-    return Sources(Path(model), *(Path(path) if path else None for path in others))
+    return Sources(
+        Path(model), *(Path(path) if path and Path(path).exists() else None for path in others)
+    )

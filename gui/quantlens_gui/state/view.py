@@ -1,11 +1,12 @@
 """Everything that the panels show for one recipe. Made off the UI thread, and then frozen."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from quantlens.advice import affected, tuning
 from quantlens.data import Dataset
@@ -45,8 +46,10 @@ class View:
     outline: Outline
     changes: Changes
     skipped: dict[str, None]  # In the order of the outline.
+    already_quantized: int
     ties: dict[str, list[str]]  # The tensors that share a scale, by their leader.
     affected: dict[str, int]  # By setting.
+    chosen: Mapping[str, Any]  # The settings that effort=best turned on.
     next_stage: Stage | None  # What it would take to finish this view.
 
     @property
@@ -71,6 +74,7 @@ class Planner:
         self.workspace = workspace
         self._finished: dict[Recipe, Snapshot] = {}  # For the baseline, and for undo.
         self._files: dict[Path, Graph | Recipe] = {}
+        self._affected: dict[str, int] = {}
 
     def view(self, request: Request, stage: Stage, task: Task) -> View:
         snapshot, against = self.snapshot(request.recipe, stage, task), self._read(request.against)
@@ -88,6 +92,8 @@ class Planner:
             for entry in outline.entries
             if entry.role and decisions[entry.key].status is Status.SKIPPED
         )
+        if request.recipe == request.history.recipe:  # A drag does not wait for the counts.
+            self._affected = affected(snapshot)
         later = list(Stage)[list(Stage).index(stage) + 1 :]  # So that no stage is tried twice.
         wanted = set(map(self._next_stage, sides))
         return View(
@@ -97,8 +103,10 @@ class Planner:
             outline,
             changes,
             skipped,
+            sum(each.status is Status.ALREADY_QUANTIZED for each in decisions.values()),
             _ties(snapshot),
-            affected(snapshot),
+            self._affected,
+            self.workspace.chosen_methods(request.recipe),
             next((each for each in later if each in wanted), None),
         )
 

@@ -71,17 +71,20 @@ class Worker(QObject):
         self.changed.emit()
 
     def cancel(self, *names: str) -> None:
-        """Stop these jobs, or all of them. They give no answer."""
+        """Stop these jobs. They give no answer."""
         for job in self._jobs:
-            if job.name in names or not names:
+            if job.name in names:
                 job.wanted = False
                 job.future.cancel()
                 job.task.cancel()
         self.changed.emit()
 
+    def cancel_all(self) -> None:
+        self.cancel(*(job.name for job in self._jobs))
+
     def shut_down(self) -> None:
         """Waits, so that no child process or draft is left behind."""
-        self.cancel()
+        self.cancel_all()
         self._thread.shutdown()
 
     def _note_progress(self, progress: tuple[str, int, int]) -> None:
