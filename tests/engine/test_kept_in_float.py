@@ -89,6 +89,15 @@ def test_small_values_before_a_steep_operator_are_not_rounded_to_zero(kind, tmp_
     assert result.sqnr() >= 60
 
 
+def test_small_values_are_kept_back_through_an_operator_that_is_float_anyway(tmp_path):
+    net = Net()
+    magnitude = net.add("SQRT", [net.input((1, 64), "x")], name="magnitude")
+    output = net.add("LOG", [net.add("RELU", [net.add("SQUARE", [magnitude])])])
+    result = quantize(measured(tmp_path, net, output, x=10 ** net.random.uniform(-8, 0, (32, 64))))
+    assert result.row("magnitude").reason.code == "feeds_steep_operator"
+    assert result.sqnr() >= 60
+
+
 def test_a_norm_that_is_divided_by_is_not_rounded_to_zero_under_its_root(tmp_path):
     net = Net()
     x = net.input((4, 8), "x")

@@ -213,9 +213,16 @@ def test_an_integer_table_is_gathered_before_it_is_dequantized(tmp_path):
     assert result.sqnr() >= 35
 
 
-def test_a_chain_of_reshapes_is_not_overwritten_under_a_later_reader(tmp_path):
+@pytest.mark.parametrize(("mode", "copy"), [("int8", "QUANTIZE"), ("float", "CAST")])
+def test_a_chain_of_reshapes_is_not_overwritten_under_a_later_reader(mode, copy, tmp_path):
     net = Net()
-    shared = net.reshape(net.input((1, 32), "x"), (2, 16))
+    first = net.dense(net.input((1, 32), "x"), 32)
+    shared = net.reshape(first, (2, 16))
     doubled = net.times(net.reshape(shared, (4, 8)), -2.0)
-    outputs = net.dense(doubled, 8), net.dense(shared, 8)
-    assert quantize(measured(tmp_path, net, *outputs)).sqnr() >= 30
+    workspace = measured(tmp_path, net, net.dense(doubled, 8), net.dense(shared, 8))
+    rules = [{"op": kind, "mode": mode} for kind in ("RESHAPE", "MUL")]
+    result = quantize(
+        workspace, rules=[*rules, {"tensor": net.operators[-1].outputs[0], "mode": mode}]
+    )
+    assert result.kinds[result.kinds.index("MUL") - 2] == copy
+    assert result.sqnr() >= 30

@@ -98,7 +98,8 @@ def assert_file_holds_plan(plan, graph):
     """Every operator reads and writes exactly the types and parameters that the plan showed."""
 
     def own(model):
-        return [op for op in model.operators.values() if op.kind not in ("QUANTIZE", "DEQUANTIZE")]
+        inserted = ("QUANTIZE", "DEQUANTIZE", "CAST")
+        return [op for op in model.operators.values() if op.kind not in inserted]
 
     for planned, written in zip(own(plan.graph), own(graph), strict=True):
         assert planned.kind == written.kind

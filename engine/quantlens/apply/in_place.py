@@ -9,7 +9,7 @@ into that position, so a copy is made where the chain branches.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from quantlens.graph import Graph, Operator, Subgraph, Tensor
+from quantlens.graph import Graph, Operator, OperatorId, Subgraph, Tensor
 from quantlens.ops import OPERATORS, spec_for
 
 
@@ -26,16 +26,18 @@ def _guarded(graph: Graph, subgraph: Subgraph) -> Subgraph:
         if operator in exposed:
             shared = graph.tensors[str(operator.inputs[0])]
             copy = replace(shared, id=f"{operator.outputs[0]}/copy", name=f"{shared.name}_copy")
-            version = OPERATORS["QUANTIZE"].kernels[shared.dtype].version
-            operators.append(
-                Operator(
-                    f"{operator.id}/copy", "QUANTIZE", (shared.id,), (copy.id,), version=version
-                )
-            )
+            operators.append(_copying(f"{operator.id}/copy", shared, copy))
             operator = replace(operator, inputs=(copy.id, *operator.inputs[1:]))
             copies.append(copy)
         operators.append(operator)
     return subgraph.rewritten(operators, copies)
+
+
+def _copying(id: OperatorId, source: Tensor, copy: Tensor) -> Operator:
+    if source.is_float:
+        return Operator(id, "CAST", (source.id,), (copy.id,))
+    version = OPERATORS["QUANTIZE"].kernels[source.dtype].version
+    return Operator(id, "QUANTIZE", (source.id,), (copy.id,), version=version)
 
 
 def _exposed(graph: Graph, subgraph: Subgraph) -> Iterator[Operator]:
@@ -45,7 +47,7 @@ def _exposed(graph: Graph, subgraph: Subgraph) -> Iterator[Operator]:
         if not spec_for(operator).shares_memory:
             continue
         shared = graph.tensors[str(operator.inputs[0])]
-        if not shared.is_quantized or not _borrows_memory(graph, shared):
+        if not (shared.is_quantized or shared.is_float) or not _borrows_memory(graph, shared):
             continue
         last = operator
         while spec_for(last).shares_memory and len(readers := graph.readers(last.outputs[0])) == 1:

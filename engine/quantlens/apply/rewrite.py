@@ -23,7 +23,8 @@ def apply_plan(plan: Plan, source: Graph) -> Graph:
     """`source` is the model before any pass."""
     encoder = ConstantEncoder()
     subgraphs = [_Rewriter(plan, source, each, encoder).result() for each in plan.graph.subgraphs]
-    return updated_metadata(with_safe_chains(plan.graph.with_subgraphs(subgraphs)), source)
+    result = plan.graph.with_subgraphs(subgraphs)
+    return updated_metadata(with_safe_chains(result) if plan.written else result, source)
 
 
 class _Rewriter:

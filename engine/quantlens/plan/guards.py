@@ -80,14 +80,16 @@ def _rounds_to_zero(draft: Draft, id: TensorId) -> bool:
 
 def _keep_small_values(draft: Draft, pending: list[TensorId], steep: Operator) -> None:
     """A float LOG is no better off if the sums of squares before it have rounded to 0 already."""
-    graph = draft.graph
+    graph, seen = draft.graph, set()
     while pending:
         id = pending.pop()
         writer, own = graph.writers.get(id), draft.ranges.get(id)
-        if not writer or not own or own.range.low < 0 or writer.id in draft.objections:
+        if not writer or not own or own.range.low < 0 or writer.id in seen:
             continue
-        chosen = writer.id in draft.selection.mode_rules or spec_for(writer).weights
-        if draft.operators[writer.id].is_integer and not chosen:
+        seen.add(writer.id)
+        if writer.id in draft.selection.mode_rules or spec_for(writer).weights:
+            continue
+        if draft.operators[writer.id].is_integer:
             reason = FEEDS_STEEP(steep.outputs, operator=writer.label, steep=steep.label)
-            draft.objections[writer.id] = reason
-            pending += filter(None, writer.inputs)
+            draft.objections.setdefault(writer.id, reason)
+        pending += filter(None, writer.inputs)
