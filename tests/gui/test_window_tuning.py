@@ -208,13 +208,18 @@ def test_the_graph_shows_a_float_island_and_shares_the_selection(user, tmp_path)
     QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=QPoint(50, 60))
     assert (canvas.place_of(4) - before).toPoint() == QPoint(30, 40)
 
+    user.window.resize(1280, 720)
+    user.press("Ctrl+0")
+    assert canvas.zoom < 1 and canvas.rect().contains(canvas.place_of(8).toPoint())
+    assert not canvas.grab().isNull()
+
 
 @needs_shared
 def test_the_graph_enters_a_loop(user):
     user.drop(CASES / "keras_gru_while.tflite")
     user.press("Ctrl+2")
     canvas = user.bench.explorer.graph.canvas
-    loop = next(node for node in canvas.diagram.nodes if node.title == "WHILE")
+    loop = next(node for node in canvas.diagram.nodes if node.title.startswith("WHILE"))
     user.document.focus.select(loop.key)
     user.press("Return")
     assert canvas.diagram.subgraph == loop.callees[-1]

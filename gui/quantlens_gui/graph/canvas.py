@@ -58,7 +58,7 @@ class Canvas(QWidget):
         if self.diagram and self.diagram.nodes:
             centres = self.diagram.centres
             low, high = centres.min(0), centres.max(0)
-            width, height = high - low + (COLUMN + 20, LAYER + 20)
+            width, height = (high - low + (COLUMN + 20, LAYER + 20)).tolist()
             self.zoom = max(min(self.width() / width, self.height() / height, 1.0), least)
             x, y = (low + high) / 2
             x = x if width * self.zoom <= self.width() + 1 else centres[0][0]
@@ -132,7 +132,10 @@ class Canvas(QWidget):
         return super().event(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        painter = QPainter(self)
+        with QPainter(self) as painter:  # Qt crashes if an exception leaves a painter open.
+            self._paint(painter)
+
+    def _paint(self, painter: QPainter) -> None:
         if self.diagram is None:
             painter.setPen(theme.colour("muted"))
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, "Laying out the graph…")

@@ -144,11 +144,11 @@ class Table(QTableView):
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
         if not self.rows.rows:
-            painter = QPainter(self.viewport())
-            painter.setPen(theme.colour("muted"))
             area = self.viewport().rect().adjusted(2 * PADDING, 0, -2 * PADDING, 0)
             flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
-            painter.drawText(area, flags, self.empty_text)
+            with QPainter(self.viewport()) as painter:
+                painter.setPen(theme.colour("muted"))
+                painter.drawText(area, flags, self.empty_text)
 
     def _toggle_band(self, event: QMouseEvent) -> bool:
         at = self.rowAt(int(event.position().y()))

@@ -22,7 +22,7 @@ class ChangeRows(Rows):
         ),
         Column("Ratio", "×0.0000", RIGHT, "The new scale over the old: below 1 is finer.", 2),
         Column("Zero point", "−128 → −128", CENTRE),
-        Column("Size", "+0.00 MB", RIGHT, optional=1),
+        Column("Size", "+0.00 MB0", CENTRE, optional=1),
         Column("Cause", "Scales of CONV_2D #00"),
     )
     band_columns = len(columns)

@@ -76,7 +76,7 @@ def brief(words: str) -> str:
 
 
 def _common_prefix(names: Iterable[str]) -> str:
-    """The leading folders that a third of the names share, unless the names are short as they are."""
+    """The leading folders that a third of the names share, unless they are short anyway."""
     paths = [name.partition(";")[0].split("/") for name in names]
     if sum(len("/".join(path)) for path in paths) <= _SHORT_NAME * len(paths):
         return ""
