@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from quantlens.cli import commands
 from support import litert
+from support.lstm import Cell, single_cell
 from support.models import Net, classifier, peephole_lstm
 from support.shared import CORPUS, needs_shared
 
@@ -39,6 +40,16 @@ def test_inspect():
     assert "m.tflite: tflite" in run("inspect", "m.tflite").stdout
     kinds = [each["kind"] for each in as_json("inspect", "m.tflite")["operators"]]
     assert (kinds[0], kinds[-1], len(kinds)) == ("CONV_2D", "SOFTMAX", 6)
+
+
+def test_quantize_says_why_a_cell_was_not_fused(folder):
+    cell = Cell()
+    net, (h, c) = single_cell(cell)
+    net.save(folder / "cell.tflite", h, c, cell.gates["f"])
+    result = run("quantize", "cell.tflite", "-o", "o", "--set", "mode=float", "--report", "r.json")
+    assert result.stdout.count("[lstm_read_inside]") == 1
+    report = json.loads((folder / "r.json").read_text())
+    assert [each["code"] for each in report["left_alone"]] == ["lstm_read_inside"]
 
 
 def test_a_name_cannot_drive_the_terminal(folder):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from quantlens.export import Exported
     from quantlens.report import Snapshot
 
-_MOST_FLAGS = 5
+_MOST_LISTED = 5
 
 
 @click.command(cls=ListsSettings)
@@ -58,9 +58,12 @@ def quantize(
         )
         return
     _say_summary(snapshot, exported)
+    if chosen := workspace.chosen_methods(recipe):
+        methods = (f"{key}={str(value).lower()}" for key, value in chosen.items())
+        say(f"effort=best chose {', '.join(methods)}")
     if flags:
         say(f"Flags: {len(flags):,}; `quantlens explain` gives a tensor's fixes")
-    for flag in flags[:_MOST_FLAGS]:
+    for flag in flags[:_MOST_LISTED]:
         say(f"  {flag.title} [{flag.code}]: {snapshot.name_of(flag.tensor)}")
     say(exported.check.message)
     for edge in edges:
@@ -86,3 +89,5 @@ def _say_summary(snapshot: "Snapshot", exported: "Exported") -> None:
         )
     if summary.operators != summary.source_operators:
         say(f"Passes: {summary.source_operators:,} operators became {summary.operators:,}")
+    for reason in snapshot.left_alone[:_MOST_LISTED]:
+        say(f"Left alone: {reason.message(snapshot.name_of)} [{reason.cause.code}]")

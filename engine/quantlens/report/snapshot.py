@@ -121,18 +121,27 @@ class Snapshot:
             if id not in hidden or self.decision(id).status is Status.QUANTIZED
         )
 
+    @property
+    def left_alone(self) -> list[Reason]:
+        """Why a pass that is on passed something over, once for each place."""
+        return list({id(reason): reason for reason in self.prepared.left_alone.values()}.values())
+
     def report(self, rows: Iterable[Row]) -> dict[str, Any]:
         return {
             "format": REPORT_FORMAT,
             "summary": self.summary.to_json(),
             "warnings": list(self.warnings),
+            "left_alone": [
+                {"code": reason.cause.code, "message": reason.message(self.name_of)}
+                for reason in self.left_alone
+            ],
             "tensors": [row.to_json() for row in rows],
         }
 
 
 def as_it_is(graph: Graph) -> Snapshot:
     """A model with nothing done to it, to compare with."""
-    prepared = Prepared(graph, graph, (), {}, {}, {})
+    prepared = Prepared(graph, graph)
     switched_off = {key: False for key, each in SETTINGS.items() if each.group == "passes"}
     selection = prepared.selection(Recipe().with_settings({"mode": "float", **switched_off}))
     return Snapshot(prepared, selection, make_plan(graph, selection, None), None, 0, False)
