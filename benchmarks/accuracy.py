@@ -61,9 +61,7 @@ def main(corpus: Path, parts: Sequence[str], peer: Path | None) -> None:
             if part == "corpus":
                 show(f"Signal to error in dB, beside {PEER} at its best", compare(tools, tasks))
             elif part == "methods":
-                show(
-                    "dB lost by leaving one method out, with the others on", earnings(tools, tasks)
-                )
+                show("dB lost by leaving one method out, with the others on", earnings(tasks))
             elif part == "minilm":
                 show("all-MiniLM-L6-v2", transformer(tools, ModelTask(build_minilm())))
             else:
@@ -113,14 +111,14 @@ def top1(scores: Sequence[Score]) -> Row:
     return {"top-1: float / peer / fast / best": " / ".join(f"{100 * s:.1f}" for s in shares)}
 
 
-def earnings(tools: Tools, tasks: Sequence[ModelTask]) -> Iterator[Row]:
+def earnings(tasks: Sequence[ModelTask]) -> Iterator[Row]:
     for bits in WEIGHT_BITS:
         every = {"weight_bits": bits} | {key: on for key, (on, _) in METHODS.items()}
         for task in tasks:
-            whole = task.score(tools.quantize(task, every)).sqnr
+            whole = task.sqnr_with(every)
             row = {"model": task.folder.name, "weights": f"{bits}-bit", "all on": f"{whole:.1f}"}
             for key, (_, off) in METHODS.items():
-                without = task.score(tools.quantize(task, every | {key: off})).sqnr
+                without = task.sqnr_with(every | {key: off})
                 row[key] = f"{whole - without:z.1f}"
             yield row
 

@@ -12,11 +12,12 @@ from quantlens.data import Dataset, bind, load_data
 from quantlens.evaluate import Evaluator
 from quantlens.formats import read_model, write_model
 from quantlens.graph import Array, Graph, Signature
-from quantlens.recipe import Settings
+from quantlens.recipe import Recipe, Settings
 from quantlens.report.summary import is_layer
 from quantlens.runtime import Child, run_samples
 from quantlens.runtime.model import XNNPACK
 from quantlens.task import Task
+from quantlens.workspace import Workspace
 
 
 class Made(NamedTuple):
@@ -68,8 +69,16 @@ class ModelTask:
         np.savez(samples, allow_pickle=False, **columns)
 
     def score(self, made: Made) -> Score:
+        return self._score(read_model(made.path))
+
+    def sqnr_with(self, settings: Mapping[str, object]) -> float:
+        """Quantizes in this process, so that many recipes share one calibration."""
+        recipe = Recipe(self._settings).with_settings(settings)
+        return self._score(self._workspace.snapshot(recipe).result).sqnr
+
+    def _score(self, other: Graph) -> Score:
         errors = self._evaluator.between(
-            self._graph, read_model(made.path), self._evaluation, self._settings, Task()
+            self._graph, other, self._evaluation, self._settings, Task()
         )
         assert errors.sqnr is not None
         top1 = errors.top1
@@ -87,8 +96,12 @@ class ModelTask:
         return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
     @cached_property
+    def _workspace(self) -> Workspace:
+        return Workspace(self.model, self.calibration)
+
+    @property
     def _graph(self) -> Graph:
-        return read_model(self.model)
+        return self._workspace.source
 
     @cached_property
     def _settings(self) -> Settings:

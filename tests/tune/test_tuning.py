@@ -169,6 +169,17 @@ def test_a_start_in_dynamic_mode_stays_there(job):
     assert [job.type_of(name) for name in ("sum", "bulk/w")] == ["float32", "int4"]
 
 
+def test_effort_best_leaves_its_methods_in_the_recipe(tmp_path):
+    net = Net()
+    model = net.save(tmp_path / "model.tflite", net.dense(net.input((1, 32), "x"), 256))
+    # Inputs that move together let one weight make up for another's rounding.
+    x = net.random.normal(size=(96, 1, 4)) @ net.random.normal(size=(4, 32))
+    workspace, budget = Workspace(model, {"x": x.astype(np.float32)}), Budget("max_size", 14000)
+    fast, best = (tune(workspace, recipe_of(effort=each), budget).best for each in ("fast", "best"))
+    assert best.recipe.settings.effort == "fast"
+    assert best.sqnr > fast.sqnr + 3
+
+
 def test_too_few_samples_to_hold_out_are_admitted(tmp_path):
     tuning = Job(tmp_path, samples=4).tune("min_sqnr", 20)
     assert not tuning.held_out

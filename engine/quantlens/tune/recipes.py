@@ -15,12 +15,16 @@ from quantlens.workspace import Workspace
 _KEPT_MODES = ("uint8", "dynamic", "weight_only")
 
 
+def base_mode(start: Recipe) -> str:
+    return start.settings.mode if start.settings.mode in _KEPT_MODES else "int8"
+
+
 class Recipes:
     """The rules of `start` come last in each, so they win."""
 
     def __init__(self, workspace: Workspace, start: Recipe, task: Task) -> None:
         self._workspace, self._task = workspace, task
-        self.mode = start.settings.mode if start.settings.mode in _KEPT_MODES else "int8"
+        self.mode = base_mode(start)
         self._start = start
         self.plain = self.planned(self.uniform(self.mode, 8))
         self.stages = find_stages(self.plain.plan)
@@ -32,8 +36,7 @@ class Recipes:
 
     def planned(self, recipe: Recipe) -> Snapshot:
         """Without the slow accuracy methods."""
-        quick = recipe.with_settings({"effort": "fast"})
-        return self._workspace.snapshot(quick, self._task, refine=False)
+        return self._workspace.snapshot(recipe, self._task, refine=False)
 
     def uniform(self, mode: str, weight_bits: int) -> Recipe:
         return self._start.with_settings({"mode": mode, "weight_bits": weight_bits})

@@ -16,7 +16,7 @@ from quantlens.tune.budget import Budget
 from quantlens.tune.frontier import Option, frontier, tidied
 from quantlens.tune.judge import Judge, Runner
 from quantlens.tune.probes import Probes
-from quantlens.tune.recipes import Recipes
+from quantlens.tune.recipes import Recipes, base_mode
 from quantlens.tune.result import Point, Tuning
 from quantlens.tune.samples import LEAST_TO_SPLIT, Split, split_samples
 from quantlens.tune.stages import FLOAT, WIDE, Level, Stage
@@ -47,7 +47,7 @@ def tune(
     ):
         task.report("Calibrating", 0, 1)
         judge = _judge(workspace, runner, split, budget)
-        recipes = Recipes(split.fitting, start, quiet)
+        recipes = Recipes(split.fitting, _with_methods_chosen(split.fitting, start, task), quiet)
         if not recipes.stages:
             raise InputError(
                 f"{workspace.path} has no float operator, so there is nothing to tune."
@@ -82,6 +82,18 @@ class _Quiet(Task):
 
     def raise_if_cancelled(self) -> None:
         self._whole.raise_if_cancelled()
+
+
+def _with_methods_chosen(fitting: Workspace, start: Recipe, task: Task) -> Recipe:
+    """effort=best chooses its methods once here, since choosing for every trial takes too long."""
+    if start.settings.effort != "best":
+        return start
+    methods = {"effort": "fast"}
+    for bits in 4, 8:
+        recipe = start.with_settings({"mode": base_mode(start), "weight_bits": bits})
+        fitting.snapshot(recipe, task)
+        methods |= fitting.chosen_methods(recipe)
+    return start.with_settings(methods)
 
 
 def _judge(workspace: Workspace, runner: Runner, split: Split, budget: Budget) -> Judge:
