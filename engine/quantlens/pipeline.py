@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 from quantlens.data import Dataset, Sample
@@ -20,7 +20,7 @@ from quantlens.recipe.settings import WEIGHT_MODES
 from quantlens.refine import needs_refining, refine, refining_obstacle
 from quantlens.refine.walk import SLOW_METHODS
 from quantlens.report import Snapshot
-from quantlens.runtime import RuntimeFailure
+from quantlens.runtime import RuntimeFailure, on_first_that_runs
 from quantlens.stats import Stats
 from quantlens.task import Task
 
@@ -109,7 +109,9 @@ class Pipeline:
 
     def _refine(self, plan: Plan, selection: Selection, task: Task) -> None:
         try:
-            self._refined[selection.recipe] = refine(plan, selection, self.samples or (), task)
+            self._refined[selection.recipe] = on_first_that_runs(
+                partial(refine, plan, selection, self.samples or (), task)
+            )
         except RuntimeFailure as failure:
             raise JobError(
                 f"Fitting the weights failed: {failure}. Use effort=fast, without the methods "

@@ -8,7 +8,6 @@ from quantlens import text
 from quantlens.data import Dataset
 from quantlens.evaluate.comparer import Comparer
 from quantlens.evaluate.isolate import isolate
-from quantlens.evaluate.kernels import on_first_that_runs
 from quantlens.evaluate.twins import Twins
 from quantlens.graph import Graph, OperatorId, TensorId
 from quantlens.measure import measurable
@@ -17,7 +16,7 @@ from quantlens.reasons.ranges import SATURATED
 from quantlens.recipe import Settings
 from quantlens.report import Snapshot
 from quantlens.report.pairing import CONVERSIONS, Pairing, origin
-from quantlens.runtime import Child, Scratch
+from quantlens.runtime import Child, Scratch, on_first_that_runs
 from quantlens.runtime.model import Streaming
 from quantlens.task import Task
 

@@ -15,14 +15,20 @@ import numpy as np
 from quantlens import text
 from quantlens.data import Dataset, Sample
 from quantlens.errors import JobError
-from quantlens.evaluate.kernels import on_first_that_runs
 from quantlens.evaluate.top1 import top1_hits
 from quantlens.evaluate.twins import Twins
 from quantlens.export.error import ErrorSum
 from quantlens.graph import Array, Graph, TensorId
 from quantlens.recipe import Settings
 from quantlens.report import Snapshot
-from quantlens.runtime import Child, Outputs, RuntimeFailure, Scratch, run_samples
+from quantlens.runtime import (
+    Child,
+    Outputs,
+    RuntimeFailure,
+    Scratch,
+    on_first_that_runs,
+    run_samples,
+)
 from quantlens.task import Task
 
 _MOST_IN_MEMORY = 1 << 25  # Beyond this, the kept outputs go to a temporary file.

@@ -8,8 +8,8 @@ from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.measure.program import Program, compile_program
 from quantlens.measure.stepper import Stepper
 from quantlens.recipe import Settings
-from quantlens.runtime import Child, RuntimeFailure, Scratch
-from quantlens.runtime.model import BUILTIN, XNNPACK, Streaming
+from quantlens.runtime import Child, Scratch, on_first_that_runs
+from quantlens.runtime.model import Streaming
 from quantlens.stats import TensorStats
 from quantlens.task import Task
 
@@ -36,14 +36,7 @@ def calibrate(
     task.report("Measuring", 0, len(dataset))
     with Scratch(task) as scratch:
         program, streaming = compile_program(graph, wanted, scratch), Streaming.of(graph, settings)
-        # XNNPACK is faster and has some custom operators, but refuses some sound models.
-        try:
-            return _run(program, streaming, XNNPACK, dataset, task)
-        except RuntimeFailure as first:
-            try:
-                return _run(program, streaming, BUILTIN, dataset, task)
-            except RuntimeFailure:
-                raise first from None
+        return on_first_that_runs(lambda kernels: _run(program, streaming, kernels, dataset, task))
 
 
 def _run(

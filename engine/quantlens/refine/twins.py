@@ -15,7 +15,7 @@ from quantlens.numerics.ranges import LIMITS, Range
 from quantlens.plan.refinements import LayerFit
 from quantlens.refine.logits import logit_range
 from quantlens.refine.solve import LayerJob, fit_layer
-from quantlens.runtime.model import XNNPACK, LoadedModel
+from quantlens.runtime.model import LoadedModel
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ def _rounded(values: Array, encoding: Encoding) -> Array:
 
 
 class Twins:
-    def __init__(self) -> None:
+    def __init__(self, kernels: str) -> None:
+        self._kernels = kernels
         # For each tensor that is still to be read, its value in each sample.
         self._exact: dict[TensorId, list[Array]] = {}
         self._noisy: dict[TensorId, list[Array]] = {}
@@ -65,7 +66,7 @@ class Twins:
 
     def advance(self, step: Step, samples: int, finished: Sequence[TensorId]) -> None:
         for path, values in (step.exact, self._exact), (step.noisy, self._noisy):
-            model, rounds = LoadedModel(path, XNNPACK), values is self._noisy
+            model, rounds = LoadedModel(path, self._kernels), values is self._noisy
             results = []
             for sample in range(samples):
                 model.reset_state()

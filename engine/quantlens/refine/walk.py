@@ -42,7 +42,9 @@ def refining_obstacle(graph: Graph, recipe: Recipe) -> str | None:
     return None
 
 
-def refine(plan: Plan, selection: Selection, samples: Iterable[Sample], task: Task) -> Refinements:
+def refine(
+    plan: Plan, selection: Selection, samples: Iterable[Sample], task: Task, kernels: str
+) -> Refinements:
     """Improve on `plan`, in the model's first subgraph."""
     graph, main = plan.graph, plan.graph.subgraphs[0]
     running = [
@@ -61,7 +63,7 @@ def refine(plan: Plan, selection: Selection, samples: Iterable[Sample], task: Ta
     layers: dict[OperatorId, LayerFit] = {}
     ranges: dict[TensorId, tuple[Range, Reason]] = {}
     with Scratch(task) as scratch, Child(task) as child:
-        child.create(Twins)
+        child.create(Twins, kernels)
         count = 0
         for sample in islice((each for each in samples if each.entry == 0), most):
             child.call("add_sample", dict(zip(main.inputs, sample.inputs, strict=True)))

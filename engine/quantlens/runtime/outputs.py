@@ -1,18 +1,32 @@
 """A model's outputs for a run of samples."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from quantlens.data import Sample
 from quantlens.graph import Array, Graph, Signature
 from quantlens.recipe import Settings
-from quantlens.runtime.child import Child
+from quantlens.runtime.child import Child, RuntimeFailure
 from quantlens.runtime.model import BUILTIN, XNNPACK, LoadedModel, Streaming
+
+T = TypeVar("T")
 
 KERNEL_SETS = (XNNPACK, BUILTIN)
 
 Outputs = list[Array]  # Reals wherever the model's are quantized.
+
+
+def on_first_that_runs(work: Callable[[str], T]) -> T:
+    """XNNPACK is faster and has some custom operators, but it refuses some sound models."""
+    failures = []
+    for kernels in KERNEL_SETS:
+        try:
+            return work(kernels)
+        except RuntimeFailure as failure:
+            failures.append(failure)
+    raise failures[0]
 
 
 def run_samples(
