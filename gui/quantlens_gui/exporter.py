@@ -90,7 +90,8 @@ class Exporter:
                 write_text(target.with_suffix(_RECIPE_ENDING), recipe_to_toml(snapshot.recipe))
                 advisor = Advisor(workspace, snapshot, task)
                 write_report(advisor, target.with_suffix(_REPORT_ENDING), exported)
-            formulas = [each.formula for each in edge_formulas(snapshot.result)]
+            edges = edge_formulas(snapshot.result)
+            formulas = [f"{each.formula}  # {each.side} {each.name!r}" for each in edges]
             return _Outcome(exported, snapshot.recipe, formulas, beside)
 
         self._notices.clear(ERROR, EXPORT)

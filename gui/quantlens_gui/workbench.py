@@ -19,7 +19,7 @@ from quantlens_gui.panels.rules import RulesPanel
 from quantlens_gui.panels.settings import SettingsPanel
 from quantlens_gui.state.document import Document
 
-_SETTINGS_WIDTH = 256
+_SETTINGS_WIDTH, _LEAST_INSPECTOR_WIDTH = 256, 500
 _EXPLORER_SHARE, _CHANGES_SHARE = 0.43, 0.30
 _ZOOM_STEP = 1.25
 
@@ -35,6 +35,7 @@ class Workbench(QWidget):
         controls = column(self.settings, self.rules, gap=0, grow=self.settings)
         self._controls = frame(controls)
         self._controls.setMinimumWidth(220)
+        self.inspector.setMinimumWidth(_LEAST_INSPECTOR_WIDTH)
         upper = _splitter(Qt.Orientation.Horizontal, self.inspector, self._controls, 1, 0)
         right = _splitter(Qt.Orientation.Vertical, upper, self.changes, 3, 1)
         whole = _splitter(Qt.Orientation.Horizontal, self.explorer, right, 1, 1)
@@ -84,6 +85,7 @@ class Workbench(QWidget):
             self._arranged = True
             width, height = self.window().width(), self.height()
             left, bottom = round(width * _EXPLORER_SHARE), round(height * _CHANGES_SHARE)
+            left = min(left, width - _SETTINGS_WIDTH - _LEAST_INSPECTOR_WIDTH)
             self._splitters["whole"].setSizes([left, width - left])
             self._splitters["right"].setSizes([height - bottom, bottom])
             self._splitters["upper"].setSizes([width - left - _SETTINGS_WIDTH, _SETTINGS_WIDTH])

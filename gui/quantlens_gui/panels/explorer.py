@@ -1,12 +1,13 @@
 """The left panel: the tabs that look at the whole model."""
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from quantlens import text
 from quantlens_gui.commands import TABS
 from quantlens_gui.graph.panel import GraphPanel
-from quantlens_gui.kit.widgets import STRETCH, Elided, bar, column, line
+from quantlens_gui.kit.widgets import PADDING, STRETCH, Elided, bar, column, line
 from quantlens_gui.panels.budget import BudgetPanel
 from quantlens_gui.panels.errors import ErrorsPanel
 from quantlens_gui.panels.findings import FindingsPanel
@@ -47,13 +48,19 @@ class Explorer(QWidget):
         self.operators.search.setFocus()
         self.operators.search.selectAll()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._document.is_open:
+            self._show()
+
     def _show(self) -> None:
         graph = self._document.view.snapshot.graph
         counts = (
             text.count(len(graph.operators), "operator"),
             text.count(len(graph.tensors), "tensor"),
         )
-        self._counts.setText(" · ".join(counts))
+        both, room = " · ".join(counts), self.width() - self.tabs.sizeHint().width() - 3 * PADDING
+        fits = self._counts.fontMetrics().horizontalAdvance(both) <= room
+        self._counts.setText(both if fits else counts[0])
 
     def _show_findings(self, count: int) -> None:
         at = self.pages.index(self.findings)

@@ -40,6 +40,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         axes["left"].setGrid(255)
         axes["left"].setZValue(-1000)
         axes["left"].setStyle(tickAlpha=255, hideOverlappingLabels=False)
+        axes["top"].setStyle(hideOverlappingLabels=False)
         self.scene().sigMouseClicked.connect(self._pick)
 
     def sizeHint(self) -> QSize:
