@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quantlens.data import Dataset, Sample
+from quantlens.data import Dataset, Sample, spread
 from quantlens.graph import Array, Use
 from quantlens.passes import PassRunner
 from quantlens.pipeline import Pipeline
 from quantlens.plan import Decision
 from quantlens.recipe import SETTINGS, Recipe, Settings
+from quantlens.refine import WEIGHT_METHODS
 from quantlens.refine.judge import Gain, Judge
-from quantlens.refine.walk import WEIGHT_METHODS
 from quantlens.runtime import Child, RuntimeFailure, Scratch
 from quantlens.task import Task
 
@@ -98,9 +98,7 @@ class Effort:
             cut = len(stream) - len(stream) // _FOLDS
             yield stream[:cut], stream[cut:]
             return
-        # Spread over the whole, since a folder's samples come class by class.
-        picked = set(np.linspace(0, len(dataset) - 1, _MOST_SAMPLES).round().astype(int).tolist())
-        samples = [sample for index, sample in enumerate(dataset) if index in picked]
+        samples = list(spread(dataset, _MOST_SAMPLES))
         values = sum(tensor.size for tensor in source.tensors.values())
         is_small = len(source.operators) <= _FEW_OPERATORS and values <= _FEW_VALUES
         for fold in range(_FOLDS if is_small else 1):

@@ -1,12 +1,11 @@
 """From a recipe to a snapshot, for one model and one set of samples, reusing what it can."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Literal
 
-from quantlens.data import Dataset, Sample
+from quantlens.data import Samples
 from quantlens.errors import JobError
 from quantlens.graph import Graph, TensorId
 from quantlens.measure import calibrate, measurable
@@ -17,8 +16,7 @@ from quantlens.plan import Plan, make_plan
 from quantlens.plan.refinements import Refinements
 from quantlens.recipe import Recipe, Selection
 from quantlens.recipe.settings import WEIGHT_MODES
-from quantlens.refine import needs_refining, refine, refining_obstacle
-from quantlens.refine.walk import SLOW_METHODS
+from quantlens.refine import SLOW_METHODS, needs_refining, refine, refining_obstacle
 from quantlens.report import Snapshot
 from quantlens.runtime import RuntimeFailure, on_first_that_runs
 from quantlens.stats import Stats
@@ -38,7 +36,7 @@ def _depends_on_data(recipe: Recipe) -> bool:
 
 
 class Pipeline:
-    def __init__(self, passes: PassRunner, samples: Dataset | Sequence[Sample] | None) -> None:
+    def __init__(self, passes: PassRunner, samples: Samples | None) -> None:
         self.samples = samples
         self._passes = passes
         self._with_inner_tensors = lru_cache(maxsize=4)(with_inner_tensors)

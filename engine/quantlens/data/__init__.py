@@ -1,7 +1,17 @@
 """Samples: read as users keep them, then fitted to a model's inputs."""
 
-from quantlens.data.dataset import Dataset, Sample, bind
+from quantlens.data.dataset import Dataset, Sample, Samples, bind, spread
 from quantlens.data.load import DataSource, RawData, load_data
 from quantlens.data.noise import noise_samples
 
-__all__ = ["DataSource", "Dataset", "RawData", "Sample", "bind", "load_data", "noise_samples"]
+__all__ = [
+    "DataSource",
+    "Dataset",
+    "RawData",
+    "Sample",
+    "Samples",
+    "bind",
+    "load_data",
+    "noise_samples",
+    "spread",
+]

@@ -1,6 +1,6 @@
 """Matching columns of data to a model's inputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -171,3 +171,12 @@ def _batch(column: Column, input: Tensor) -> int:
     if input.shape and not fitted_shape(shape, input):
         return input.shape[0] if fitted_shape((input.shape[0], *shape), input) else 1
     return 1
+
+
+Samples = Dataset | Sequence[Sample]
+
+
+def spread(samples: Samples, most: int) -> Iterator[Sample]:
+    """At most this many, from all over: a folder's samples come class by class."""
+    picked = set(np.linspace(0, len(samples) - 1, most).round().astype(int).tolist())
+    return (sample for index, sample in enumerate(samples) if index in picked)

@@ -1,8 +1,8 @@
 """Running a dataset through a graph, in the child process."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Set
 
-from quantlens.data import Dataset, Sample
+from quantlens.data import Samples
 from quantlens.graph import Graph, TensorId
 from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.measure.program import Program, compile_program
@@ -28,7 +28,7 @@ def measurable(graph: Graph) -> set[TensorId]:
 def calibrate(
     graph: Graph,
     wanted: Set[TensorId],
-    dataset: Dataset | Sequence[Sample],
+    dataset: Samples,
     settings: Settings,
     task: Task,
 ) -> dict[TensorId, TensorStats]:
@@ -43,7 +43,7 @@ def _run(
     program: Program,
     streaming: Streaming,
     kernels: str,
-    dataset: Dataset | Sequence[Sample],
+    dataset: Samples,
     task: Task,
 ) -> dict[TensorId, TensorStats]:
     with Child(task) as child:

@@ -67,13 +67,10 @@ def _chain(graph: Graph, reader: Operator) -> list[Operator]:
             break
         if _owns_constants(graph, writer):
             return chain
-        same_channels = (
-            graph.tensors[str(writer.input(0))].shape[-1:] == graph.tensors[id].shape[-1:]
-            if writer.inputs
-            else False
-        )
-        if writer.kind not in _COMMUTING or not same_channels:
+        if writer.kind not in _COMMUTING:
             break
+        if graph.tensors[str(writer.inputs[0])].shape[-1:] != graph.tensors[id].shape[-1:]:
+            break  # A PAD that adds channels.
     return []
 
 

@@ -9,12 +9,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from quantlens.data import Sample
-from quantlens.evaluate.kernels import on_first_that_runs
 from quantlens.evaluate.top1 import top1_hits
 from quantlens.export.error import ErrorSum
 from quantlens.graph import Array, Graph
 from quantlens.recipe import Settings
-from quantlens.runtime import Child, Outputs, RuntimeFailure, Scratch, run_samples
+from quantlens.runtime import (
+    Child,
+    Outputs,
+    RuntimeFailure,
+    Scratch,
+    on_first_that_runs,
+    run_samples,
+)
 from quantlens.runtime.model import XNNPACK
 from quantlens.task import Task
 
