@@ -85,6 +85,7 @@ def test_the_diff_does_not_wait_for_a_slow_method(user, classifier, qtbot):
         user.bench.settings.rows["compensate_rounding"].editor.click()
     assert user.document.standing(user.snapshot.find("middle/w")).note == "fitting"
     user.wait()
+    assert user.banner("error") is None
     assert user.document.standing(user.snapshot.find("middle/w")).note == ""
     assert "middle/w" in [row[0] for row in user.read_table(user.bench.changes.table)]
 

@@ -121,7 +121,8 @@ class Document(QObject):
             return MEASURING
         if standing.tone != "accent" or of is operator_standing:
             return standing
-        if self.view.next_stage is Stage.REFINE and snapshot.tensors[key].data:
+        fitting = self.view.next_stage is Stage.REFINE and not self.paused
+        if fitting and snapshot.tensors[key].data:
             return standing._replace(icon="timer-sand", note="fitting")
         if flagged and self.flags(key):
             return standing._replace(icon="flag", tone="amber", note="poor")
