@@ -4,6 +4,8 @@ Arguments: the model, an .npz file with the samples of each input by name, the w
 folder. It writes NAME.tflite there for each method, and seconds.json.
 """
 
+# mypy: disable-error-code="import-not-found"
+
 import json
 import sys
 import time

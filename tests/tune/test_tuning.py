@@ -163,6 +163,12 @@ def test_the_start_keeps_its_rules_and_settings(job):
     ]
 
 
+def test_a_rule_for_every_operator_does_not_blur_the_ranking(job, sized):
+    tuning = job.tune("max_size", sized.budget.limit, [{"tensor": "*", "mode": "int8"}])
+    assert [each.sqnr_8 for each in tuning.ranking] == [each.sqnr_8 for each in sized.ranking]
+    assert tuning.best.layers.keys() == {"4-bit", "8-bit"}
+
+
 def test_a_start_in_dynamic_mode_stays_there(job):
     tuning = job.tune("min_sqnr", 24, mode="dynamic")
     assert job.fresh_sqnr(tuning.best.recipe) >= 24

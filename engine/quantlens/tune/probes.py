@@ -28,8 +28,6 @@ class Probes:
         self._recipes, self._judge = recipes, judge
         self._form = cache(self._plan)
         self._noises: dict[Hashable, float | None] = {}
-        # What the user's own rules lose is in every probe, and must be counted in none.
-        self._floor = judge.score(recipes.planned(recipes.alone({})).result).noise
 
         mode = recipes.mode
         self._plain = Level(mode, mode)
@@ -101,14 +99,13 @@ class Probes:
         key = stage, self._form(stage, level).key
         if key not in self._noises:
             try:
-                noise = self._judge.score(self._snapshot(stage, level).result).noise
-                self._noises[key] = max(0.0, noise - self._floor)
+                self._noises[key] = self._judge.score(self._snapshot(stage, level).result).noise
             except RuntimeFailure:
                 self._noises[key] = None
         return self._noises[key]
 
     def _snapshot(self, stage: Stage, level: Level) -> Snapshot:
-        return self._recipes.planned(self._recipes.alone({stage: level}))
+        return self._recipes.planned(self._recipes.alone(stage, level))
 
     def _plan(self, stage: Stage, level: Level) -> _Form:
         snapshot = self._snapshot(stage, level)

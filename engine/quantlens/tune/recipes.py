@@ -48,14 +48,17 @@ class Recipes:
         recipes = (self._with_rules(base, levels) for base in bases if self._keeps_graph(base))
         return min(recipes, key=lambda recipe: len(recipe.rules))
 
-    def alone(self, levels: Mapping[Stage, Level]) -> Recipe:
-        """The other stages in float, and the model's inputs and outputs too."""
+    def alone(self, stage: Stage, level: Level) -> Recipe:
+        """All else in float, whatever the user's rules say, so that only this stage loses."""
         edges = {"input_type": "float32", "output_type": "float32", "strict": False}
         base = self.uniform(FLOAT, 8).with_settings(edges)
         base = base.with_rules(rule for rule in base.rules if not rule.edge_type)
-        return self._with_rules(
-            base, dict.fromkeys(self.stages, Level(FLOAT, FLOAT)) | dict(levels)
-        )
+        levels = dict.fromkeys(self.stages, Level(FLOAT, FLOAT)) | {stage: level}
+        recipe = self._with_rules(base, levels)
+        modes: dict[OperatorId, str | None] = dict.fromkeys(self.plain.selection.mode_rules, FLOAT)
+        modes |= {operator.id: None for operator in stage.operators}
+        unruling = self._writer.rules({"mode": None}, {"mode": modes})
+        return recipe.with_rules([*recipe.rules, *unruling])
 
     def _with_rules(self, base: Recipe, levels: Mapping[Stage, Level]) -> Recipe:
         settings = base.settings
