@@ -169,3 +169,15 @@ def test_nan_keeps_its_readers_float(tmp_path):
         and "NaN" in result.row("safe").reason.message
     )
     assert result.all_layers_integer
+
+
+def test_what_comes_before_a_floor_stays_integer(tmp_path):
+    net = Net()
+    level = net.add(
+        "ADD", [net.add("ABS", [net.input((1, 64), "x")]), net.constant(0.1)], name="level"
+    )
+    output = net.add("LOG", [net.add("SQUARE", [level], name="power")], name="log")
+    result = quantize(measured(tmp_path, net, output, x=net.samples()["x"]))
+    assert result.row("log").reason.code == "steep_near_zero"
+    assert result.row("level").status == "quantized"
+    assert result.sqnr() >= 30

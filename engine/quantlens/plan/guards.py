@@ -1,14 +1,15 @@
 """What an integer operator needs once its scales are known: a version, or a return to float."""
 
 import math
-from collections.abc import Iterator
 
 from quantlens.graph import Operator, TensorId
 from quantlens.numerics.ranges import Range
 from quantlens.ops import spec_for
-from quantlens.ops.spec import Operand
+from quantlens.ops.spec import Operand, present
 from quantlens.plan.draft import Draft
 from quantlens.reasons.operators import FEEDS_STEEP
+
+_STEPS = 255
 
 
 def finish_operator(draft: Draft, operator: Operator, dtype: str) -> None:
@@ -21,10 +22,6 @@ def finish_operator(draft: Draft, operator: Operator, dtype: str) -> None:
     if spec.caution and not ruled and (doubt := spec.caution(operator, _operands(draft, operator))):
         draft.objections[operator.id] = doubt
         _keep_small_values(draft, list(doubt.caused_by), operator)
-    for id in operator.outputs:
-        for steep, way in _float_poles(draft, [id]):
-            if _rounds_to_zero(draft, id):
-                _keep_small_values(draft, way, steep)
     if kernel.upscaling_version:
         product = math.prod(each.params.largest_scale for each in _operands(draft, operator))
         output = draft.written[operator.outputs[0]].encoding.params
@@ -42,17 +39,28 @@ def _operands(draft: Draft, operator: Operator) -> list[Operand]:
     ]
 
 
-def _float_poles(draft: Draft, way: list[TensorId]) -> Iterator[tuple[Operator, list[TensorId]]]:
-    """The float operators that a 0 in `way[-1]` makes infinite, and the tensors that it passes."""
-    graph = draft.graph
-    for use in graph.uses(way[-1]):
-        if (reader := graph.operators.get(use.reader)) is None:
-            continue
-        if not draft.operators[reader.id].is_integer:
-            if use.slot in spec_for(reader).poles:
-                yield reader, list(way)
-        elif _passes_zero(draft, reader, way[-1]):
-            yield from _float_poles(draft, [*way, reader.outputs[0]])
+def guard_float_poles(draft: Draft) -> None:
+    """A float LOG or divisor must not be given a 0 that is only there by rounding."""
+    for steep in draft.graph.operators.values():
+        if not draft.operators[steep.id].is_integer:
+            for slot in present(steep, spec_for(steep).poles):
+                way = _way_to_rounded_zero(draft, str(steep.inputs[slot]))
+                _keep_small_values(draft, way, steep)
+
+
+def _way_to_rounded_zero(draft: Draft, id: TensorId) -> list[TensorId]:
+    """The tensors from this one back to the earliest that rounds to 0 and hands that on."""
+    way = [id]
+    while (writer := draft.graph.writers.get(way[-1])) and draft.operators[writer.id].is_integer:
+        inputs = (each for each in writer.inputs if each and each in draft.written)
+        if (
+            source := next((each for each in inputs if _passes_zero(draft, writer, each)), None)
+        ) is None:
+            break
+        way.append(source)
+    while way and not _rounds_to_zero(draft, way[-1]):
+        way.pop()
+    return way
 
 
 def _passes_zero(draft: Draft, operator: Operator, id: TensorId) -> bool:
@@ -78,16 +86,17 @@ def _rounds_to_zero(draft: Draft, id: TensorId) -> bool:
     return stats.count_outside(Range(-step, step)) < stats.count
 
 
-def _keep_small_values(draft: Draft, pending: list[TensorId], steep: Operator) -> None:
+def _keep_small_values(draft: Draft, way: list[TensorId], steep: Operator) -> None:
     """A float LOG is no better off if the sums of squares before it have rounded to 0 already."""
-    graph, seen = draft.graph, set()
+    graph, pending, seen = draft.graph, list(way), set()
     while pending:
         id = pending.pop()
         writer, own = graph.writers.get(id), draft.ranges.get(id)
         if not writer or not own or own.range.low < 0 or writer.id in seen:
             continue
         seen.add(writer.id)
-        if writer.id in draft.selection.mode_rules or spec_for(writer).weights:
+        stays_above_zero = id not in way and own.range.low > own.range.span / _STEPS
+        if stays_above_zero or writer.id in draft.selection.mode_rules or spec_for(writer).weights:
             continue
         if draft.operators[writer.id].is_integer:
             reason = FEEDS_STEEP(steep.outputs, operator=writer.label, steep=steep.label)

@@ -9,7 +9,7 @@ from quantlens.plan.fillers import Fillers
 from quantlens.plan.fitting import shift_biases
 from quantlens.plan.float_activations import plan_float_activations
 from quantlens.plan.groups import Groups
-from quantlens.plan.guards import finish_operator
+from quantlens.plan.guards import finish_operator, guard_float_poles
 from quantlens.plan.kernels import choose_kernels
 from quantlens.plan.known_ranges import Ranges, known_ranges
 from quantlens.plan.layers import plan_biases, plan_weights
@@ -72,3 +72,4 @@ def _plan_integers(draft: Draft) -> None:
     for operator, dtype in operators:
         plan_biases(draft, operator, dtype)
         finish_operator(draft, operator, dtype)
+    guard_float_poles(draft)
