@@ -17,7 +17,7 @@ from quantlens_resources import EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
 
 MODELS = "Models (*.tflite *.circle *.lite *.bin);;All files (*)"
 
-_DATA = "Samples (*.npz *.npy *.csv);;All files (*)"
+_DATA = "Samples (*.npz *.npy);;All files (*)"
 _RECIPES = "Recipes (*.toml);;All files (*)"
 _DATA_ENDINGS = (".npz", ".npy", ".csv")
 

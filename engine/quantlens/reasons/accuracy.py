@@ -43,7 +43,7 @@ BIAS_FITTED = Cause(
 REFITTED = Cause(
     "weights_refitted",
     "Weights refitted",
-    "They were refitted, moving by {moved:.1%}, so that the inputs which the quantized layers "
+    "It was refitted, moving by {moved:.1%}, so that the inputs which the quantized layers "
     "before really give produce the float outputs.",
     "Turn refit_weights off to start from the model's own values.",
     "refit_weights",
@@ -51,7 +51,7 @@ REFITTED = Cause(
 CLIPPING_SEARCHED = Cause(
     "clipping_searched",
     "Clipping searched",
-    "Their scales cover {kept:.0%} of their extremes on average, which gave the least error, "
+    "Its scales cover {kept:.0%} of its extremes on average, which gave the least error, "
     "weighted by each input's energy.",
     "Turn search_clipping off to cover the extremes.",
     "search_clipping",

@@ -1,0 +1,84 @@
+"""Smaller features of the window: flags, the grid, files, and what effort=best chose."""
+
+import csv
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QStyleHints
+from PySide6.QtWidgets import QApplication
+
+from quantlens_gui.app import settle
+from quantlens_gui.kit.offer import Offer
+from quantlens_gui.plots.overlay import Overlay
+from support.models import RELU, Net
+
+
+def test_a_dead_tensor_is_flagged_and_its_fix_clears_the_flag(user, tmp_path):
+    net = Net()
+    x = net.input((1, 8), "x")
+    dead = net.dense_with(x, net.weights((8, 8)), net.constant([-50] * 8), "dead", RELU)
+    np.savez(tmp_path / "data.npz", **net.samples())
+    user.drop(net.save(tmp_path / "model.tflite", net.dense(dead, 4)), tmp_path / "data.npz")
+    user.select("dead")
+    settle(user.window)
+    assert "0 for every sample" in user.read(user.inspector)
+    user.click(next(each for each in user.inspector.findChildren(Offer) if each.isVisible()))
+    assert user.snapshot.row(user.snapshot.find("dead")).reason.code == "range_by_hand"
+
+
+def test_a_range_that_leaves_few_levels_is_flagged(user, classifier):
+    user.drop(*classifier)
+    user.select("middle")
+    user.type(user.inspector.tensor.range.bounds[1], "500")
+    settle(user.window)
+    assert [flag.code for flag in user.document.flags(user.snapshot.find("middle"))] == [
+        "few_levels"
+    ]
+    assert "levels" in user.read(user.inspector)
+
+
+def test_the_grid_has_a_line_at_each_integer(user, classifier, monkeypatch):
+    drawn, draw = [], Overlay.grid
+    monkeypatch.setattr(Overlay, "grid", lambda self, at: (drawn.append(at), draw(self, at)))
+    user.drop(*classifier)
+    user.select("middle")
+    page, scale = user.inspector.tensor, user.snapshot.row(user.snapshot.find("middle")).scale[0]
+    user.click(page.grid)
+    page.histogram.setXRange(0, 30 * scale, padding=0)
+    user.window.grab()
+    pixels_a_step = page.histogram.pixel_of(scale) - page.histogram.pixel_of(0)
+    assert np.diff(drawn[-1]) == pytest.approx(pixels_a_step, abs=0.01)
+    assert len(drawn[-1]) >= 30
+
+
+def test_a_recipe_is_opened_and_a_report_saved_as_csv(user, peephole, tmp_path):
+    (tmp_path / "recipe.toml").write_text('mode = "dynamic"\nmin_elements = 1\n')
+    user.drop(peephole[0])
+    user.will_choose(tmp_path / "recipe.toml")
+    user.window.commands.open_recipe.trigger()
+    user.wait()
+    assert user.window.header.mode.currentText() == "dynamic" and not user.document.unsaved
+
+    user.will_choose(tmp_path / "report.csv")
+    user.window.commands.save_report.trigger()
+    user.wait()
+    rows = csv.DictReader((tmp_path / "report.csv").read_text("utf-8-sig").splitlines())
+    assert {row["name"]: row["type"] for row in rows}["peephole_i"] == "int8"
+
+
+def test_the_theme_follows_the_system(user, monkeypatch):
+    user.window.set_theme("system")
+    for scheme, is_dark in (Qt.ColorScheme.Dark, True), (Qt.ColorScheme.Light, False):
+        # The offscreen platform has no scheme of its own to change.
+        monkeypatch.setattr(QStyleHints, "colorScheme", lambda _, scheme=scheme: scheme)
+        QApplication.styleHints().colorSchemeChanged.emit(scheme)
+        user.wait()
+        assert (user.window.grab().toImage().pixelColor(20, 300).lightness() < 60) == is_dark
+
+
+def test_the_methods_that_effort_chose_are_shown(user, classifier):
+    user.drop(*classifier)
+    user.pick(user.bench.settings.rows["effort"].editor, "best")
+    chosen = user.document.view.chosen
+    assert chosen and user.read(user.bench.settings).count("by effort=best") == len(chosen)
