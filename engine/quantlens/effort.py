@@ -13,6 +13,7 @@ from quantlens.passes import PassRunner
 from quantlens.pipeline import Pipeline
 from quantlens.plan import Decision
 from quantlens.recipe import SETTINGS, Recipe, Settings
+from quantlens.recipe.feedback import is_stream
 from quantlens.refine import WEIGHT_METHODS
 from quantlens.refine.judge import Gain, Judge
 from quantlens.runtime import Child, RuntimeFailure, Scratch
@@ -93,7 +94,7 @@ class Effort:
     def _splits(self, settings: Settings) -> Iterator[tuple[list[Sample], list[Sample]]]:
         """Samples to fit to, and samples to judge by."""
         dataset, source = self._dataset or (), self._passes.source
-        if settings.data_stream is True or settings.data_feedback:
+        if is_stream(source, settings):
             stream = list(islice(dataset, _MOST_SAMPLES))
             cut = len(stream) - len(stream) // _FOLDS
             yield stream[:cut], stream[cut:]

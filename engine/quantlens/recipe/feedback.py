@@ -1,9 +1,16 @@
-"""Resolving the names in `data.feedback`."""
+"""What `data.stream` and `data.feedback` mean for a model."""
 
 from quantlens import text
 from quantlens.errors import InputError
 from quantlens.graph import Graph, TensorId
 from quantlens.recipe.settings import Settings
+
+
+def is_stream(graph: Graph, settings: Settings) -> bool:
+    """Whether a sample's result depends on those before it, so that their order must be kept."""
+    has_variables = any(each.kind == "VAR_HANDLE" for each in graph.operators.values())
+    stream = has_variables if settings.data_stream == "auto" else settings.data_stream
+    return bool(stream or settings.data_feedback)
 
 
 def feedback_pairs(graph: Graph, settings: Settings) -> dict[TensorId, TensorId]:

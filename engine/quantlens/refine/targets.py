@@ -6,6 +6,7 @@ from quantlens.ops.linear import as_linear
 from quantlens.plan import Plan, Status
 from quantlens.reasons.ranges import SATURATED
 from quantlens.recipe import Recipe, Selection
+from quantlens.recipe.feedback import is_stream
 from quantlens.refine.solve import LayerJob
 
 WEIGHT_METHODS = ("refit_weights", "search_clipping", "compensate_rounding")
@@ -19,7 +20,7 @@ def needs_refining(recipe: Recipe) -> bool:
 
 
 def refining_obstacle(graph: Graph, recipe: Recipe) -> str | None:
-    if recipe.settings.data_feedback or recipe.settings.data_stream is True:
+    if is_stream(graph, recipe.settings):
         return "its samples are one stream"
     if any(each.dtype in ("resource", "variant") for each in graph.subgraphs[0].tensors.values()):
         return "it keeps state in resources"

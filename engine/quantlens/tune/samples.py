@@ -12,6 +12,7 @@ from quantlens.data.load import Column
 from quantlens.graph import Graph
 from quantlens.ops import spec_for
 from quantlens.recipe import Settings
+from quantlens.recipe.feedback import is_stream
 from quantlens.workspace import Workspace
 
 LEAST_TO_SPLIT = 16
@@ -35,7 +36,7 @@ def split_samples(workspace: Workspace, settings: Settings, all_labels: bool) ->
     fitting = judging = workspace
     held_out = min(map(len, dataset.feeds)) >= LEAST_TO_SPLIT
     if held_out:
-        in_order = _is_stream(workspace.source, settings)
+        in_order = is_stream(workspace.source, settings)
         fitting, judging = (
             _with_half(workspace, workspace.data, half, in_order) for half in (0, 1)
         )
@@ -49,12 +50,6 @@ def split_samples(workspace: Workspace, settings: Settings, all_labels: bool) ->
 
 def _first(workspace: Workspace, settings: Settings, count: int | None) -> list[Sample]:
     return list(islice(workspace.dataset(settings) or (), count))
-
-
-def _is_stream(graph: Graph, settings: Settings) -> bool:
-    has_variables = any(each.kind == "VAR_HANDLE" for each in graph.operators.values())
-    stream = has_variables if settings.data_stream == "auto" else settings.data_stream
-    return bool(stream or settings.data_feedback)
 
 
 def _with_half(workspace: Workspace, data: RawData, half: int, in_order: bool) -> Workspace:
