@@ -40,6 +40,7 @@ class Pipeline:
         self.samples = samples
         self._passes = passes
         self._with_inner_tensors = lru_cache(maxsize=4)(with_inner_tensors)
+        self._measurable = lru_cache(maxsize=4)(measurable)
         # Statistics are kept by tensor, so that a pass toggle measures only what it made.
         self._stats: Stats = {}
         self._tried: set[TensorId] = set()  # No sample reaches some.
@@ -83,11 +84,10 @@ class Pipeline:
         return prepared
 
     def _is_measured(self, graph: Graph) -> bool:
-        return measurable(graph) <= self._tried
+        return self._measurable(graph) <= self._tried
 
     def _measure(self, graph: Graph, recipe: Recipe, task: Task) -> None:
-        wanted = measurable(graph) - self._tried
-        if not self.samples or not wanted:
+        if not self.samples or not (wanted := self._measurable(graph) - self._tried):
             return
         try:
             # A new mapping, since earlier snapshots hold the old one.
