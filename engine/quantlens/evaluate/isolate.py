@@ -45,7 +45,7 @@ def isolate(
             part = replace(
                 part, tensors={id: each for id, each in part.tensors.items() if id in used}
             )
-            model = replace(graph, subgraphs=(part,), signatures=(), metadata=())
+            model = graph.running_only(part)
             yield Isolated(scratch.runnable(model), tuple(sources.values()), outputs)
 
 

@@ -149,3 +149,8 @@ class Graph:
 
     def with_subgraphs(self, subgraphs: Iterable[Subgraph]) -> "Graph":
         return replace(self, subgraphs=tuple(subgraphs))
+
+    def running_only(self, part: Subgraph) -> "Graph":
+        """A model for the runtime whose first subgraph is `part`, with any that it may call."""
+        callees = self.subgraphs[1:] if any(each.callees for each in part.operators) else ()
+        return replace(self, subgraphs=(part, *callees), signatures=(), metadata=())

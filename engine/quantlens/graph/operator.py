@@ -76,6 +76,10 @@ class Operator:
     def input(self, slot: int) -> TensorId | None:
         return self.inputs[slot] if slot < len(self.inputs) else None
 
+    def use(self, slot: int) -> Use:
+        """That of an omitted input equals no real use, so looking it up finds nothing."""
+        return Use(self.id, slot, self.input(slot) or "")
+
     def uses(self) -> Iterator[Use]:
         for slot, tensor in enumerate(self.inputs):
             if tensor is not None:

@@ -9,6 +9,11 @@ from quantlens.graph.tensor import Tensor
 _DENSE = 0
 
 
+def dense_values(tensor: Tensor) -> Array:
+    """A constant's stored values, whether or not it is sparse."""
+    return densified(tensor) if tensor.sparsity else tensor.values()
+
+
 def densified(tensor: Tensor) -> Array:
     try:
         return _expand(tensor)

@@ -6,11 +6,11 @@ resource variables are stepped through from outside, where every value can be se
 """
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from quantlens.graph import Array, Graph, Operator, Params, Subgraph, TensorId
-from quantlens.graph.sparse import densified
+from quantlens.graph.sparse import dense_values
 from quantlens.numerics.values import decode
 from quantlens.ops import spec_for
 from quantlens.ops.control_flow import CARRIERS
@@ -100,7 +100,7 @@ class _Compiler:
 
     def _constant(self, id: TensorId) -> Array:
         stored = self.graph.stored_form(id)
-        values = densified(stored) if stored.sparsity else stored.values()
+        values = dense_values(stored)
         return decode(values, stored.encoding.params) if self.graph.tensors[id].is_float else values
 
     def _unpackers(self, id: TensorId | None) -> Iterator[Operator]:
@@ -172,8 +172,7 @@ class _Compiler:
         ):
             return self.graph  # So that a model which is its file need not be written again.
         part = subgraph.rewritten([*unpackers, *run], inputs=inputs, outputs=outputs, index=0)
-        callees = self.graph.subgraphs[1:] if any(operator.callees for operator in run) else ()
-        return replace(self.graph, subgraphs=(part, *callees), signatures=(), metadata=())
+        return self.graph.running_only(part)
 
     def _probe(self, operator: Operator, indices: Mapping[TensorId, int]) -> Probe | None:
         observe = spec_for(operator).observe

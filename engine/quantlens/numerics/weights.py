@@ -73,6 +73,10 @@ def blockwise_params(tensor: Tensor, block_size: int, ceiling: float = np.inf) -
     return Params(stored, np.zeros(1, np.int64), block_size=block_size)
 
 
+def bias_dtype(activations: str) -> str:
+    return "int64" if activations == "int16" else "int32"
+
+
 def bias_params(input_scale: float, weights: Params, axis: int = 0) -> Params:
     scale = (input_scale * weights.scale.astype(np.float64)).astype(np.float32)
     return Params(scale, np.zeros(scale.size, np.int64), axis)

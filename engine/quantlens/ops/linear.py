@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantlens.graph import Array, Graph, Operator
+from quantlens.ops.table import spec_for
 
 _SAME = 0
 
@@ -68,6 +69,12 @@ class Linear:
         before = max((count - 1) * stride + offsets[-1] + 1 - size, 0) // 2
         taps = np.add.outer(np.arange(max(count, 1)) * stride - before, offsets)
         return np.where((taps >= 0) & (taps < size), taps, -1)
+
+
+def can_shift_bias(operator: Operator, graph: Graph) -> bool:
+    """Whether a layer has a plain float bias in slot 2, or can be given one there."""
+    bias = graph.tensors.get(str(operator.input(2)))
+    return spec_for(operator).biases == (2,) and (not bias or (bias.is_float and bias.has_values))
 
 
 def as_linear(operator: Operator, graph: Graph) -> Linear | None:

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from quantlens.graph import FLOAT, Array, ComputedConstant, Encoding, Graph, Operator, Use
+from quantlens.graph import FLOAT, Array, ComputedConstant, Encoding, Graph, Operator
 from quantlens.graph.encoding import stored_size
 from quantlens.numerics.values import decode, encode
-from quantlens.numerics.weights import bias_params
+from quantlens.numerics.weights import bias_dtype, bias_params
 from quantlens.ops import spec_for
-from quantlens.ops.linear import Linear, as_linear
+from quantlens.ops.linear import Linear, as_linear, can_shift_bias
 from quantlens.plan.decision import Decision, Fitted, Status
 from quantlens.plan.draft import Draft
 from quantlens.plan.refinements import LayerFit
@@ -36,11 +36,11 @@ def shift_biases(draft: Draft) -> None:
     """Layers that share their weights and bias get one correction, and so go on sharing."""
     alike = defaultdict(list)
     for operator in draft.graph.operators.values():
-        weights = draft.reads.get(Use(operator.id, 1, str(operator.input(1))))
+        weights = draft.reads.get(operator.use(1))
         if (
             not weights
             or weights.status is not Status.QUANTIZED
-            or not _has_plain_bias(draft, operator)
+            or not can_shift_bias(operator, draft.graph)
         ):
             continue
         if fit := draft.refinements.layers.get(operator.id):
@@ -65,11 +65,6 @@ def shift_biases(draft: Draft) -> None:
             lost = partial(_lost_in_rounding, draft.graph, str(weights_id), encoding, linear, mean)
             reason = why.BIAS_CORRECTED([str(weights_id)])
             _shift(draft, operators, (encoding, mean.tobytes()), lost, reason)
-
-
-def _has_plain_bias(draft: Draft, operator: Operator) -> bool:
-    bias = draft.graph.tensors.get(str(operator.input(2)))
-    return spec_for(operator).biases == (2,) and (not bias or (bias.is_float and bias.has_values))
 
 
 def _correctable(draft: Draft, operator: Operator, weights: Encoding) -> Linear | None:
@@ -100,14 +95,13 @@ def _lost_in_rounding(
 def _bias(draft: Draft, operator: Operator) -> Decision:
     """The decision for a layer's bias, or for one that it could be given."""
     own = draft.operators[operator.id].added_bias
-    own = own or draft.reads.get(Use(operator.id, 2, str(operator.input(2))))
+    own = own or draft.reads.get(operator.use(2))
     if own or not draft.operators[operator.id].is_integer:
         return own or Decision(Status.NOT_APPLICABLE, FLOAT, ())
     input, weights = (draft.reads[use].encoding for use in list(operator.uses())[:2])
     assert input.params is not None and weights.params is not None
-    dtype = "int64" if input.dtype == "int16" else "int32"
-    encoding = Encoding(dtype, bias_params(input.params.largest_scale, weights.params))
-    return Decision(Status.QUANTIZED, encoding, ())
+    params = bias_params(input.params.largest_scale, weights.params)
+    return Decision(Status.QUANTIZED, Encoding(bias_dtype(input.dtype), params), ())
 
 
 def _shift(
@@ -127,6 +121,6 @@ def _shift(
         decision = _bias(draft, operator)
         decision = decision._replace(fitted=fitted, reasons=(*decision.reasons, reason))
         if own:
-            draft.reads[Use(operator.id, 2, own.id)] = decision
+            draft.reads[operator.use(2)] = decision
         else:
             draft.amend(operator, added_bias=decision)

@@ -13,7 +13,6 @@ from quantlens.ops import HYBRID, Kernel, OpSpec, spec_for
 from quantlens.ops.spec import present
 from quantlens.plan.decision import FLOAT_KERNEL, Decision, Status
 from quantlens.plan.draft import Draft
-from quantlens.plan.layers import use_of
 from quantlens.plan.weights import quantize_weights, weight_version
 from quantlens.reasons import Reason
 from quantlens.reasons import weights as why
@@ -43,7 +42,7 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
 
     draft.amend(operator, kernel=FLOAT_KERNEL)
     for slot in slots:
-        use, tensor = use_of(operator, slot), draft.operand(operator, slot)
+        use, tensor = operator.use(slot), draft.operand(operator, slot)
         if obstacles[slot]:
             _skip(draft, operator, slot, obstacles[slot])
         elif hybrid:
@@ -78,7 +77,7 @@ def _skip(draft: Draft, operator: Operator, slot: int, reasons: tuple[Reason, ..
     tensor = draft.operand(operator, slot)
     computed = reasons[0].cause is why.COMPUTED_WEIGHTS
     status = Status.NOT_APPLICABLE if computed else Status.SKIPPED
-    draft.reads[use_of(operator, slot)] = Decision(status, tensor.encoding, reasons)
+    draft.reads[operator.use(slot)] = Decision(status, tensor.encoding, reasons)
 
 
 def _obstacles(draft: Draft, operator: Operator, slot: int, mode: str) -> Iterator[Reason]:

@@ -86,7 +86,7 @@ class Groups:
 
     def _uses(self, operator: Operator) -> list[Use]:
         slots = ranged_slots(self._draft, operator, spec_for(operator))
-        return [Use(operator.id, slot, str(operator.inputs[slot])) for slot in slots]
+        return [operator.use(slot) for slot in slots]
 
     def _outputs(self, operator: Operator) -> list[TensorId]:
         return [id for id in operator.outputs if self._draft.graph.tensors[id].is_float]

@@ -4,7 +4,7 @@ import numpy as np
 
 from quantlens.graph import Encoding, Operator, Params, Tensor, TensorId, Use
 from quantlens.numerics.ranges import range_params
-from quantlens.numerics.weights import BIAS_LIMITS, bias_params, magnitudes
+from quantlens.numerics.weights import BIAS_LIMITS, bias_dtype, bias_params, magnitudes
 from quantlens.ops import spec_for
 from quantlens.ops.spec import present
 from quantlens.plan.decision import Decision, Status
@@ -12,10 +12,6 @@ from quantlens.plan.draft import Draft
 from quantlens.plan.weights import quantize_weights, quantize_wide_weights, weight_version
 from quantlens.reasons import weights as why
 from quantlens.reasons.operators import UNFIT_WEIGHTS
-
-
-def use_of(operator: Operator, slot: int) -> Use:
-    return Use(operator.id, slot, str(operator.inputs[slot]))
 
 
 def plan_weights(draft: Draft, operator: Operator, dtype: str) -> float | None:
@@ -33,7 +29,7 @@ def plan_weights(draft: Draft, operator: Operator, dtype: str) -> float | None:
         else:
             reason = why.ALREADY_QUANTIZED(dtype=stored.dtype)
             decision = Decision(Status.ALREADY_QUANTIZED, stored.encoding, (reason,))
-        draft.reads[use_of(operator, slot)] = decision
+        draft.reads[operator.use(slot)] = decision
         draft.amend(operator, weight_version(kernel, decision.encoding))
         largest = _params(decision).largest_scale
     return largest
@@ -41,7 +37,7 @@ def plan_weights(draft: Draft, operator: Operator, dtype: str) -> float | None:
 
 def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
     spec = spec_for(operator)
-    bias_type = "int64" if dtype == "int16" else "int32"
+    bias_type = bias_dtype(dtype)
     for slot in spec.biases:
         bias = operator.input(slot)
         if not bias and not spec.kernels[dtype].needs_bias:
@@ -54,7 +50,7 @@ def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
         encoding = Encoding(bias_type, bias_params(input_scale, _params(decision), axis))
         if bias:
             reason = why.BIAS(causes, operator=operator.label, dtype=bias_type, scale=input_scale)
-            draft.reads[use_of(operator, slot)] = Decision(Status.QUANTIZED, encoding, (reason,))
+            draft.reads[operator.use(slot)] = Decision(Status.QUANTIZED, encoding, (reason,))
         else:
             added = why.BIAS_ADDED(operator=operator.label)
             draft.amend(operator, added_bias=Decision(Status.QUANTIZED, encoding, (added,)))
@@ -71,7 +67,7 @@ def _factors(draft: Draft, operator: Operator, slot: int) -> tuple[list[TensorId
             str(operator.inputs[spec.activation_slots(operator)[0]]),
             spec.weights[0],
         )
-    weights = use_of(operator, weight_slot)
+    weights = operator.use(weight_slot)
     if not isinstance(input, str):
         return [weights.tensor], input, weights
     reads = (draft.reads[use] for use in operator.uses() if use.tensor == input and use != weights)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from quantlens.graph import Array, Graph, Operator, Subgraph, Tensor, TensorId, Use
-from quantlens.graph.sparse import densified
+from quantlens.graph.sparse import dense_values
 from quantlens.numerics.values import decode, encode
 from quantlens.plan import Plan
 from quantlens.plan.refinements import LayerFit
@@ -29,8 +29,7 @@ def make_step(
             for id in ids
         }
         alone = Subgraph(0, "", tensors, (operator,), tuple(inputs), tuple(outputs))
-        callees = graph.subgraphs[1:] if operator.callees else ()
-        return replace(graph, subgraphs=(alone, *callees), signatures=(), metadata=())
+        return graph.running_only(alone)
 
     uses = [
         use
@@ -55,7 +54,7 @@ def make_step(
 
 
 def _reals(stored: Tensor) -> Array:
-    return decode(densified(stored) if stored.sparsity else stored.values(), stored.encoding.params)
+    return decode(dense_values(stored), stored.encoding.params)
 
 
 def _as_planned(plan: Plan, use: Use, values: Array) -> Array:

@@ -1,8 +1,8 @@
 """Which recipes, models and operators the slow methods apply to."""
 
-from quantlens.graph import Graph, Operator, TensorId, Use
+from quantlens.graph import Graph, Operator, TensorId
 from quantlens.ops import spec_for
-from quantlens.ops.linear import as_linear
+from quantlens.ops.linear import as_linear, can_shift_bias
 from quantlens.plan import Plan, Status
 from quantlens.reasons.ranges import SATURATED
 from quantlens.recipe import Recipe, Selection
@@ -28,7 +28,7 @@ def refining_obstacle(graph: Graph, recipe: Recipe) -> str | None:
 
 
 def is_fitted(plan: Plan, selection: Selection, layer: Operator) -> bool:
-    weights = Use(layer.id, 1, str(layer.input(1)))
+    weights = layer.use(1)
     decision = plan.reads.get(weights)
     if not decision or decision.status is not Status.QUANTIZED or not decision.encoding.params:
         return False
@@ -42,14 +42,13 @@ def is_fitted(plan: Plan, selection: Selection, layer: Operator) -> bool:
 
 def layer_job(plan: Plan, selection: Selection, layer: Operator) -> LayerJob:
     graph, settings, weights = plan.graph, selection.settings(layer), list(layer.uses())[1]
-    linear, bias = as_linear(layer, graph), graph.tensors.get(str(layer.input(2)))
+    linear = as_linear(layer, graph)
     assert linear is not None
-    can_shift = (bias.is_float and bias.has_values) if bias else bool(spec_for(layer).biases)
     return LayerJob(
         linear,
         graph.tensors[weights.tensor].values(),
         plan.as_read(weights),
-        has_bias=can_shift and settings.correct_bias,
+        has_bias=can_shift_bias(layer, graph) and settings.correct_bias,
         refit=settings.refit_weights,
         search_clipping=settings.search_clipping,
         compensate=settings.compensate_rounding,
