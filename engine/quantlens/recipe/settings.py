@@ -72,6 +72,13 @@ class Settings:
         group="mode",
         per_operator=True,
     )
+    target: str = _declare(
+        "litert",
+        Choice(("litert", "tflm", "ethos_u")),
+        "Target",
+        "Limits the plan to what the device runs: LiteRT, TFLite Micro, or an Ethos-U beside "
+        "TFLite Micro.",
+    )
 
     fuse_lstm: bool = _declare(
         True,
