@@ -166,3 +166,15 @@ def test_files_that_cannot_be_read_name_the_cause(tmp_path):
     (tmp_path / "broken.png").write_bytes(b"\x89PNG")
     with pytest.raises(InputError, match=r"Cannot read the image .*broken.png"):
         samples(tmp_path, model(x=(1, 4, 4, 3)))
+
+
+def test_any_sample_can_be_had_alone_and_says_which_it_is(tmp_path):
+    nets = [Net(), Net(1)]
+    for net in nets:
+        net.input((1, 2, 3), "x")
+    signatures = (Signature("few", 0, {"x": 0}, {}), Signature("many", 1, {"x": 0}, {}))
+    graph = Graph(tuple(net.subgraph() for net in nets), signatures)
+    path = saved(tmp_path, **{"few/x": -VALUES[:2], "many/x": VALUES})
+    dataset = bind(load_data(path), graph, Settings())
+    assert [dataset[index].inputs[0][0, 0, 1] for index in range(6)] == [-1, 1, -7, 7, 13, 19]
+    assert dataset[-1].name == f"{path}: sample 3"

@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     entry: int  # The subgraph that it is for.
     inputs: tuple[Array, ...]
     labels: Array | None = None
+    name: str = "A sample"  # For messages: a file's path, or "data.npz: sample 17".
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,19 @@ class _Feed:
     def sample(self, index: int) -> Sample:
         # The last batch is filled up from the start, which changes no minimum or maximum.
         rows = [(index * self.batch + offset) % self.rows for offset in range(self.batch)]
-        values = []
+        values, name = [], f"{self.where}: sample {rows[0]}"
         for input, column in zip(self.inputs, self.columns, strict=True):
             if column is None:
                 values.append(np.zeros(input.shape, np.float32 if input.params else input.dtype))
                 continue
             parts = [_row(column, row, input) for row in rows]
-            first = column[rows[0]]
-            where = str(first) if isinstance(first, Path) else f"{self.where}: sample {rows[0]}"
+            if isinstance(first := column[rows[0]], Path):
+                name = str(first)
             values.append(
-                fit(np.stack(parts) if self.batch > 1 else parts[0], input, self.settings, where)
+                fit(np.stack(parts) if self.batch > 1 else parts[0], input, self.settings, name)
             )
         labels = None if self.labels is None else np.array([self.labels[row] for row in rows])
-        return Sample(self.entry, tuple(values), labels)
+        return Sample(self.entry, tuple(values), labels, name)
 
 
 def _row(column: Column, index: int, input: Tensor) -> Array:
@@ -74,10 +75,18 @@ class Dataset:
     def __len__(self) -> int:
         return sum(map(len, self.feeds))
 
+    def __getitem__(self, index: int) -> Sample:
+        """Signatures take turns, since they may share state, until each has run out."""
+        index, turn = range(len(self))[index], 0
+        while True:
+            feeds = [feed for feed in self.feeds if len(feed) > turn]
+            turns = min(map(len, feeds)) - turn
+            if index < turns * len(feeds):
+                return feeds[index % len(feeds)].sample(turn + index // len(feeds))
+            index, turn = index - turns * len(feeds), turn + turns
+
     def __iter__(self) -> Iterator[Sample]:
-        """Signatures take turns, since they may share state."""
-        for index in range(max(map(len, self.feeds))):
-            yield from (feed.sample(index) for feed in self.feeds if index < len(feed))
+        return (self[index] for index in range(len(self)))
 
 
 def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
@@ -178,5 +187,5 @@ Samples = Dataset | Sequence[Sample]
 
 def spread(samples: Samples, most: int) -> Iterator[Sample]:
     """At most this many, from all over: a folder's samples come class by class."""
-    picked = set(np.linspace(0, len(samples) - 1, most).round().astype(int).tolist())
-    return (sample for index, sample in enumerate(samples) if index in picked)
+    picked = np.linspace(0, len(samples) - 1, min(most, len(samples))).round().astype(int)
+    return (samples[index] for index in picked.tolist())

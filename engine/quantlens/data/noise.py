@@ -14,7 +14,11 @@ def noise_samples(graph: Graph, count: int, skipped: Container[int] = ()) -> lis
     """`skipped` holds the subgraphs that need none."""
     random = np.random.default_rng(0)
     return [
-        Sample(entry.index, tuple(_noise(graph.tensors[id], random) for id in entry.inputs))
+        Sample(
+            entry.index,
+            tuple(_noise(graph.tensors[id], random) for id in entry.inputs),
+            name="Seeded noise",
+        )
         for _ in range(max(1, count // len(graph.entries)))
         for entry in graph.entries
         if entry.index not in skipped
