@@ -13,5 +13,9 @@ class JobError(QuantlensError, RuntimeError):
     """The input was sound, but the work could not be finished."""
 
 
+class TimedOut(JobError):
+    """A run of the model took too long. Other kernels would too, so nothing tries it again."""
+
+
 class Cancelled(QuantlensError):
     """The user stopped the work."""

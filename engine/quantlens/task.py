@@ -7,11 +7,14 @@ from quantlens.errors import Cancelled
 
 ProgressListener = Callable[[str, int, int], None]
 
+TIMEOUT = 60.0
+
 
 class Task:
     """Handed to slow work, which reports through it and stops when it is cancelled."""
 
-    def __init__(self, listener: ProgressListener | None = None) -> None:
+    def __init__(self, listener: ProgressListener | None = None, timeout: float = TIMEOUT) -> None:
+        self.timeout = timeout  # Seconds for one run of a model, or 0 for no limit.
         self._listener = listener
         self._cancelled = threading.Event()
 

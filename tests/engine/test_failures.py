@@ -106,6 +106,7 @@ def test_an_export_onto_its_source_or_nowhere_is_refused(tmp_path):
 def test_a_crash_becomes_an_error():
     with Child(Task()) as child, pytest.raises(RuntimeFailure, match="crashed"):
         child.create(os.abort)
+        child.call("run")
 
 
 def adding(output_scale):

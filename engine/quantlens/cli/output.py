@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from quantlens.task import Task
+from quantlens.task import TIMEOUT, Task
 
 # Names come from the model, and must not be able to drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -43,6 +43,22 @@ def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
         say(indent + "  ".join(cells).rstrip())
 
 
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(min=0),
+    default=TIMEOUT,
+    metavar="SECONDS",
+    help=f"Fail if one run of the model takes longer. {TIMEOUT:g} by default; 0 is no limit.",
+    expose_value=False,
+    callback=lambda context, _, seconds: context.meta.update(timeout=seconds),
+)
+
+
+def timeout() -> float:
+    """What the running command was given for `timeout_option`."""
+    return float(click.get_current_context().meta.get("timeout", TIMEOUT))
+
+
 @contextmanager
 def progress() -> Iterator[Task]:
     """A task that shows a bar, where standard error is a terminal."""
@@ -56,4 +72,4 @@ def progress() -> Iterator[Task]:
                 bar.n, bar.total = 0, total
             bar.update(done - bar.n)
 
-        yield Task(show)
+        yield Task(show, timeout())

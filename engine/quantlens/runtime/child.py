@@ -1,22 +1,15 @@
 """An object that lives in a child process, so that a crash there becomes an error here."""
 
-import os
-import pickle
-import queue
-import signal
-import subprocess
-import sys
-import tempfile
-import threading
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from typing import IO, Any, Self, cast
+from typing import Any, Self
 
-from quantlens.errors import JobError
+from quantlens.errors import JobError, TimedOut
+from quantlens.runtime.process import Process
 from quantlens.task import Task
 
 _POLL_SECONDS = 0.05
-_ENDED = object()
+_ONE_RUN = "run"
 
 
 class RuntimeFailure(JobError):
@@ -24,69 +17,73 @@ class RuntimeFailure(JobError):
 
 
 class Child:
+    """Requests are served in order, and only `receive` and `call` wait.
+
+    A method named `run` is one run of a model, and is held to the task's timeout. Any failure ends
+    the process and drops the replies that it owes; the next `create` starts another.
+    """
+
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115  Closed with the child.
-        # Not multiprocessing, which would run the user's script again. -P keeps files in the
-        # working folder from shadowing modules, and the path is ours so that imports agree.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "quantlens.runtime.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
-        self._requests = cast(IO[bytes], self._process.stdin)
-        self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+        self._process: Process | None = None
+        self._owed: deque[str | None] = deque()  # The methods sent, with None for a `create`.
 
     def __enter__(self) -> Self:
+        self._started()  # It loads its modules while the caller prepares the work.
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._listener.join()
-        with suppress(OSError):
-            self._requests.close()
-        self._log.close()
+        self._stop()
 
     def create(self, factory: Callable[..., object], *arguments: Any) -> None:
-        """Make the object whose methods `call` then calls."""
-        self._request(factory, arguments)
+        """Make the object whose methods are then called. If that fails, `receive` says so."""
+        self._started().write((factory, arguments))
+        self._owed.append(None)
+
+    def send(self, method: str, *arguments: Any) -> None:
+        """The arguments are copied at once and kept until the child's turn, so stay few ahead."""
+        self._started().write((method, arguments))
+        self._owed.append(method)
+
+    def receive(self) -> Any:
+        """The result of the oldest `send` that has not been received."""
+        try:
+            while (method := self._owed.popleft()) is None:
+                self._result(timed=False)
+            return self._result(timed=method == _ONE_RUN)
+        except BaseException:
+            self._stop()
+            raise
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return self._request(method, arguments)
+        assert not any(self._owed), "An earlier reply has not been received."
+        self.send(method, *arguments)
+        return self.receive()
 
-    def _request(self, target: object, arguments: tuple[Any, ...]) -> Any:
-        with suppress(OSError):  # If the child is gone, the listener says so.
-            pickle.dump((target, arguments), self._requests, pickle.HIGHEST_PROTOCOL)
-            self._requests.flush()
-        while True:
+    def _result(self, timed: bool) -> Any:
+        process, timeout = self._started(), self._task.timeout
+        # Polls are counted, not the clock, which also runs while the job is suspended.
+        polls, reply = 0, None
+        while reply is None:
             self._task.raise_if_cancelled()
-            with suppress(queue.Empty):
-                reply = self._replies.get(timeout=_POLL_SECONDS)
-                break
-        if reply is _ENDED:
-            self._replies.put(_ENDED)
-            raise RuntimeFailure(self._last_words())
+            if timed and 0 < timeout <= polls * _POLL_SECONDS:
+                raise TimedOut(
+                    f"One run of the model took over {timeout:g} s, so it was stopped. A WHILE "
+                    "loop in it may never end on these inputs. If the model is only slow, allow "
+                    "longer with --timeout SECONDS, or Session(timeout=SECONDS); 0 is no limit."
+                )
+            polls, reply = polls + 1, process.read(_POLL_SECONDS)
         succeeded, result = reply
         if not succeeded:
             raise RuntimeFailure(result)
         return result
 
-    def _listen(self) -> None:
-        with cast(IO[bytes], self._process.stdout) as replies:
-            with suppress(EOFError, pickle.UnpicklingError):
-                while True:
-                    self._replies.put(pickle.load(replies))
-            self._replies.put(_ENDED)
+    def _started(self) -> Process:
+        self._process = self._process or Process()
+        return self._process
 
-    def _last_words(self) -> str:
-        status = self._process.wait()
-        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").splitlines()
-        said = [line for line in lines if line.strip() and not line.startswith("INFO:")]
-        return f"LiteRT crashed ({how})" + (f": {said[-1]}" if said else "")
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        self._owed.clear()
+        if process:
+            process.end()

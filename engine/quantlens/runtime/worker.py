@@ -3,18 +3,18 @@
 import os
 import pickle
 import queue
-import signal
-import sys
 import threading
 import traceback
 import warnings
-from typing import Any
+from typing import Any, BinaryIO
+
+_STDIN, _STDOUT, _STDERR = range(3)
 
 
-def _listen(requests: "queue.SimpleQueue[Any]") -> None:
+def _listen(pipe: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(pipe))
     except Exception:
         traceback.print_exc()  # Its last line becomes the parent's message.
     finally:
@@ -22,14 +22,15 @@ def _listen(requests: "queue.SimpleQueue[Any]") -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     warnings.simplefilter("ignore")
-    # Native code prints to standard output, which must not mix with the replies.
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # The pipes move out of native code's way. It prints to standard output; and on Windows,
+    # loading a library waits for any read of standard input to end.
+    incoming, replies = os.fdopen(os.dup(_STDIN), "rb"), os.fdopen(os.dup(_STDOUT), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), _STDIN)
+    os.dup2(_STDERR, _STDOUT)
 
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
     served = None
     while True:
         target, arguments = requests.get()
@@ -37,6 +38,7 @@ def main() -> None:
             if isinstance(target, str):
                 reply = True, getattr(served, target)(*arguments)
             else:
+                served = None  # Its memory is free before the next one is made.
                 served, reply = target(*arguments), (True, None)
         except Exception as error:
             reply = False, " ".join(str(error).split()).rstrip(".") or type(error).__name__
