@@ -22,15 +22,15 @@ class Layout(NamedTuple):
 
 def lay_out(count: int, edges: Sequence[Edge], task: Task) -> Layout:
     if count <= _MOST_IN_PROCESS:
-        return _Layouter().run(count, edges)
+        return _Layouter().lay_out(count, edges)
     with Child(task) as child:
         child.create(_Layouter)
-        layout: Layout = child.call("run", count, edges)
+        layout: Layout = child.call("lay_out", count, edges)
         return layout
 
 
 class _Layouter:
-    def run(self, count: int, edges: Sequence[Edge]) -> Layout:
+    def lay_out(self, count: int, edges: Sequence[Edge]) -> Layout:
         # The library numbers its own bend points from 0 up, so our nodes go as ~node, below 0.
         flipped = [(~start, ~end) for start, end in edges]
         parts: Any = fast_sugiyama.from_edges(flipped, vertex_spacing=_SPACING) if edges else []
