@@ -33,16 +33,20 @@ class _Feed:
     inputs: tuple[Tensor, ...]
     columns: tuple[Column | None, ...]  # None for an input that is fed back, which starts at 0.
     labels: Column | None
-    rows: int
+    order: Sequence[int]
     batch: int  # Rows in one sample: more than 1 where the model's batch axis is fixed so.
     settings: Settings
+
+    @property
+    def rows(self) -> int:
+        return len(self.order)
 
     def __len__(self) -> int:
         return -(-self.rows // self.batch)
 
     def sample(self, index: int) -> Sample:
         # The last batch is filled up from the start, which changes no minimum or maximum.
-        rows = [(index * self.batch + offset) % self.rows for offset in range(self.batch)]
+        rows = [self.order[(index * self.batch + at) % self.rows] for at in range(self.batch)]
         values, name = [], f"{self.where}: sample {rows[0]}"
         for input, column in zip(self.inputs, self.columns, strict=True):
             if column is None:
@@ -146,7 +150,7 @@ def _feed(data: RawData, graph: Graph, entry: Subgraph, settings: Settings) -> _
         inputs,
         tuple(columns.get(position) for position in range(len(inputs))),
         labels if labels is not None and _length(labels) == rows else None,
-        rows,
+        data.chosen(rows),
         min((_batch(column, inputs[position]) for position, column in columns.items()), default=1),
         settings,
     )

@@ -4,7 +4,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -31,6 +31,7 @@ class RawData:
     name: str
     columns: Mapping[str | int, Column]  # By an input's name, or by its position.
     path: Path | None = None
+    chosen: Callable[[int], Sequence[int]] = range  # Of so many rows, those to use, in order.
 
 
 def load_data(source: DataSource) -> RawData:
