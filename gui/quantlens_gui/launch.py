@@ -7,6 +7,7 @@ import click
 from quantlens.cli import commands
 from quantlens.cli.group import WINDOW, run
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, model_path
+from quantlens.cli.output import timeout
 from quantlens.errors import InputError
 
 
@@ -21,7 +22,7 @@ from quantlens.errors import InputError
 @job_options
 def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     """Open the window. This is what `quantlens` does when it is given no command."""
-    from quantlens.export.save import check_target
+    from quantlens.files import check_target
     from quantlens_gui.startup import start_qt
 
     if model or job.example:
@@ -36,7 +37,9 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     start_qt(offscreen=screenshot is not None)
     from quantlens_gui import app
     from quantlens_gui.state.sources import Sources
+    from quantlens_gui.state.worker import Worker
 
+    Worker.timeout = timeout()
     sources = Sources(model, job.data_path, job.recipe_path) if model else None
     if screenshot:
         app.take_screenshot(sources, recipe, screenshot)

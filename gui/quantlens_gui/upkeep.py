@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtCore import QFileSystemWatcher, QObject
 from PySide6.QtWidgets import QMenu
 
-from quantlens.errors import InputError
+from quantlens.errors import InputError, QuantlensError
 from quantlens.recipe import Recipe
 from quantlens_gui.files import Files
 from quantlens_gui.kit import markup
@@ -13,6 +13,8 @@ from quantlens_gui.panels.notices import DISK, RECOVERY, Notices
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Leftover, Store
+
+_BACKUP = "backup"  # A topic of notices.
 
 
 class Upkeep(QObject):
@@ -27,6 +29,7 @@ class Upkeep(QObject):
         self._watcher = QFileSystemWatcher(self)
         self._watcher.fileChanged.connect(self._check_model)
         document.opened.connect(self._watch)
+        document.failed.connect(self._check_model)  # A network drive tells no watcher.
         document.edited.connect(self._keep)
         self._list_recent()
         self._offer_recovery()
@@ -40,10 +43,17 @@ class Upkeep(QObject):
             self._store.remember(sources)
             self._list_recent()
         self._kept = state
-        if self._document.unsaved:
-            self._store.keep_unsaved(sources, recipe)
-        else:
-            self._store.drop_unsaved()
+        try:
+            if self._document.unsaved:
+                self._store.keep_unsaved(sources, recipe)
+            else:
+                self._store.drop_unsaved()
+        except QuantlensError as error:
+            if _BACKUP not in self._notices.banners:
+                message = f"This tuning would not survive a crash until it is saved. {error}"
+                self._notices.post(_BACKUP, "amber", message, {"Save": self._files.save_recipe})
+            return
+        self._notices.clear(_BACKUP)
         if self._recovering and self._recovering.recipe == recipe:
             self._discard(self._recovering)  # Only now: its model might not have opened.
 
@@ -72,7 +82,7 @@ class Upkeep(QObject):
 
     def _discard(self, leftover: Leftover) -> None:
         self._recovering = None
-        leftover.path.unlink(missing_ok=True)
+        leftover.discard()
         self._notices.clear(RECOVERY)
         self._offer_recovery()
 
@@ -80,8 +90,11 @@ class Upkeep(QObject):
         if watched := self._watcher.files():
             self._watcher.removePaths(watched)
         self._watcher.addPath(str(self._document.sources.model))
+        self._check_model()  # It may have changed again while it was being read.
 
     def _check_model(self) -> None:
+        if not self._document.is_open:
+            return
         source = self._document.view.snapshot.source.source
         assert source is not None
         try:

@@ -1,9 +1,10 @@
 """The `quantlens` command itself: choosing a subcommand, and turning failures into messages."""
 
+import os
 import signal
 import sys
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn, TextIO
 
 import click
 
@@ -15,13 +16,16 @@ from quantlens.errors import InputError, QuantlensError
 WINDOW = "window"
 
 EXIT_FAILED, EXIT_WRONG_INPUT = 1, 2
+STOPPED = "Stopped. No file is half written."
+
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # No system has all four.
 
 
 class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         first = args[0] if args else ""
         if WINDOW in self.commands and first not in (*self.commands, "-h", "--help", "--version"):
-            is_word = first.isalpha() and not Path(first).exists()
+            is_word = first.isalpha() and not os.path.lexists(first)
             if is_word and (hint := text.suggestion(first, self.commands)):
                 raise click.UsageError(f"There is no command or file {first!r}.{hint}", ctx)
             args = [WINDOW, *args]
@@ -44,10 +48,57 @@ def commands() -> None:
     """
 
 
+class _Stopped(BaseException):
+    """Unwinds a command, so that its drafts and its child process are cleaned up."""
+
+
+def on_stop_signals(stop: Callable[[], object]) -> None:
+    """Ctrl-C, a polite kill, or a closed terminal; but not what `nohup` said to ignore."""
+    for number in signal.Signals:
+        if number.name in _STOP_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: stop())
+
+
 def run() -> None:
-    # Unwind on a kill too, so that drafts and the child process are cleaned up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(EXIT_FAILED))
+    stopped = False
+
+    def stop() -> None:
+        nonlocal stopped
+        stopped = True
+        if not isinstance(sys.exception(), _Stopped):  # A second Ctrl-C spares the cleaning up.
+            raise _Stopped
+
     for stream in sys.stdout, sys.stderr:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    commands()
+    try:
+        on_stop_signals(stop)
+        # On Windows, click would expand the `*` of a rule and the `%` of a tensor's name.
+        commands(windows_expand_args=False)
+    except BaseException as error:
+        on_stop_signals(lambda: None)
+        if stopped:  # An interrupted import may have raised an error of its own instead.
+            _fail(STOPPED)
+        if isinstance(error, MemoryError):
+            _fail("Out of memory. Close other programs, or use fewer samples.")
+        if not _flushed(sys.stdout):
+            _fail(f"Cannot write the result to standard output: {error}.")
+        raise
+    finally:
+        _flushed(sys.stderr)
+
+
+def _fail(message: str) -> NoReturn:
+    complain("error", message)
+    sys.exit(EXIT_FAILED)
+
+
+def _flushed(stream: TextIO | None) -> bool:
+    """Gives up on a stream that takes no more, or Python would fail on it again as it exits."""
+    if stream:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            return False
+    return True

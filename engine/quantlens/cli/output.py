@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -23,7 +23,8 @@ def say(line: str = "") -> None:
 
 
 def complain(kind: str, message: str) -> None:
-    click.echo(_plain(f"{kind}: {message}"), err=True)
+    with suppress(OSError):  # A full log or a closed terminal must not change the outcome.
+        click.echo(_plain(f"{kind}: {message}"), err=True)
 
 
 def warn(messages: Iterable[str]) -> None:

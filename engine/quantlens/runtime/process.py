@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from quantlens.errors import JobError
+from quantlens.temporary import parents_in_use
 
 Reply = tuple[bool, Any]  # Whether the request succeeded; then its result, or what went wrong.
 
@@ -21,7 +22,7 @@ class Process:
             # Not multiprocessing, which would run the user's script again. -P keeps files in the
             # working folder from shadowing modules, and the path is ours so that imports agree.
             self._popen = subprocess.Popen(
-                [sys.executable, "-P", "-m", "quantlens.runtime.worker"],
+                [sys.executable, "-P", "-m", "quantlens.runtime.worker", *parents_in_use()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -1,15 +1,21 @@
 """Files for the runtime to load."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Self
 
 from quantlens.errors import JobError
 from quantlens.formats import write_model
 from quantlens.formats.circle import as_tflite
-from quantlens.graph import Graph
+from quantlens.graph import Graph, SourceFile
 from quantlens.task import Task
+from quantlens.temporary import temporary_folder
+
+_PRIVATE = 0o700
 
 
 class Scratch:
@@ -17,27 +23,41 @@ class Scratch:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._folder = tempfile.TemporaryDirectory(prefix="quantlens-", ignore_cleanup_errors=True)
-        self._count = 0
+        self._stack = ExitStack()
+        self._numbers = count()
+        self._lent: set[SourceFile] = set()
 
     def __enter__(self) -> Self:
+        with _needing_room():
+            parent = Path(tempfile.gettempdir())
+            self._folder = self._stack.enter_context(temporary_folder(parent, _PRIVATE))
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._folder.cleanup()
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._stack.close()
+        # LiteRT maps a source. If that changed meanwhile, a result is void and a crash explained.
+        if error is None or isinstance(error, JobError):
+            for source in self._lent:
+                source.open().close()
 
     def runnable(self, graph: Graph) -> Path:
         """The graph as a .tflite file: its own, if it is one."""
         if graph.source and graph.format == "tflite":
             graph.source.open().close()
+            self._lent.add(graph.source)
             return graph.source.path
-        self._count += 1
-        path = Path(self._folder.name, f"{self._count}.tflite")
-        try:
+        path = self._folder / f"{next(self._numbers)}.tflite"
+        with _needing_room():
             write_model(replace(as_tflite(graph), attachments=None), path, self._task)
-        except OSError as error:
-            raise JobError(
-                f"Cannot write a working copy of the model in {path.parent}: {error.strerror}. "
-                "Make room there, or point TMPDIR elsewhere."
-            ) from error
         return path
+
+
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise JobError(
+            f"Cannot write a working copy of the model in {tempfile.tempdir or 'any folder'}: "
+            f"{error.strerror}. Make room there, or point TMPDIR elsewhere."
+        ) from error

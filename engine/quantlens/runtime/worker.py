@@ -3,22 +3,33 @@
 import os
 import pickle
 import queue
+import sys
 import threading
+import time
 import traceback
 import warnings
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
+from quantlens.temporary import sweep
+
 _STDIN, _STDOUT, _STDERR = range(3)
+_SECONDS_TO_UNLOCK = 0.1  # A dying process closes its pipes and its locks in no set order.
 
 
 def _listen(pipe: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
     try:
         while True:
             requests.put(pickle.load(pipe))
+    except (EOFError, pickle.UnpicklingError):  # The parent was killed, and could not tidy up.
+        time.sleep(_SECONDS_TO_UNLOCK)
+        for parent in sys.argv[1:]:
+            sweep(Path(parent))
     except Exception:
         traceback.print_exc()  # Its last line becomes the parent's message.
     finally:
-        os._exit(1)  # The parent is gone; a model may be running, and might never return.
+        os._exit(1)  # A model may be running, and might never return.
 
 
 def main() -> None:
@@ -42,8 +53,9 @@ def main() -> None:
                 served, reply = target(*arguments), (True, None)
         except Exception as error:
             reply = False, " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
+        with suppress(OSError):  # The parent is gone, which the listener sees to.
+            pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+            replies.flush()
 
 
 if __name__ == "__main__":

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
 from quantlens.errors import Cancelled
-from quantlens.task import Task
+from quantlens.task import TIMEOUT, Task
 
 T = TypeVar("T")
 
@@ -22,19 +22,29 @@ class _Job:
     failed: Callable[[Exception], object]
     wanted: bool = True
 
+    def answer(self) -> None:
+        error = self.future.exception()
+        if error is None:
+            self.done(self.future.result())
+        elif isinstance(error, Exception) and not isinstance(error, Cancelled):
+            self.failed(error)
+
 
 class Worker(QObject):
     changed = Signal()  # A job came or went, or made progress.
-    _reported = Signal(object)
+    _reported = Signal()
     _ended = Signal(object)
+
+    timeout: ClassVar[float] = TIMEOUT  # For one run of a model; the command line may change it.
 
     def __init__(self, parent: QObject, failed: Callable[[Exception], object]) -> None:
         super().__init__(parent)
-        self._progress: tuple[str, int, int] | None = None
+        self._progress: dict[Task, tuple[str, int, int]] = {}
+        self._progress_is_queued = self._is_shut = False
         self._failed = failed
         self._thread = ThreadPoolExecutor(max_workers=1)
         self._jobs: list[_Job] = []
-        self._reported.connect(self._note_progress)
+        self._reported.connect(self._show_progress, Qt.ConnectionType.QueuedConnection)
         self._ended.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -45,9 +55,7 @@ class Worker(QObject):
     def status(self) -> tuple[str, int, int] | None:
         """The stage, done and total of the job in hand; or its name, until it reports."""
         job = next((job for job in self._jobs if job.wanted), None)
-        if job is None:
-            return None
-        return self._progress if self._progress and job is self._jobs[0] else (job.name, 0, 0)
+        return self._progress.get(job.task, (job.name, 0, 0)) if job else None
 
     def has(self, *names: str) -> bool:
         return any(job.name in names and job.wanted for job in self._jobs)
@@ -61,13 +69,16 @@ class Worker(QObject):
     ) -> None:
         """It replaces a waiting job of that name. A running one still answers, so that a drag
         that is quicker than the work sees some of its steps."""
+        if self._is_shut:  # Timers still fire and panels still paint while the window closes.
+            return
         for job in self._jobs:
             if job.name == name and job.future.cancel():
                 job.wanted = False
-        task = Task(lambda *progress: self._reported.emit(progress))
+        task: Task = Task(lambda *progress: self._report(task, progress), self.timeout)
         job = _Job(name, task, self._thread.submit(work, task), done, failed or self._failed)
         self._jobs.append(job)
-        job.future.add_done_callback(lambda _: self._ended.emit(job))
+        # The callback must not hold the job: that cycle would keep a large answer alive.
+        job.future.add_done_callback(self._ended.emit)
         self.changed.emit()
 
     def cancel(self, *names: str) -> None:
@@ -84,21 +95,27 @@ class Worker(QObject):
 
     def shut_down(self) -> None:
         """Waits, so that no child process or draft is left behind."""
+        self._is_shut = True
         self.cancel_all()
         self._thread.shutdown()
 
-    def _note_progress(self, progress: tuple[str, int, int]) -> None:
-        self._progress = progress
+    def _report(self, task: Task, progress: tuple[str, int, int]) -> None:
+        """On the worker's thread. Qt merges no queued signals, so one at most is in flight."""
+        self._progress[task] = progress
+        if not self._progress_is_queued:
+            self._progress_is_queued = True
+            self._reported.emit()
+
+    def _show_progress(self) -> None:
+        self._progress_is_queued = False
         self.changed.emit()
 
-    def _deliver(self, job: _Job) -> None:
+    def _deliver(self, future: Future[Any]) -> None:
+        job = next(job for job in self._jobs if job.future is future)
         self._jobs.remove(job)
-        if not job.future.cancelled():
-            self._progress = None
-        if job.wanted:
-            error = job.future.exception()
-            if error is None:
-                job.done(job.future.result())
-            elif isinstance(error, Exception) and not isinstance(error, Cancelled):
-                job.failed(error)
-        self.changed.emit()
+        self._progress.pop(job.task, None)
+        try:
+            if job.wanted:
+                job.answer()
+        finally:
+            self.changed.emit()
