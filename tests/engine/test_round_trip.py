@@ -8,11 +8,12 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from quantlens.formats import read_model, write, write_model
-from quantlens.graph import ComputedConstant, FileConstant, constant
+from quantlens.graph import FileConstant, constant
 from support import litert
 from support.litert import contents
 from support.models import Net, classifier
 from support.quantizing import opened, quantize
+from support.sparse import sparse_weights
 
 
 def add_metadata(model, name, content):
@@ -145,26 +146,6 @@ def test_blockwise_scales_follow_their_tensor_when_others_go(tmp_path):
     assert folded.sqnr() == np.inf
 
 
-def sparse_layer(net, dense, block):
-    """Rows dense and columns compressed, in blocks of 1 × `block`."""
-    rows, columns = np.nonzero(dense.reshape(len(dense), -1, block).any(axis=2))
-    segments = np.searchsorted(rows, np.arange(len(dense) + 1))
-    levels = [
-        schema.DimensionMetadataT(0, len(dense)),
-        schema.DimensionMetadataT(
-            1, 0, 1, schema.Int32VectorT(segments), 3, schema.Uint8VectorT(columns.astype(np.uint8))
-        ),
-    ]
-    sparsity = schema.SparsityParametersT([0, 1], None, levels)
-    if block > 1:
-        sparsity = schema.SparsityParametersT(
-            [0, 1, 2], [1], [*levels, schema.DimensionMetadataT(0, block)]
-        )
-    levels[1].arraySegments.values = segments.astype(np.int32)
-    data = ComputedConstant.holding(dense.reshape(len(dense), -1, block)[rows, columns])
-    return net.tensor(dense.shape, "sparse", dense.dtype.name, data=data, sparsity=sparsity)
-
-
 @pytest.mark.parametrize(
     ("dtype", "block", "unpackers"),
     [("float32", 1, ["DENSIFY"]), ("float16", 4, ["DENSIFY", "DEQUANTIZE"]), ("float32", 4, [])],
@@ -173,7 +154,7 @@ def test_sparse_weights_survive_and_fold(dtype, block, unpackers, tmp_path):
     net = Net()
     kept = np.repeat(net.random.random((32, 32 // block)) < 0.4, block, axis=1)
     dense = (net.random.normal(size=(32, 32)) * kept).astype(dtype)
-    weights = sparse_layer(net, dense, block)
+    weights = sparse_weights(net, dense, block)
     for kind in unpackers:
         weights = net.add(kind, [weights], dtype=dtype if kind == "DENSIFY" else "float32")
     output = net.dense_with(net.input((1, 32), "x"), weights)

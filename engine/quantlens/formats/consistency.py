@@ -1,27 +1,115 @@
-"""What the rest of the engine takes for granted about a graph, checked once as it is read."""
+"""What the rest of the engine takes for granted about a graph, checked once as it is read.
 
+The shapes of activations are not among it: LiteRT works those out again, so a sound file may hold
+stale ones or none.
+"""
+
+import math
 from graphlib import CycleError, TopologicalSorter
 
-from quantlens.formats.read_subgraph import Damage, item
-from quantlens.graph import Graph, Operator
+from quantlens.formats import limits
+from quantlens.formats.operands import check_operands
+from quantlens.formats.refusals import Damage, item
+from quantlens.graph import Graph, Operator, Subgraph, Tensor
+from quantlens.graph.encoding import BITS, stored_size
+from quantlens.graph.sparse import sparsity_fault
 
 
-def check_consistency(graph: Graph) -> None:
-    calls: dict[int, list[int]] = {}
+def check_consistency(graph: Graph, file_bytes: int) -> None:
+    constant_bytes = 0
     for subgraph in graph.subgraphs:
-        calls[subgraph.index] = [index for op in subgraph.operators for index in op.callees]
+        for tensor in subgraph.tensors.values():
+            if fault := _shape_fault(tensor) or _data_fault(tensor) or _scale_fault(tensor):
+                raise Damage(f"tensor {tensor.name or tensor.id!r} {fault}")
+            constant_bytes += _dense_bytes(tensor) if tensor.data else 0
+        _check_order(subgraph)
         for operator in subgraph.operators:
-            _check_call(graph, operator)
+            check_operands(operator, graph)
+    limits.UNSHARED_CONSTANTS.check(constant_bytes, file_bytes)
+    _check_calls(graph)
+
+
+def _dense_bytes(tensor: Tensor) -> int:
+    return stored_size(tensor.dtype, tensor.size) if tensor.dtype in BITS else 0
+
+
+def _shape_fault(tensor: Tensor) -> str | None:
+    limits.RANK.check(max(len(tensor.shape), len(tensor.free_shape)))
+    if tensor.data and min(tensor.shape, default=0) < 0:
+        return "has a negative size"
+    # A 0 would hide the other sizes, which NumPy still has to multiply.
+    limits.ELEMENTS.check(abs(math.prod(filter(None, tensor.shape))))
+    return None
+
+
+def _data_fault(tensor: Tensor) -> str | None:
+    if tensor.sparsity:
+        return sparsity_fault(tensor)
+    if tensor.data and tensor.has_values and tensor.data.nbytes < _dense_bytes(tensor):
+        return "has fewer bytes than its shape needs"
+    return None
+
+
+def _scale_fault(tensor: Tensor) -> str | None:
+    if (params := tensor.params) is None:
+        return None
+    scales = len(params.scale)
+    if len(params.zero_point) != scales:
+        return f"has {scales:,} scales but {len(params.zero_point):,} zero points"
+    if scales == 1 or tensor.details or not (tensor.shape or tensor.data):
+        return None
+    if params.axis < 0 or tensor.shape[params.axis : params.axis + 1] != (scales,):
+        return f"has {scales:,} scales, which is not the size of its axis {params.axis}"
+    return None
+
+
+def _check_order(subgraph: Subgraph) -> None:
+    """Each value has one origin, and comes before its readers."""
+    unwritten = {id for operator in subgraph.operators for id in operator.outputs}
+    inputs, tensors = set(subgraph.inputs), subgraph.tensors
+    for operator in subgraph.operators:
+        for id in operator.inputs:
+            if id in unwritten:
+                raise Damage(f"{operator.label} reads {tensors[id].name!r} before it is written")
+        for id in operator.outputs:
+            if id not in unwritten or id in inputs or tensors[id].data:
+                raise Damage(f"{operator.label} writes {tensors[id].name!r}, which has a value")
+            unwritten.remove(id)
+
+
+def _check_calls(graph: Graph) -> None:
+    calls = {
+        subgraph.index: [index for op in subgraph.operators for index in _callees(graph, op)]
+        for subgraph in graph.subgraphs
+    }
     try:
-        TopologicalSorter(calls).prepare()
+        innermost_first = list(TopologicalSorter(calls).static_order())
     except CycleError:
         raise Damage("its subgraphs call each other without end") from None
+    depths: dict[int, int] = {}
+    sizes: dict[int, int] = {}
+    for index in innermost_first:
+        depths[index] = 1 + max((depths[callee] for callee in calls[index]), default=0)
+        sizes[index] = len(graph.subgraphs[index].operators) + sum(
+            map(sizes.__getitem__, calls[index])
+        )
+        limits.CALL_DEPTH.check(depths[index])
+        limits.UNSHARED_OPERATORS.check(sizes[index])
 
 
-def _check_call(graph: Graph, operator: Operator) -> None:
-    callees = [item(graph.subgraphs, index, "subgraph") for index in operator.callees]
+def _callees(graph: Graph, operator: Operator) -> tuple[int, ...]:
+    if not operator.callee_fields:
+        return ()
+    indices = operator.callees
+    callees = [item(graph.subgraphs, index, "subgraph") for index in indices]
     counts = [(len(callee.inputs), len(callee.outputs)) for callee in callees]
     given, returned = len(operator.inputs), len(operator.outputs)
-    expected = {"WHILE": [(given, 1), (given, given)], "IF": [(given - 1, returned)] * 2}
-    if counts != expected.get(operator.kind, counts):
+    expected = {
+        "WHILE": [(given, 1), (given, given)],
+        "IF": [(given - 1, returned)] * 2,
+    }
+    if counts != expected.get(operator.kind, counts) or (
+        operator.kind == "WHILE" and given != returned
+    ):
         raise Damage(f"{operator.label} does not match the inputs and outputs of its subgraphs")
+    return indices

@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 from quantlens.errors import InputError
+from quantlens.formats.attachments import ZIP_ERRORS
 from quantlens.formats.schema import IDENTIFIERS
 
 HEAD_BYTES = 64
@@ -56,7 +57,9 @@ def identify(path: Path, head: bytes) -> str:
     )
 
 
-def folder_error(path: Path) -> InputError:
+def no_file_error(path: Path) -> InputError:
+    if not path.is_dir():
+        return InputError(f"{path} is a pipe or a device. Save the model as a file.")
     if (path / "saved_model.pb").exists():
         return InputError(f"{path} is {_SAVED_MODEL}")
     return InputError(f"{path} is a folder. Choose a .tflite or .circle file.")
@@ -79,5 +82,5 @@ def _zip_members(path: Path) -> list[str]:
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.namelist()
-    except zipfile.BadZipFile:
+    except ZIP_ERRORS:
         return []

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from quantlens.formats.schema import LARGE_CODE, Schema
-from quantlens.graph import Constant, Graph, Operator, Signature, Subgraph, Tensor, TensorId
+from quantlens.graph import Constant, Graph, Operator, Signature, Subgraph, Table, Tensor, TensorId
 from quantlens.graph.model import DETAIL_REFERENCES
 
 _SCHEMA_VERSION = 3
@@ -21,122 +21,115 @@ class Packer:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._new = schema.new
-        self._codes: dict[tuple[str, str | None], tuple[int, Any]] = {}
+        self._codes: dict[tuple[str, str | None], int] = {}
+        self._versions: dict[tuple[str, str | None], int] = {}
         self.buffer_indices: dict[Constant, int] = {}
 
-    def model(self, graph: Graph) -> Any:
+    def model(self, graph: Graph) -> Table:
         """The whole model but for its buffers."""
         subgraphs = [self._subgraph(subgraph) for subgraph in graph.subgraphs]
-        return self._new(
-            "Model",
-            subgraphs=subgraphs,
-            operatorCodes=[code for _, code in self._codes.values()],
-            signatureDefs=[self._signature(each, graph) for each in graph.signatures],
-            metadata=[
-                self._new("Metadata", name=name, buffer=self._buffer(constant))
+        fields = {
+            "version": _SCHEMA_VERSION,
+            "subgraphs": subgraphs,
+            "operatorCodes": [self._code(*key, self._versions[key]) for key in self._codes],
+            "signatureDefs": [_signature(each, graph) for each in graph.signatures],
+            "metadata": [
+                Table("Metadata", {"name": name, "buffer": self._buffer(constant)})
                 for name, constant in graph.metadata
             ],
-            metadataBuffer=[self._buffer(each) for each in graph.unnamed_metadata] or None,
-            **{"version": _SCHEMA_VERSION, **graph.carried},
-        )
+            "metadataBuffer": [self._buffer(each) for each in graph.unnamed_metadata] or None,
+        }
+        return Table("Model", {**fields, **graph.carried})
 
     def _buffer(self, constant: Constant | None) -> int:
         if constant is None:
             return 0
         return self.buffer_indices.setdefault(constant, len(self.buffer_indices) + 1)
 
-    def _subgraph(self, subgraph: Subgraph) -> Any:
+    def _subgraph(self, subgraph: Subgraph) -> Table:
         indices = _indices(subgraph)
-        return self._new(
-            "SubGraph",
-            name=subgraph.name or None,
-            tensors=[self._tensor(tensor, indices) for tensor in subgraph.tensors.values()],
-            operators=[self._operator(operator, indices) for operator in subgraph.operators],
-            inputs=[indices[id] for id in subgraph.inputs],
-            outputs=[indices[id] for id in subgraph.outputs],
+        fields = {
+            "name": subgraph.name or None,
+            "tensors": [self._tensor(tensor, indices) for tensor in subgraph.tensors.values()],
+            "operators": [self._operator(operator, indices) for operator in subgraph.operators],
+            "inputs": [indices[id] for id in subgraph.inputs],
+            "outputs": [indices[id] for id in subgraph.outputs],
             **subgraph.carried,
-        )
+        }
+        return Table("SubGraph", fields)
 
-    def _tensor(self, tensor: Tensor, indices: Indices) -> Any:
-        return self._new(
-            "Tensor",
-            name=tensor.name,
-            type=self._schema.code("TensorType", tensor.dtype.upper()),
-            shape=tensor.shape,
-            shapeSignature=tensor.shape_signature,
-            buffer=self._buffer(tensor.data),
-            quantization=self._quantization(tensor, indices),
-            isVariable=tensor.is_variable,
-            sparsity=tensor.sparsity,
+    def _tensor(self, tensor: Tensor, indices: Indices) -> Table:
+        fields = {
+            "name": tensor.name,
+            "shape": tensor.shape,
+            "shapeSignature": tensor.shape_signature,
+            "buffer": self._buffer(tensor.data),
+            "quantization": _quantization(tensor, indices),
+            "sparsity": tensor.sparsity,
+            "type": self._schema.code("TensorType", tensor.dtype.upper()),
+            "isVariable": tensor.is_variable,
             **tensor.carried,
-        )
+        }
+        return Table("Tensor", fields)
 
-    def _quantization(self, tensor: Tensor, indices: Indices) -> Any:
-        fields: dict[str, Any] = {}
-        if tensor.stored_range:
-            fields["min"], fields["max"] = tensor.stored_range
-        if params := tensor.params:
-            fields["scale"], fields["zeroPoint"] = params.scale, params.zero_point
-            fields["quantizedDimension"] = params.axis
-        if details := tensor.details:
-            values = {
-                name: indices[value] if name in DETAIL_REFERENCES else value
-                for name, value in details.fields.items()
-            }
-            fields["details"] = self._new(details.name, **values)
-            fields["detailsType"] = self._schema.code("QuantizationDetails", details.name)
-        return self._new("QuantizationParameters", **fields) if fields else None
-
-    def _operator(self, operator: Operator, indices: Indices) -> Any:
-        fields = dict(operator.carried)
+    def _operator(self, operator: Operator, indices: Indices) -> Table:
+        code = operator.kind, operator.custom_name
+        # One code serves all of its users.
+        self._versions[code] = max(operator.version, self._versions.get(code, operator.version))
+        fields = {
+            "opcodeIndex": self._codes.setdefault(code, len(self._codes)),
+            "inputs": [indices[id] for id in operator.inputs],
+            "outputs": [indices[id] for id in operator.outputs],
+            "intermediates": [indices[id] for id in operator.intermediates] or None,
+            "customOptions": operator.custom_options,
+            **operator.carried,
+        }
         if options := operator.options:
-            second = "2" if options.name in self._schema.codes("BuiltinOptions2") else ""
-            fields[f"builtinOptions{second}"] = self._new(options.name, **options.fields)
-            fields[f"builtinOptions{second}Type"] = self._schema.code(
-                f"BuiltinOptions{second}", options.name
-            )
-        if operator.custom_options:
-            fields["customOptions"] = operator.custom_options.read()
-        return self._new(
-            "Operator",
-            opcodeIndex=self._code_index(operator),
-            inputs=[indices[id] for id in operator.inputs],
-            outputs=[indices[id] for id in operator.outputs],
-            intermediates=[indices[id] for id in operator.intermediates] or None,
-            **fields,
-        )
+            in_second = options.name in self._schema.codes("BuiltinOptions2")
+            fields["builtinOptions2" if in_second else "builtinOptions"] = options
+        return Table("Operator", fields)
 
-    def _code_index(self, operator: Operator) -> int:
-        key = operator.kind, operator.custom_name
-        if key not in self._codes:
-            number = self._schema.code("BuiltinOperator", operator.kind)
-            code = self._new(
-                "OperatorCode",
-                builtinCode=number,
-                deprecatedBuiltinCode=min(number, LARGE_CODE),
-                customCode=operator.custom_name,
-                version=operator.version,
-            )
-            self._codes[key] = len(self._codes), code
-        index, code = self._codes[key]
-        code.version = max(code.version, operator.version)  # One code serves all of its users.
-        return index
+    def _code(self, kind: str, custom_name: str | None, version: int) -> Table:
+        number = self._schema.code("BuiltinOperator", kind)
+        fields = {
+            "builtinCode": number,
+            "deprecatedBuiltinCode": number if abs(number) < LARGE_CODE else LARGE_CODE,
+            "customCode": custom_name,
+            "version": version,
+        }
+        return Table("OperatorCode", fields)
 
-    def _signature(self, signature: Signature, graph: Graph) -> Any:
-        subgraph = graph.subgraphs[signature.subgraph]
-        indices = _indices(subgraph)
 
-        def entries(positions: Mapping[str, int], edge: tuple[TensorId, ...]) -> list[Any]:
-            return [
-                self._new("TensorMap", name=name, tensorIndex=indices[edge[position]])
-                for name, position in positions.items()
-            ]
+def _quantization(tensor: Tensor, indices: Indices) -> Table | None:
+    fields: dict[str, Any] = {}
+    if tensor.stored_range:
+        fields["min"], fields["max"] = tensor.stored_range
+    if params := tensor.params:
+        fields["scale"], fields["zeroPoint"] = params.scale, params.zero_point
+        fields["quantizedDimension"] = params.axis
+    if details := tensor.details:
+        values = {
+            name: indices[value] if name in DETAIL_REFERENCES else value
+            for name, value in details.fields.items()
+        }
+        fields["details"] = Table(details.name, values)
+    return Table("QuantizationParameters", fields) if fields else None
 
-        return self._new(
-            "SignatureDef",
-            signatureKey=signature.key,
-            subgraphIndex=signature.subgraph,
-            inputs=entries(signature.inputs, subgraph.inputs),
-            outputs=entries(signature.outputs, subgraph.outputs),
-        )
+
+def _signature(signature: Signature, graph: Graph) -> Table:
+    subgraph = graph.subgraphs[signature.subgraph]
+    indices = _indices(subgraph)
+
+    def entries(positions: Mapping[str, int], edge: tuple[TensorId, ...]) -> list[Table]:
+        return [
+            Table("TensorMap", {"name": name, "tensorIndex": indices[edge[position]]})
+            for name, position in positions.items()
+        ]
+
+    fields = {
+        "signatureKey": signature.key,
+        "subgraphIndex": signature.subgraph,
+        "inputs": entries(signature.inputs, subgraph.inputs),
+        "outputs": entries(signature.outputs, subgraph.outputs),
+    }
+    return Table("SignatureDef", fields)

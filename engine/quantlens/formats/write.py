@@ -6,72 +6,72 @@ file: its offset is patched once the layout is known.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import flatbuffers
-
 from quantlens.formats.attachments import write_attachments
+from quantlens.formats.encode import ALIGNMENT, PATCHED, encode
 from quantlens.formats.pack import Packer
-from quantlens.formats.schema import IDENTIFIERS, Schema, schema_for
-from quantlens.graph import Constant, Graph
+from quantlens.formats.schema import Schema, schema_for
+from quantlens.graph import Constant, Graph, Table
 from quantlens.task import Task
 
-ALIGNMENT = 16
 # The most that 32-bit offsets reach. Larger models keep their buffers after the flatbuffer.
 INLINE_LIMIT = 2**31 - 1
 
-_LENGTH = struct.Struct("<I")
-_DATA_FIELD, _OFFSET_FIELD = 4, 6
+_LENGTH, _FILE_OFFSET = struct.Struct("<I"), struct.Struct("<Q")
 
 
 def write_model(graph: Graph, path: Path, task: Task | None = None) -> None:
-    schema = schema_for(graph.format)
+    schema, task = schema_for(graph.format), task or Task()
     packer = Packer(schema)
     model = packer.model(graph)
     constants = list(packer.buffer_indices)
-    structure, starts = _lay_out(schema, model, constants, inline=True)
-    if constants and starts[-1] + constants[-1].nbytes > INLINE_LIMIT:
-        structure, starts = _lay_out(schema, model, constants, inline=False)
+    structure, starts = _lay_out(schema, model, constants, task)
 
     with path.open("wb") as stream:
         stream.write(structure)
+        end = len(structure)
         for done, (constant, start) in enumerate(zip(constants, starts, strict=True)):
-            stream.write(bytes(start - _LENGTH.size - stream.tell()))
-            stream.write(_LENGTH.pack(min(constant.nbytes, INLINE_LIMIT)))
+            length = _LENGTH.pack(min(constant.nbytes, INLINE_LIMIT))
+            stream.write(length.rjust(start - end, b"\0"))
+            end = start
             for chunk in constant.chunks():
-                if task:
-                    task.report("Writing", done, len(constants))
-                stream.write(chunk.data)
-            assert stream.tell() == start + constant.nbytes
+                task.report("Writing", done, len(constants))
+                end += stream.write(chunk.data)
+            assert end == start + constant.nbytes
         if graph.attachments is not None:
             write_attachments(stream, graph.attachments)
 
 
 def _lay_out(
-    schema: Schema, model: Any, constants: Sequence[Constant], inline: bool
+    schema: Schema, model: Table, constants: Sequence[Constant], task: Task
 ) -> tuple[bytearray, list[int]]:
     """The packed structure, and where each constant starts."""
-    # Fields that hold their default are not stored, so the placeholders must not be 0 or None.
-    model.buffers = [schema.new("Buffer")] + [
-        schema.new("Buffer", data=[]) if inline else schema.new("Buffer", offset=1, size=c.nbytes)
-        for c in constants
-    ]
-    builder = flatbuffers.Builder(1 << 16)
-    builder.Finish(model.Pack(builder), IDENTIFIERS[schema.format])
-    structure = bytearray(builder.Output())
 
-    root = schema.cls("Model").GetRootAs(structure)
-    starts, end = [], len(structure)
-    for index, constant in enumerate(constants, start=1):
-        start = -(-(end + _LENGTH.size) // ALIGNMENT) * ALIGNMENT
-        table = root.Buffers(index)._tab
-        if not inline:
-            struct.pack_into("<Q", structure, table.Pos + table.Offset(_OFFSET_FIELD), start)
-        elif start <= INLINE_LIMIT:
-            field = table.Pos + table.Offset(_DATA_FIELD)
+    def encoded(buffers: Iterable[Mapping[str, Any]]) -> tuple[bytearray, list[int]]:
+        tables = [Table("Buffer", fields) for fields in ({}, *buffers)]
+        return encode(schema, Table("Model", {**model.fields, "buffers": tables}), task)
+
+    structure, fields = encoded({"data": PATCHED} for _ in constants)
+    starts = _starts(len(structure), constants)
+    if not constants or starts[-1] + constants[-1].nbytes <= INLINE_LIMIT:
+        for field, start in zip(fields, starts, strict=True):
             _LENGTH.pack_into(structure, field, start - _LENGTH.size - field)
-        starts.append(start)
-        end = start + constant.nbytes
+        return structure, starts
+
+    structure, fields = encoded({"offset": PATCHED, "size": each.nbytes} for each in constants)
+    starts = _starts(len(structure), constants)
+    for field, start in zip(fields, starts, strict=True):
+        _FILE_OFFSET.pack_into(structure, field, start)
     return structure, starts
+
+
+def _starts(end: int, constants: Sequence[Constant]) -> list[int]:
+    """Each constant is aligned, and has room for its length before it."""
+    starts = []
+    for constant in constants:
+        starts.append(-(-(end + _LENGTH.size) // ALIGNMENT) * ALIGNMENT)
+        end = starts[-1] + constant.nbytes
+    return starts

@@ -15,6 +15,16 @@ OperatorId = str
 _CALLEE_FIELDS = {
     "WHILE": ["condSubgraphIndex", "bodySubgraphIndex"],
     "IF": ["thenSubgraphIndex", "elseSubgraphIndex"],
+    "CALL": ["subgraph"],
+    "CALL_ONCE": ["initSubgraphIndex"],
+    "STABLEHLO_CASE": ["branchSubgraphIndices"],
+    "STABLEHLO_COMPOSITE": ["decompositionSubgraphIndex"],
+    "STABLEHLO_CUSTOM_CALL": ["calledComputations"],
+    "STABLEHLO_REDUCE": ["bodySubgraphIndex"],
+    "STABLEHLO_REDUCE_WINDOW": ["bodySubgraphIndex"],
+    "STABLEHLO_SCATTER": ["updateComputationSubgraphIndex"],
+    "STABLEHLO_SORT": ["comparatorSubgraphIndex"],
+    "STABLEHLO_WHILE": ["condSubgraphIndex", "bodySubgraphIndex"],
 }
 
 
@@ -63,15 +73,15 @@ class Operator:
     @property
     def callees(self) -> tuple[int, ...]:
         """The subgraphs that it runs, in the order of its options' fields."""
+        if self.kind not in _CALLEE_FIELDS:
+            return ()
         return tuple(
-            int(index) for name in self.callee_fields for index in np.ravel(self.option(name))
+            int(index) for name in self.callee_fields for index in np.ravel(self.option(name, ()))
         )
 
     @property
     def callee_fields(self) -> list[str]:
-        return _CALLEE_FIELDS.get(self.kind) or [
-            name for name in (self.options.fields if self.options else ()) if "SubgraphInd" in name
-        ]
+        return _CALLEE_FIELDS.get(self.kind, [])
 
     def input(self, slot: int) -> TensorId | None:
         return self.inputs[slot] if slot < len(self.inputs) else None
@@ -86,7 +96,8 @@ class Operator:
                 yield Use(self.id, slot, tensor)
 
     def option(self, name: str, default: Any = 0) -> Any:
-        return self.options.fields.get(name, default) if self.options else default
+        value = self.options.fields.get(name) if self.options else None
+        return default if value is None else value
 
     def with_options(self, options: Table) -> "Operator":
         """Set some fields, and keep the others."""

@@ -31,7 +31,7 @@ class Tensor:
     stored_range: tuple[Array, Array] | None = None  # Minima and maxima left by a converter.
     details: "Table | None" = None  # Blockwise and custom quantization.
     is_variable: bool = False
-    sparsity: Any = None  # The schema's SparsityParametersT.
+    sparsity: "Table | None" = None  # The index of a sparse constant.
     carried: Mapping[str, Any] = field(default_factory=dict)  # Schema fields we only pass on.
 
     @classmethod
