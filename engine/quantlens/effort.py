@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from quantlens.recipe import SETTINGS, Recipe, Settings
 from quantlens.recipe.feedback import is_stream
 from quantlens.refine import WEIGHT_METHODS
 from quantlens.refine.judge import Gain, Judge
-from quantlens.runtime import Child, RuntimeFailure, Scratch
+from quantlens.runtime import RuntimeFailure, on_first_that_runs
+from quantlens.runtime.beside import Runner
 from quantlens.task import Task
 
 _LEAST_SAMPLES, _MOST_SAMPLES = 8, 192
@@ -77,19 +79,19 @@ class Effort:
             for fitting, held_out in self._splits(recipe.settings)
         ]
         try:
-            with Scratch(task) as scratch, Child(task) as child:
-                folds = [
-                    (
-                        pipeline,
-                        Judge(self._passes.source, held_out, recipe.settings, scratch, child),
-                    )
-                    for pipeline, held_out in self._folds
-                ]
-                choice = Choice(_Search(recipe, folds, task).run())
+            choice = Choice(on_first_that_runs(partial(self._search, recipe, task)))
         except RuntimeFailure as failure:
             choice = Choice(warnings=(f"effort=best acts as fast: a trial failed: {failure}.",))
         self._choices[recipe] = choice
         return choice
+
+    def _search(self, recipe: Recipe, task: Task, kernels: str) -> dict[str, Any]:
+        with Runner(recipe.settings, task) as runner:
+            folds = [
+                (pipeline, Judge(runner, self._passes.source, held_out, kernels))
+                for pipeline, held_out in self._folds
+            ]
+            return _Search(recipe, folds, task).run()
 
     def _splits(self, settings: Settings) -> Iterator[tuple[list[Sample], list[Sample]]]:
         """Samples to fit to, and samples to judge by."""

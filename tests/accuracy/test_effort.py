@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from quantlens.errors import Cancelled
+from quantlens.graph import Params, Table
 from quantlens.refine.judge import Gain
 from quantlens.task import Task
 from quantlens.workspace import Workspace
@@ -72,6 +73,20 @@ def test_with_too_few_samples_it_says_so(tmp_path):
     path, data = classifier(tmp_path / "model.tflite")
     result = quantize(path, {"image": data["image"][:3]}, effort="best")
     assert any("acts as effort=fast" in warning for warning in result.exported.warnings)
+
+
+def test_a_model_that_xnnpack_refuses_is_judged_on_the_builtin_kernels(tmp_path):
+    net = Net()
+    weights = net.constant(np.eye(4), dtype="int8", params=Params.of(1, 0))
+    x, y = (net.tensor((1, 4), dtype="int8", params=Params.of(s, 0)) for s in (1, 1e-3))
+    net.operator("QUANTIZE", [net.input((1, 4), "x")], [x])
+    net.operator("FULLY_CONNECTED", [x, weights, None], [y], Table("FullyConnectedOptions", {}))
+    path = net.save(tmp_path / "model.tflite", net.dense(net.add("DEQUANTIZE", [y]), 16))
+    workspace = Workspace(path, net.samples(24))
+    result = quantize(workspace, effort="best", weight_bits=4, check=True)
+    assert list(result.exported.check.sqnr) == ["builtin"]
+    assert not any("effort=best" in warning for warning in result.exported.warnings)
+    assert "refit_weights" in workspace.chosen_methods(result.snapshot.recipe)
 
 
 def test_a_gain_from_one_sample_is_doubted():

@@ -8,7 +8,7 @@ from quantlens import text
 from quantlens.data import Dataset
 from quantlens.evaluate.comparer import Comparer
 from quantlens.evaluate.isolate import isolate
-from quantlens.evaluate.twins import Twins
+from quantlens.evaluate.ports import MatchedPorts
 from quantlens.graph import Graph, OperatorId, TensorId
 from quantlens.measure import measurable
 from quantlens.measure.program import compile_program
@@ -71,7 +71,7 @@ def _measure(
 ) -> tuple[LayerError, ...]:
     ours, theirs = _visible(reference), _visible(other)
     twins = {id: twin for id, twin in twins.items() if id in theirs and twin in ours}
-    edges = Twins(reference, other)
+    ports = MatchedPorts(reference, other)
     task.report("Comparing layers", 0, len(dataset))
     with Scratch(task) as scratch:
         programs = [
@@ -84,7 +84,7 @@ def _measure(
             with Child(task) as child:
                 child.create(Comparer, *programs, isolated, twins, fillers, kernels)
                 for done, sample in enumerate(dataset, start=1):
-                    child.call("run", sample, edges.sample(sample))
+                    child.call("run", sample, ports.sample(sample))
                     task.report("Comparing layers", done, len(dataset))
                 return child.call("finish")
 

@@ -1,37 +1,22 @@
 """The error at a model's outputs, and top-1."""
 
-import operator
-import pickle
-import weakref
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import tee
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from quantlens import text
 from quantlens.data import Dataset, Sample
 from quantlens.errors import JobError
+from quantlens.evaluate.ports import MatchedPorts
 from quantlens.evaluate.top1 import top1_hits
-from quantlens.evaluate.twins import Twins
 from quantlens.export.error import ErrorSum
 from quantlens.graph import Array, Graph, TensorId
 from quantlens.recipe import Settings
 from quantlens.report import Snapshot
-from quantlens.runtime import (
-    Child,
-    Outputs,
-    RuntimeFailure,
-    Scratch,
-    on_first_that_runs,
-    run_samples,
-)
+from quantlens.runtime import RuntimeFailure, on_first_that_runs
+from quantlens.runtime.beside import Baseline, Pair, Ports, Runner
 from quantlens.task import Task
-
-_MOST_IN_MEMORY = 1 << 25  # Beyond this, the kept outputs go to a temporary file.
 
 
 @dataclass(frozen=True)
@@ -75,62 +60,45 @@ class Evaluator:
     """Keeps the last reference's outputs, so that an edit costs one run. One thread at a time."""
 
     def __init__(self) -> None:
-        self._key: tuple[Graph, Dataset, str] | None = None
-        self._kept: IO[bytes] = SpooledTemporaryFile(_MOST_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._kept.close)
+        self._kept: Baseline | None = None
 
     def outputs(self, snapshot: Snapshot, dataset: Dataset, task: Task) -> OutputErrors:
         """What the snapshot would export, against its source."""
-        return self.between(
-            snapshot.source, snapshot.result, dataset, snapshot.recipe.settings, task
-        )
+        with Runner(snapshot.recipe.settings, task) as runner:
+            return self._compare(runner, snapshot.source, snapshot.result, dataset, None)
 
     def between(
         self, reference: Graph, other: Graph, dataset: Dataset, settings: Settings, task: Task
     ) -> OutputErrors:
         """`dataset` is bound to the reference."""
-        twins = Twins(reference, other)
-        twins.sample(next(iter(dataset)))  # Models that do not match are refused before any run.
+        ports = MatchedPorts(reference, other)
+        ports.sample(dataset[0])  # Models that do not match are refused before any run.
+        with Runner(settings, task) as runner:
+            return self._compare(runner, reference, other, dataset, ports)
 
-        def compare(kernels: str) -> OutputErrors:
-            tally = _Tally(reference, dataset)
-            with Scratch(task) as scratch, Child(task) as child:
-
-                def run(graph: Graph, samples: Iterable[Sample], stage: str) -> Iterator[Outputs]:
-                    path = scratch.runnable(graph)
-                    results = run_samples(child, path, graph, kernels, samples, settings)
-                    for done, outputs in enumerate(results, start=1):
-                        task.report(stage, done, len(dataset))
-                        yield outputs
-
-                self._keep(
-                    (reference, dataset, kernels), run(reference, dataset, "Running the source")
-                )
-                samples, given = tee(dataset)
-                actual = run(other, map(twins.sample, given), "Evaluating")
-                for sample, outputs in zip(samples, actual, strict=True):
-                    positions = twins.output_positions(sample.entry).items()
-                    ordered = {at: outputs[twin_at] for at, twin_at in positions}
-                    tally.add(sample, pickle.load(self._kept), ordered)
+    def _compare(
+        self, runner: Runner, reference: Graph, other: Graph, dataset: Dataset, ports: Ports | None
+    ) -> OutputErrors:
+        def on(kernels: str) -> OutputErrors:
+            kept, tally = self._kept, _Tally(reference, dataset)
+            if not (
+                kept
+                and kept.source is reference
+                and kept.samples is dataset
+                and kept.kernels == kernels
+            ):
+                kept = runner.baseline(reference, dataset, kernels, "Running the source")
+                self._kept = kept
+            for sample, pairs in runner.beside(kept, other, ports=ports, stage="Evaluating"):
+                tally.add(sample, pairs)
             return tally.result(kernels)
 
         try:
-            return on_first_that_runs(compare)
+            return on_first_that_runs(on)
         except RuntimeFailure as failure:
             raise JobError(
                 f"The models cannot be compared, since one does not run on LiteRT: {failure}."
             ) from None
-
-    def _keep(self, key: tuple[Graph, Dataset, str], outputs: Iterator[Outputs]) -> None:
-        """Leaves the kept outputs ready to be read from the start."""
-        if not (self._key and all(map(operator.is_, self._key, key))):
-            self._key = None  # Until they are whole: the run may be cancelled.
-            self._kept.seek(0)
-            self._kept.truncate()
-            for each in outputs:
-                pickle.dump(each, self._kept)
-            self._key = key
-        self._kept.seek(0)
 
 
 @dataclass
@@ -141,42 +109,36 @@ class _Sums:
     values: int = 0
     is_real: bool = False
 
+    def add(self, pair: Pair) -> None:
+        _, expected, actual = pair
+        if pair.is_real:
+            self.is_real = True
+            self.error.add(expected, actual)
+            counted = np.isfinite(expected)
+            largest = np.abs(actual[counted] - expected[counted]).max(initial=0.0)
+            self.largest = max(self.largest, np.inf if np.isnan(largest) else float(largest))
+        else:
+            self.equal += int((expected == actual).sum())
+            self.values += expected.size
+
 
 class _Tally:
     def __init__(self, reference: Graph, dataset: Dataset) -> None:
         self._graph, self._samples = reference, len(dataset)
-        self._sums: dict[TensorId, _Sums] = defaultdict(_Sums)
+        self._sums = {
+            id: _Sums() for feed in dataset.feeds for id in reference.subgraphs[feed.entry].outputs
+        }
         # The last batch is filled up with samples that have been counted already.
         self._unscored = {feed.entry: feed.rows for feed in dataset.feeds}
         self._hits: list[Array] = []
 
-    def add(self, sample: Sample, expected: Outputs, actual: dict[int, Array]) -> None:
-        ids, scores = self._graph.subgraphs[sample.entry].outputs, []
-        for at, value in actual.items():
-            wanted, sums = expected[at], self._sums[ids[at]]
-            if wanted.size != value.size or not wanted.size:
-                continue  # Some outputs' shapes follow the values.
-            value = value.reshape(wanted.shape)
-            if wanted.dtype.kind == "f":
-                sums.is_real = True
-                sums.error.add(wanted, value)
-                counted = np.isfinite(wanted)
-                largest = np.abs(value[counted] - wanted[counted]).max(initial=0.0)
-                sums.largest = max(
-                    sums.largest, float(np.nan_to_num(largest, nan=np.inf, posinf=np.inf))
-                )
-                scores.append((wanted, value))
-            else:
-                sums.equal += int((wanted == value).sum())
-                sums.values += wanted.size
-        if sample.labels is not None:
-            self._score(sample.entry, sample.labels, scores)
-
-    def _score(self, entry: int, labels: Array, scores: list[tuple[Array, Array]]) -> None:
-        expected, actual = (top1_hits(labels, [pair[side] for pair in scores]) for side in (0, 1))
-        if expected is not None and actual is not None:
-            self._hits += list(np.stack([expected, actual], axis=1))[: self._unscored[entry]]
-            self._unscored[entry] = max(self._unscored[entry] - len(labels), 0)
+    def add(self, sample: Sample, pairs: list[Pair]) -> None:
+        for pair in pairs:
+            self._sums[pair.id].add(pair)
+        if (hits := top1_hits(sample.labels, pairs)) is not None:
+            fresh = hits[: self._unscored[sample.entry]]
+            self._hits.extend(fresh)
+            self._unscored[sample.entry] -= len(fresh)
 
     def result(self, kernels: str) -> OutputErrors:
         outputs = []

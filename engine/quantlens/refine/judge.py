@@ -9,11 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from quantlens.data import Sample
-from quantlens.graph import Array, Graph
-from quantlens.recipe import Settings
+from quantlens.graph import Array, Graph, TensorId
 from quantlens.refine.logits import softmax
-from quantlens.runtime import Child, Outputs, Scratch, run_samples
-from quantlens.runtime.model import XNNPACK
+from quantlens.runtime.beside import Runner
 
 _NO_ERROR = 1e-15
 _DB_PER_UNIT = 10 / math.log(10)
@@ -35,32 +33,23 @@ class Gain(NamedTuple):
 
 class Judge:
     def __init__(
-        self,
-        source: Graph,
-        samples: Sequence[Sample],
-        settings: Settings,
-        scratch: Scratch,
-        child: Child,
+        self, runner: Runner, source: Graph, samples: Sequence[Sample], kernels: str
     ) -> None:
-        self._source, self._samples, self._settings = source, samples, settings
-        self._scratch, self._child = scratch, child
-        outputs = source.subgraphs[0].outputs
-        writers = enumerate(source.writers.get(id) for id in outputs)
-        softmaxes = {at: writer.id for at, writer in writers if writer and writer.kind == "SOFTMAX"}
-        self._softmaxes = list(softmaxes.values())
-        self._probabilities = {(0, position) for position in softmaxes}
-        self._logits = {(0, len(outputs) + index) for index in range(len(softmaxes))}
-        self._expected = self._run(source)
+        writers = (source.writers.get(id) for id in source.subgraphs[0].outputs)
+        self._softmaxes = [each for each in writers if each and each.kind == "SOFTMAX"]
+        outputs = {id for entry in source.entries for id in entry.outputs}
+        self._plain = outputs - {each.outputs[0] for each in self._softmaxes}
+        self._logits = {each.inputs[0] for each in self._softmaxes}
+        self._runner = runner
+        self._baseline = runner.baseline(self._with_logits(source), samples, kernels)
 
-    def _run(self, graph: Graph) -> list[Outputs]:
-        """With the logits as further outputs."""
-        if logits := [str(graph.operators[id].inputs[0]) for id in self._softmaxes]:
-            main, *others = graph.subgraphs
-            graph = graph.with_subgraphs([replace(main, outputs=(*main.outputs, *logits)), *others])
-        path = self._scratch.runnable(graph)
-        return list(
-            run_samples(self._child, path, self._source, XNNPACK, self._samples, self._settings)
-        )
+    def _with_logits(self, graph: Graph) -> Graph:
+        """As further outputs."""
+        if not self._softmaxes:
+            return graph
+        logits = (str(graph.operators[each.id].inputs[0]) for each in self._softmaxes)
+        main, *others = graph.subgraphs
+        return graph.with_subgraphs([replace(main, outputs=(*main.outputs, *logits)), *others])
 
     def errors(self, candidate: Graph) -> Array:
         """Each sample's squared error, summed over the outputs, each against its mean signal.
@@ -68,20 +57,19 @@ class Judge:
         The error of probabilities comes from the few samples near a boundary, so on a small set it
         is mostly luck. A softer softmax stands in for them, to which every sample adds.
         """
-        by_output: dict[tuple[int, int], _Pairs] = defaultdict(dict)
-        runs = zip(self._samples, self._expected, self._run(candidate), strict=True)
-        for index, (sample, wanted, got) in enumerate(runs):
-            for position, (exact, actual) in enumerate(zip(wanted, got, strict=True)):
-                comparable = exact.dtype.kind == "f" and exact.shape == actual.shape
-                if comparable and exact.size and np.isfinite(exact).all():
-                    by_output[sample.entry, position][index] = exact, actual
+        by_output: dict[TensorId, _Pairs] = defaultdict(dict)
+        runs = self._runner.beside(self._baseline, self._with_logits(candidate))
+        for index, (_, pairs) in enumerate(runs):
+            for pair in pairs:
+                if pair.is_real and np.isfinite(pair.expected).all():
+                    by_output[pair.id][index] = pair.expected, pair.actual
 
-        errors = np.zeros(len(self._samples))
-        for output, pairs in by_output.items():
-            if output not in self._probabilities:
-                errors[list(pairs)] += _relative_errors(
-                    _softened(pairs) if output in self._logits else pairs
-                )
+        errors = np.zeros(len(self._baseline.samples))
+        for id, values in by_output.items():
+            if id in self._plain:
+                errors[list(values)] += _relative_errors(values)
+            if id in self._logits:
+                errors[list(values)] += _relative_errors(_softened(values))
         return errors
 
 

@@ -2,6 +2,6 @@
 
 from quantlens.tune.budget import Budget, parse_size
 from quantlens.tune.result import Point, Sensitivity, Tuning
-from quantlens.tune.search import tune
+from quantlens.tune.run import tune
 
 __all__ = ["Budget", "Point", "Sensitivity", "Tuning", "parse_size", "tune"]

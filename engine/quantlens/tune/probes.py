@@ -9,9 +9,9 @@ from quantlens.report import Snapshot
 from quantlens.report.summary import runs_on_integers
 from quantlens.runtime import RuntimeFailure
 from quantlens.tune.frontier import CONVERSION_BYTES, Option
-from quantlens.tune.judge import Judge, decibels
 from quantlens.tune.recipes import Recipes
 from quantlens.tune.result import Sensitivity
+from quantlens.tune.scorer import Scorer, decibels
 from quantlens.tune.stages import FLOAT, WIDE, Level, Stage
 
 
@@ -24,8 +24,8 @@ class _Form(NamedTuple):
 
 
 class Probes:
-    def __init__(self, recipes: Recipes, judge: Judge) -> None:
-        self._recipes, self._judge = recipes, judge
+    def __init__(self, recipes: Recipes, scorer: Scorer) -> None:
+        self._recipes, self._scorer = recipes, scorer
         self._form = cache(self._plan)
         self._noises: dict[Hashable, float | None] = {}
 
@@ -99,7 +99,7 @@ class Probes:
         key = stage, self._form(stage, level).key
         if key not in self._noises:
             try:
-                self._noises[key] = self._judge.score(self._snapshot(stage, level).result).noise
+                self._noises[key] = self._scorer.score(self._snapshot(stage, level).result).noise
             except RuntimeFailure:
                 self._noises[key] = None
         return self._noises[key]

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from typing import cast
 
 import numpy as np
 
 from quantlens.data import RawData, Sample
-from quantlens.data.load import Column
 from quantlens.graph import Graph
 from quantlens.ops import spec_for
 from quantlens.recipe import Settings
@@ -53,21 +52,15 @@ def _first(workspace: Workspace, settings: Settings, count: int | None) -> list[
 
 
 def _with_half(workspace: Workspace, data: RawData, half: int, in_order: bool) -> Workspace:
-    def part(column: Column) -> Column:
-        if not isinstance(column, list) and not column.ndim:
-            return column
-        # Shuffled, since samples often come sorted by class.
-        order = (
-            range(len(column)) if in_order else np.random.default_rng(0).permutation(len(column))
-        )
-        rows = np.array_split(np.asarray(order), 2)[half]
-        return cast(
-            Column, [column[row] for row in rows] if isinstance(column, list) else column[rows]
-        )
-
     other = workspace.with_data(None)
-    other.data = replace(data, columns={key: part(each) for key, each in data.columns.items()})
+    other.data = replace(data, chosen=partial(_half, half, in_order))
     return other
+
+
+def _half(half: int, in_order: bool, count: int) -> list[int]:
+    # Shuffled, since samples often come sorted by class.
+    order = np.arange(count) if in_order else np.random.default_rng(0).permutation(count)
+    return list(map(int, np.array_split(order, 2)[half]))
 
 
 def _multiplications(graph: Graph) -> int:

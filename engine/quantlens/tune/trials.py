@@ -12,8 +12,8 @@ from quantlens.report import Snapshot
 from quantlens.report.summary import is_layer
 from quantlens.runtime import RuntimeFailure
 from quantlens.task import Task
-from quantlens.tune.judge import Judge, Score, decibels
 from quantlens.tune.result import Point
+from quantlens.tune.scorer import Score, Scorer, decibels
 from quantlens.tune.stages import LAYER_TYPES, layer_type
 from quantlens.workspace import Workspace
 
@@ -25,12 +25,12 @@ class Trials:
     def __init__(
         self,
         fitting: Workspace,
-        judge: Judge,
+        scorer: Scorer,
         folder: Path,
         task: Task,
         on_point: Callable[[Point], None],
     ) -> None:
-        self._fitting, self._judge, self._task, self._on_point = fitting, judge, task, on_point
+        self._fitting, self._scorer, self._task, self._on_point = fitting, scorer, task, on_point
         self._file = folder / "trial"
         self._tried: dict[Recipe, Point | None] = {}
         self.refusal: QuantlensError | None = None  # Why the first recipe that failed did.
@@ -53,16 +53,16 @@ class Trials:
         """None if it cannot be exported, or does not run."""
         if recipe not in self._tried:
             self._tried[recipe] = point = self._run(
-                self._fitting.snapshot(recipe, self._task), self._judge
+                self._fitting.snapshot(recipe, self._task), self._scorer
             )
             if point:
                 self._on_point(point)
         return self._tried[recipe]
 
-    def confirm(self, point: Point, whole: Workspace, judge: Judge) -> None:
+    def confirm(self, point: Point, whole: Workspace, scorer: Scorer) -> None:
         """Run the file that the user will get, fitted to all the data; keep the worse figures."""
         snapshot = whole.snapshot(point.recipe, self._task)
-        final = self._run(snapshot, judge)
+        final = self._run(snapshot, scorer)
         try:
             whole.export(snapshot, self._file, task=self._task)
         except (JobError, InputError) as refusal:
@@ -79,11 +79,11 @@ class Trials:
             )
         self._tried[point.recipe] = final
 
-    def _run(self, snapshot: Snapshot, judge: Judge) -> Point | None:
+    def _run(self, snapshot: Snapshot, scorer: Scorer) -> Point | None:
         refusal = snapshot.obstacle
         if not refusal:
             try:
-                return _point(snapshot, self.size(snapshot), judge.score(snapshot.result))
+                return _point(snapshot, self.size(snapshot), scorer.score(snapshot.result))
             except RuntimeFailure as failure:
                 refusal = JobError(f"The quantized model does not run on LiteRT: {failure}.")
         self.refusal = self.refusal or refusal

@@ -8,7 +8,7 @@ from quantlens.numerics.values import decode
 from quantlens.report.pairing import paired_edges
 
 
-class Twins:
+class MatchedPorts:
     def __init__(self, reference: Graph, other: Graph) -> None:
         self._reference, self._other = reference, other
         self._entries = {each[0].index: each[1:] for each in paired_edges(reference, other)}
@@ -36,7 +36,8 @@ class Twins:
             values[twin_at] = (
                 decode(value, params) if params and value.dtype.kind in "iu" else value
             )
-        return Sample(twin.index, tuple(values[at] for at in range(len(values))), sample.labels)
+        inputs = tuple(values[at] for at in range(len(values)))
+        return sample._replace(entry=twin.index, inputs=inputs)
 
     def output_positions(self, entry: int) -> dict[int, int]:
         return self._entries[entry][2]
