@@ -1,22 +1,47 @@
 """Inspect and quantize .tflite and .circle models. Only what `__all__` lists is public."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import importlib
+import typing
 
 from quantlens.errors import InputError, JobError
 
-if TYPE_CHECKING:
-    from quantlens.advice import Fix
-    from quantlens.report import Change, Row
-    from quantlens.session import Session
+__all__ = [
+    "Change",
+    "Check",
+    "Evaluation",
+    "Export",
+    "Fix",
+    "Flag",
+    "InputError",
+    "JobError",
+    "Output",
+    "Reason",
+    "Row",
+    "Session",
+    "Top1",
+]
 
-__all__ = ["Change", "Fix", "InputError", "JobError", "Row", "Session"]
+if typing.TYPE_CHECKING:
+    from quantlens.session import (
+        Change,
+        Check,
+        Evaluation,
+        Export,
+        Fix,
+        Flag,
+        Output,
+        Reason,
+        Row,
+        Session,
+        Top1,
+    )
+else:  # Hidden from type checkers, which would take it to allow any name.
 
-_HOMES = {"Change": "report", "Fix": "advice", "Row": "report", "Session": "session"}
+    def __getattr__(name: str) -> object:
+        # Loaded on first use, so that `--help` and the child do not pay for the whole engine.
+        if name in __all__:
+            return getattr(importlib.import_module("quantlens.session"), name)
+        raise AttributeError(f"module 'quantlens' has no attribute {name!r}")
 
-
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that `--help` and the child process do not pay for the whole engine.
-    if name in _HOMES:
-        return getattr(import_module(f"quantlens.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'quantlens' has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return __all__

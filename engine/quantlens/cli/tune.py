@@ -40,8 +40,7 @@ def tune(
     as_json: bool,
 ) -> None:
     """Search for the recipe that best meets a budget of size or of error."""
-    from quantlens.export.save import check_target
-    from quantlens.files import write_text
+    from quantlens.files import check_target, write_text
     from quantlens.tune import tune as search
 
     budget = _budget(max_size, min_sqnr, max_drop)
