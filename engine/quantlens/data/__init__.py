@@ -1,6 +1,7 @@
 """Samples: read as users keep them, then fitted to a model's inputs."""
 
-from quantlens.data.dataset import Dataset, Sample, Samples, bind, spread
+from quantlens.data.binding import bind
+from quantlens.data.dataset import Dataset, Sample, Samples, spread
 from quantlens.data.load import DataSource, RawData, load_data
 from quantlens.data.noise import noise_samples
 

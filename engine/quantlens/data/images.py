@@ -1,51 +1,103 @@
 """An image file as a model's input."""
 
+import struct
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from quantlens import text
 from quantlens.errors import InputError
 from quantlens.graph import Array, Tensor
+from quantlens.recipe import Settings
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-IMAGE_ENDINGS = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+# Pillow cannot read a phone's .heic, but passing over a folder's photos in silence would be worse.
+IMAGE_ENDINGS = {
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpeg", ".jpg"),
+    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
+}
+_DAMAGE = (OSError, ValueError, SyntaxError, TypeError, EOFError, RuntimeError, struct.error)
 
 
-def read_image(path: Path, input: Tensor) -> Array:
-    """Pixels from 0 to 255, at the size and in the order of axes that the input takes."""
-    from PIL import Image, ImageOps
+class Frame(NamedTuple):
+    """An input as an image. A free side is -1."""
 
-    height, width, channels = _layout(path, input)
+    height: int
+    width: int
+    channels: int
+    axis: int | None  # Where the channels are: -1, -3, or None if the input has no such axis.
+
+
+def frame_of(input: Tensor, settings: Settings) -> Frame | None:
+    shape, layout = input.free_shape, settings.data_layout
+    if len(shape) in (3, 4):
+        last, first = shape[-1] in _MODES, shape[-3] in _MODES
+        if len(shape) == 3 and shape[0] == 1:  # That is a batch axis, and no channel.
+            first = False
+        if first and (layout == "channels_first" or (layout == "auto" and not last)):
+            return Frame(shape[-2], shape[-1], shape[-3], -3)
+        if last and layout != "channels_first":
+            return Frame(shape[-3], shape[-2], shape[-1], -1)
+    if len(shape) in (2, 3) and len(shape) - (input.shape[0] == 1) == 2:
+        return Frame(shape[-2], shape[-1], 1, None)
+    return None
+
+
+def read_image(path: Path, input: Tensor, settings: Settings) -> Array:
+    """RGB pixels from 0 to 255, at the size and in the order of axes that the input takes."""
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    if not (frame := frame_of(input, settings)):
+        layout = settings.data_layout
+        raise InputError(
+            f"{path} is an image, but the input {input.name!r} is {text.shape(input.free_shape)}, "
+            + (
+                "not height × width × channels. Give the samples as arrays in an .npz file."
+                if layout == "auto"
+                else f"which is no image with data.layout={layout}. Set data.layout=auto."
+            )
+        )
     try:
         with Image.open(path) as opened:
-            image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith("I;16"):  # `convert` would clip these rather than scale them.
-                image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
-            image = image.convert(_MODES[channels])
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read the image {path}: {error}. Remove or replace it.") from error
-    size = (width if width > 0 else image.width, height if height > 0 else image.height)
-    pixels = np.asarray(image.resize(size, Image.Resampling.BILINEAR))
-    pixels = pixels.reshape(size[1], size[0], channels)
-    return pixels.transpose(2, 0, 1) if has_channels_first(input) else pixels
+            image = _in_eight_bits(ImageOps.exif_transpose(opened)).convert(_MODES[frame.channels])
+        pixels = np.asarray(_resized(image, frame, settings.data_resize))
+    except (*_DAMAGE, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        if isinstance(error, UnidentifiedImageError):
+            cause = "it is damaged, or in a format that Pillow does not read"
+        raise InputError(
+            f"Cannot read the image {path}: {cause}. Remove it, or save it as PNG or JPEG."
+        ) from error
+    pixels = np.atleast_3d(pixels)
+    return pixels.transpose(2, 0, 1) if frame.axis == -3 else pixels
 
 
-def has_channels_first(input: Tensor) -> bool:
-    """As models from PyTorch have: batch × channels × height × width."""
-    shape = input.free_shape
-    return len(shape) == 4 and shape[1] in _MODES and shape[3] not in _MODES
+def _in_eight_bits(image: "Image.Image") -> "Image.Image":
+    """`convert` would clip deeper pixels rather than scale them."""
+    from PIL import Image
+
+    if image.mode == "P":
+        return image.convert("RGBA")  # Straight to RGB, a palette with alpha prints a warning.
+    if not image.mode.startswith(("I", "F")):
+        return image
+    pixels = np.asarray(image)
+    if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535:
+        raise ValueError("its pixels have more than 16 bits, so their scale is unknown")
+    return Image.fromarray(np.round(pixels / 257).astype(np.uint8))
 
 
-def _layout(path: Path, input: Tensor) -> tuple[int, ...]:
-    shape = input.free_shape
-    if has_channels_first(input):
-        return shape[2], shape[3], shape[1]
-    if len(shape) in (3, 4) and shape[-1] in _MODES:
-        return shape[-3:]
-    if len(shape) in (2, 3) and len(input.shape) - (input.shape[0] == 1) == 2:
-        return (*shape[-2:], 1)
-    raise InputError(
-        f"{path} is an image, but the input {input.name!r} is {text.shape(shape)}, not height × "
-        "width × channels. Give the samples as arrays in an .npz file."
+def _resized(image: "Image.Image", frame: Frame, how: str) -> "Image.Image":
+    from PIL import Image, ImageOps
+
+    size = (
+        frame.width if frame.width > 0 else image.width,
+        frame.height if frame.height > 0 else image.height,
     )
+    if how == "stretch":
+        return image.resize(size, Image.Resampling.BILINEAR)
+    fitted = ImageOps.fit if how == "crop" else ImageOps.pad
+    return fitted(image, size, Image.Resampling.BILINEAR)

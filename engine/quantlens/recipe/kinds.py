@@ -121,6 +121,28 @@ class PerChannel(Kind):
         return value[0] if len(value) == 1 else list(value)
 
 
+class ColumnName(Kind):
+    """A column of a CSV file, or auto or none."""
+
+    def parse(self, value: object) -> str:
+        if isinstance(value, bool) or not isinstance(value, str | int) or not _word(value):
+            raise ValueError("a column's name, or its number from 1")
+        return _word(value)
+
+
+class ColumnNames(Kind):
+    def parse(self, value: object) -> tuple[str, ...]:
+        if value is None or _word(value) in ("none", "", "[]"):
+            return ()
+        return tuple(map(ColumnName().parse, parse_list(value)))
+
+    def dump(self, value: tuple[str, ...]) -> Any:
+        return list(value)
+
+    def text(self, value: tuple[str, ...]) -> str:
+        return ", ".join(value) or "none"
+
+
 class NamePairs(Kind):
     """A table of input = output."""
 

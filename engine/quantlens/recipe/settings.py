@@ -11,6 +11,8 @@ from quantlens.errors import InputError
 from quantlens.recipe.kinds import (
     Bounds,
     Choice,
+    ColumnName,
+    ColumnNames,
     Count,
     Flag,
     Kind,
@@ -301,6 +303,45 @@ class Settings:
         PerChannel(nonzero=True),
         "Std",
         "What samples are divided by: 255 turns pixels into 0 to 1.",
+        group="data",
+    )
+    data_resize: str = _declare(
+        "stretch",
+        Choice(("stretch", "crop", "pad")),
+        "Resize",
+        "How an image file gets the input's size: stretched, cut to its middle, or framed in "
+        "black. crop and pad keep its proportions.",
+        group="data",
+    )
+    data_channel_order: str = _declare(
+        "rgb",
+        Choice(("rgb", "bgr")),
+        "Channel order",
+        "The order that the model takes. Samples count as RGB, so bgr swaps red and blue, before "
+        "the mean and std.",
+        group="data",
+    )
+    data_layout: str = _declare(
+        "auto",
+        Choice(("auto", "channels_last", "channels_first")),
+        "Layout",
+        "Where the model's input has its channels; auto tells by its shape. Naming it also moves "
+        "the channels of arrays that have them at the other end.",
+        group="data",
+    )
+    data_label_column: str = _declare(
+        "auto",
+        ColumnName(),
+        "Label column",
+        "The column of a CSV file that holds labels, by name or by number from 1, or none. auto "
+        "takes one named label, labels, class or target, or a y that the model has no use for.",
+        group="data",
+    )
+    data_skip_columns: tuple[str, ...] = _declare(
+        (),
+        ColumnNames(),
+        "Skip columns",
+        "Columns of a CSV file that are not for the model, such as a time, by name or number.",
         group="data",
     )
     data_stream: str | bool = _declare(

@@ -1,0 +1,115 @@
+"""Matching columns of data to a model's inputs."""
+
+from collections.abc import Mapping, Sequence
+
+from quantlens import text
+from quantlens.data.arrays import ONLY_INPUT
+from quantlens.data.dataset import Dataset, Doubt, Feed, read_row
+from quantlens.data.doubts import doubts_about
+from quantlens.data.fit import fitted_shape
+from quantlens.data.load import LABELS, Column, RawData
+from quantlens.data.sheet_columns import assign_columns
+from quantlens.errors import InputError
+from quantlens.graph import Graph, Subgraph, Tensor
+from quantlens.recipe import Settings
+from quantlens.recipe.feedback import feedback_pairs
+
+Names = Mapping[Tensor, Sequence[str]]  # The most specific first; the last is the one to suggest.
+
+
+def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
+    """Reads a few samples, so that data which does not fit is refused before any work."""
+    feeds, doubts, failures = [], [], []
+    for entry in graph.entries:
+        keys = [each.key for each in graph.signatures if each.subgraph == entry.index]
+        try:
+            feed, warnings = _feed(data, graph, entry, settings)
+            feed[0]
+        except InputError as error:
+            if any(str(name).startswith(f"{key}/") for key in keys for name in data.columns):
+                raise
+            failures.append(error)
+            key = text.listing(map(repr, keys)) or "of the first subgraph"
+            doubts.append(Doubt(f"The signature {key} has no data, so it stays float. {error}"))
+        else:
+            feeds.append(feed)
+            doubts += [*map(Doubt, warnings), *doubts_about(feed, graph)]
+    if not feeds:
+        raise failures[0]
+    return Dataset(tuple(feeds), tuple({each.message: each for each in doubts}.values()))
+
+
+def _feed(
+    data: RawData, graph: Graph, entry: Subgraph, settings: Settings
+) -> tuple[Feed, list[str]]:
+    inputs = tuple(graph.tensors[id] for id in entry.inputs)
+    fed_back = feedback_pairs(graph, settings)
+    names = {input: _names(graph, entry, position) for position, input in enumerate(inputs)}
+    wanted = {input: names[input] for input in inputs if input.id not in fed_back}
+    columns: Mapping[Tensor, Column]
+    labels: Column | None
+    if data.sheet and wanted:
+        columns, labels, lines, warnings = assign_columns(data.sheet, wanted, settings)
+        rows = len(lines)
+    else:
+        keys = _keys(data, names, wanted, len(graph.entries) == 1)
+        columns, lines, warnings = {input: data.columns[keys[input]] for input in keys}, None, []
+        labels = data.columns.get(LABELS) if LABELS not in keys.values() else None
+        rows = _row_count(data, {key: data.columns[key] for key in keys.values()})
+    feed = Feed(
+        data.name,
+        entry.index,
+        inputs,
+        tuple(map(columns.get, inputs)),
+        labels if labels is not None and len(labels) == rows else None,
+        lines,
+        data.chosen(rows),
+        min((_batch(column, input, settings) for input, column in columns.items()), default=1),
+        settings,
+    )
+    return feed, warnings
+
+
+def _names(graph: Graph, entry: Subgraph, position: int) -> list[str]:
+    own = graph.tensors[entry.inputs[position]].name
+    signatures = [each for each in graph.signatures if each.subgraph == entry.index]
+    given = [name for each in signatures for name, at in each.inputs.items() if at == position]
+    names = [own, *given] if own not in given else given
+    return [*(f"{each.key}/{name}" for each in signatures for name in names), *names]
+
+
+def _keys(data: RawData, names: Names, wanted: Names, only_entry: bool) -> dict[Tensor, str | int]:
+    keys: dict[Tensor, str | int] = {}
+    for position, input in enumerate(names):
+        is_only = list(wanted) == [input]
+        candidates: list[str | int] = [*names[input], position, *[ONLY_INPUT] * is_only]
+        if present := [key for key in candidates if key in data.columns]:
+            keys[input] = present[0]
+        elif is_only and only_entry and len(arrays := data.columns.keys() - {LABELS}) == 1:
+            keys[input] = arrays.pop()  # As np.savez(file, array) names it, or any other way.
+        elif input in wanted:
+            raise InputError(
+                f"{data.name} has no array for the input {names[input][-1]!r} "
+                f"({text.shape(input.free_shape)}); it has "
+                f"{text.listing(map(repr, data.columns)) or 'none'}. Use an .npz file with an "
+                f"array for each of {text.listing(repr(each[-1]) for each in wanted.values())}."
+            )
+    return keys
+
+
+def _row_count(data: RawData, columns: Mapping[str | int, Column]) -> int:
+    counts = {key: len(column) for key, column in columns.items()}
+    if len(set(counts.values())) > 1:
+        told = text.listing(f"{count:,} for {key!r}" for key, count in counts.items())
+        raise InputError(f"{data.name} has unequal numbers of samples: {told}. Make them equal.")
+    if 0 in counts.values():
+        raise InputError(f"{data.name} has no samples. The first axis of an array counts them.")
+    return next(iter(counts.values()), 1)
+
+
+def _batch(column: Column, input: Tensor, settings: Settings) -> int:
+    if not input.shape or input.shape[0] <= 1:
+        return 1
+    shape = read_row(column, 0, input, settings).shape
+    gathers = not fitted_shape(shape, input) and fitted_shape((input.shape[0], *shape), input)
+    return input.shape[0] if gathers else 1
