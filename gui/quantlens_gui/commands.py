@@ -21,7 +21,7 @@ class Commands:
         self.open_example = self._add(file, "Open the e&xample", always=True)
         self.reload = self._add(file, "Re&load model", "Ctrl+R", "F5")
         file.addSeparator()
-        self.open_data = self._add(file, "Choose &data…", "Ctrl+D")
+        self.open_data = self._add(file, "Choose or preview &data…", "Ctrl+D")
         self.open_folder = self._add(file, "Choose a data &folder…", "Ctrl+Shift+D")
         self.remove_data = self._add(file, "Re&move data")
         file.addSeparator()

@@ -66,7 +66,7 @@ class Workbench(QWidget):
         commands.mode_after.triggered.connect(self._set_mode_after)
         document.focus.setting_wanted.connect(self.settings.reveal)
         document.focus.rule_wanted.connect(self.rules.edit)
-        document.activity.connect(self._mute_if_stale)
+        document.planning.aged.connect(self._mute_if_stale)
         for view in *self.findChildren(Table), self.explorer.graph.canvas:
             view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
             view.customContextMenuRequested.connect(partial(self._offer_menu, view))
@@ -92,9 +92,7 @@ class Workbench(QWidget):
 
     def _mute_if_stale(self) -> None:
         for table in self.explorer.operators.table, self.changes.table:
-            if self._document.is_open and table.stale != self._document.stale:
-                table.stale = self._document.stale
-                table.viewport().update()
+            table.set_stale(self._document.planning.stale)
 
     def _offer_menu(self, view: QWidget, at: QPoint) -> None:
         commands, menu = self._commands, QMenu(self)
@@ -135,15 +133,15 @@ class Workbench(QWidget):
             copy_text(self._document.view.full_name(key))
 
     def _cancel(self) -> None:
-        if not self.inspector.tensor.range.cancel_drag() and self._document.can_cancel:
+        if not self.inspector.tensor.range.cancel_drag() and self._document.jobs.can_cancel:
             self._document.cancel()
 
     def _step_skipped(self, step: int) -> None:
         view, focus = self._document.view, self._document.focus
-        keys = list(dict.fromkeys(entry.key for entry in view.outline.entries))[::step]
-        start = keys.index(focus.key) + 1 if focus.key in keys else 0
-        if found := next((key for key in keys[start:] + keys[:start] if key in view.skipped), None):
-            focus.select(found)
+        positions, count = view.outline.positions, len(view.outline.entries)
+        start = positions[focus.key] + step if focus.key in positions else min(step, 0)
+        if view.skipped:
+            focus.select(min(view.skipped, key=lambda id: (positions[id] - start) * step % count))
 
     def _next_panel(self) -> None:
         panels = [self.explorer, self.inspector, self._controls, self.changes]

@@ -32,9 +32,8 @@ def test_a_range_that_leaves_few_levels_is_flagged(user, classifier):
     user.select("middle")
     user.type(user.inspector.tensor.range.bounds[1], "500")
     settle(user.window)
-    assert [flag.code for flag in user.document.flags(user.snapshot.find("middle"))] == [
-        "few_levels"
-    ]
+    flags = user.document.analysis.flags(user.snapshot, user.snapshot.find("middle"))
+    assert [flag.code for flag in flags] == ["few_levels"]
     assert "levels" in user.read(user.inspector)
 
 

@@ -6,6 +6,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 from quantlens_gui.panels.rule_dialog import RuleDialog
+from quantlens_gui.state.standing import standing_of
 from support import litert, models
 from support.shared import CASES, needs_shared
 
@@ -83,10 +84,10 @@ def test_the_diff_does_not_wait_for_a_slow_method(user, classifier, qtbot):
     user.drop(*classifier)
     with qtbot.waitSignal(user.document.changed):
         user.bench.settings.rows["compensate_rounding"].editor.click()
-    assert user.document.standing(user.snapshot.find("middle/w")).note == "fitting"
+    assert standing_of(user.document, user.snapshot.find("middle/w")).note == "fitting"
     user.wait()
     assert user.banner("error") is None
-    assert user.document.standing(user.snapshot.find("middle/w")).note == ""
+    assert standing_of(user.document, user.snapshot.find("middle/w")).note == ""
     assert "middle/w" in [row[0] for row in user.read_table(user.bench.changes.table)]
 
 
@@ -125,7 +126,7 @@ def test_modes_for_a_selection_and_rules_that_can_be_switched_edited_and_removed
     assert [kernels()[at] for at in (0, 3, 4)] == ["float", "float", "int8"]
 
     user.click(rules.rows[0].enabled)
-    assert kernels()[0] == "int8" and len(rules.rows) == 2
+    assert kernels()[0] == "int8" and [row.isVisible() for row in rules.rows] == [True, True, False]
     user.click(rules.rows[1].edit)
     dialog = rules.findChild(RuleDialog)
     user.type(dialog.editors["range"], "5, 1")

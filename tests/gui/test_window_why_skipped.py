@@ -3,6 +3,7 @@
 import numpy as np
 from PySide6.QtWidgets import QApplication
 
+from quantlens_gui.app import settle
 from quantlens_gui.kit.offer import Offer
 from quantlens_gui.kit.widgets import Rich
 from support import litert
@@ -39,7 +40,7 @@ def test_follow_the_chain_then_click_the_narrowest_fix(user, peephole, tmp_path)
     assert widest.accessibleName().endswith("for the whole model")
     steps = len(user.document.history.steps)
     user.click(narrowest)
-    assert not user.document.view.skipped and len(user.bench.rules.rows) == 1
+    assert not user.document.view.skipped and user.read(user.bench.rules).count("min_elements") == 1
     assert len(user.document.history.steps) == steps + 1
 
     user.export(tmp_path / "fixed.tflite")
@@ -74,6 +75,7 @@ def test_the_example_shows_a_flag_and_its_fix_lowers_the_error(user):
 def test_flipping_fuse_lstm_is_one_line_and_the_selection_follows(user):
     user.click(user.window.welcome.example)
     toggle, changes = user.bench.settings.rows["fuse_lstm"], user.bench.changes.table
+    settle(user.window)
     assert toggle.count.text() == "1"
     fused = next(op for op in user.snapshot.graph.operators.values() if "LSTM" in op.kind)
     user.select(fused.intermediates[1])

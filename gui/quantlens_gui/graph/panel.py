@@ -95,7 +95,7 @@ class GraphPanel(QWidget):
         if wanted != self._drawn:
             self._drawn = wanted
             work = partial(make_diagram, *wanted, self.canvas.diagram)
-            self._document.reader.submit("graph", work, self._take)
+            self._document.jobs.drawing.submit("graph", work, self._take)
 
     def _take(self, diagram: Diagram) -> None:
         self.canvas.show_diagram(diagram)

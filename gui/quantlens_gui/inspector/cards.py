@@ -1,29 +1,27 @@
 """Why a tensor is as it is: its chain of causes, its flags, and the fixes for them."""
 
 from collections.abc import Iterable, Iterator
-
-from PySide6.QtWidgets import QWidget
+from itertools import islice
 
 from quantlens import text
 from quantlens.advice import Advisor, Flag, Step, chain, tuning
-from quantlens.plan import Status
 from quantlens.report import Snapshot
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 from quantlens_gui.inspector import sentences
-from quantlens_gui.inspector.card import card, offers, paragraph
+from quantlens_gui.inspector.card import Deck, Note, waiting_note
 from quantlens_gui.kit import markup
-from quantlens_gui.kit.widgets import Slot, button, copy_text
+from quantlens_gui.kit.widgets import copy_text
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.standing import WAITING, standing_of
 
 _INDENT, _DEEPEST_INDENT = 16, 4
 _MOST_LINES, _MOST_TIED = 24, 6
 
 
-class Cards(Slot):
+class Cards(Deck):
     def __init__(self, document: Document) -> None:
-        super().__init__()
-        self._document = document
+        super().__init__(document)
         self._id = ""
         document.analysis.advised.connect(self._show_again)
         document.analysis.found.connect(self._show_again)
@@ -31,49 +29,41 @@ class Cards(Slot):
     def show_subject(self, id: str) -> None:
         self._id, document = id, self._document
         snapshot = document.view.snapshot
-        if snapshot.decision(id).status is Status.SKIPPED and document.awaits_ranges:
-            waiting = paragraph(document, "Its plan depends on ranges that are being measured.")
-            self.fill([card("timer-sand", "muted", "Waiting", waiting)])
+        if standing_of(document, id) is WAITING:
+            self.show_notes([waiting_note(document)])
             return
-        flags = document.flags(id)
+        flags = document.analysis.flags(snapshot, id)
         steps = [step for step in chain(snapshot, id) if step.code not in {f.code for f in flags}]
-        self.fill([*map(self._flag_card, flags), *([self._main_card(steps)] if steps else [])])
+        self.show_notes(
+            [*map(self._flag_note, flags), *([self._main_note(steps)] if steps else [])]
+        )
 
     def _show_again(self) -> None:
-        if (
-            self._id == self._document.focus.key
-            and self._id in self._document.view.snapshot.tensors
-        ):
+        document = self._document
+        if self._id == document.focus.key and self._id in document.view.snapshot.tensors:
             self.show_subject(self._id)
 
-    def _flag_card(self, flag: Flag) -> QWidget:
+    def _flag_note(self, flag: Flag) -> Note:
         document = self._document
         fixes = document.analysis.advice(
             flag.code, flag.tensor, lambda advisor: advisor.flag_fixes(flag)
         )
-        words = paragraph(document, markup.plain(flag.reason.message(document.view.label)))
-        return card("flag", "amber", flag.title, words, *offers(document, fixes))
+        words = markup.plain(flag.reason.message(document.view.label))
+        return Note("flag", "amber", flag.title, words, fixes)
 
-    def _main_card(self, steps: list[Step]) -> QWidget:
-        document, id = self._document, self._id
-        standing = document.standing(id, flagged=False)
-        skipped = document.view.snapshot.decision(id).status is Status.SKIPPED
-        lines = list(self._lines(steps, 0, skipped))[:_MOST_LINES]
-        body: list[QWidget] = [paragraph(document, "".join([*lines, *self._heirs()]))]
-        title = steps[0].title
+    def _main_note(self, steps: list[Step]) -> Note:
+        document, view, id = self._document, self._document.view, self._id
+        icon, tone, *_ = standing_of(document, id, flagged=False)
+        skipped, title = id in view.skipped, steps[0].title
+        words = "".join([*islice(self._lines(steps, 0, skipped), _MOST_LINES), *self._heirs()])
         if skipped:
             title = f"Skipped: {title[0].lower()}{title[1:]}"
-        if skipped and not document.view.snapshot.pending:  # Planning a fix would measure.
-            fixes = document.analysis.advice("a tensor", id, lambda advisor: advisor.fixes(id))
-            body += offers(document, fixes)
-            if fixes == ():
-                remedy = steps[0].reason.remedy(document.view.label)
-                none = f"No setting or rule gets it quantized. {remedy}"
-                body.append(paragraph(document, markup.toned(none, "muted")))
-        elif ties := self._ties():
-            body.append(paragraph(document, ties))
-        copy = button("Copy", self._copy, "link", tip=f"Copy this explanation ({steps[0].code}).")
-        return card(standing.icon, standing.tone, title, *body, aside=copy)
+        if not skipped or view.snapshot.pending:  # Planning a fix would measure.
+            return Note(icon, tone, title, words, (), self._ties(), self._copy)
+        fixes = document.analysis.advice("a tensor", id, lambda advisor: advisor.fixes(id))
+        none = f"No setting or rule gets it quantized. {steps[0].reason.remedy(view.label)}"
+        closing = markup.toned(none, "muted") if fixes == () else ""
+        return Note(icon, tone, title, words, fixes, closing, self._copy)
 
     def _lines(self, steps: Iterable[Step], depth: int, skipped: bool) -> Iterator[str]:
         view = self._document.view
@@ -96,7 +86,12 @@ class Cards(Slot):
     def _ties(self) -> str:
         view = self._document.view
         snapshot = view.snapshot
-        tied = [id for id in view.ties.get(tuning.leader(snapshot, self._id), ()) if id != self._id]
+        leader = tuning.leader(snapshot, self._id)
+        group = (
+            leader,
+            *sorted(view.census.followers(leader), key=view.outline.positions.__getitem__),
+        )
+        tied = [id for id in group if id != self._id]
         lines = []
         for id in tied[:_MOST_TIED]:
             stats, encoding = (snapshot.stats or {}).get(id), snapshot.decision(id).encoding

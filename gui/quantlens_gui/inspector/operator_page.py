@@ -8,12 +8,12 @@ from quantlens.graph import Operator
 from quantlens.ops import spec_for
 from quantlens.recipe.settings import MODES
 from quantlens_gui.inspector import sentences
-from quantlens_gui.inspector.card import card, paragraph
+from quantlens_gui.inspector.card import Deck, Note
 from quantlens_gui.kit import markup
 from quantlens_gui.kit.fields import Picker
-from quantlens_gui.kit.widgets import STRETCH, Slot, Text, column, row
+from quantlens_gui.kit.widgets import STRETCH, Text, column, row
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.standing import Standing
+from quantlens_gui.state.standing import Standing, standing_of
 
 _MOST_LISTED = 40
 _NOTE = Standing("information-outline", "muted", "")
@@ -27,7 +27,7 @@ class OperatorPage(QWidget):
         self.mode = Picker([None, *MODES], lambda mode: mode or "as the model")
         self.mode.setToolTip(markup.tooltip("Writes a rule for this operator alone."))
         self.mode.edited.connect(self._set_mode)
-        self._cards = Slot()
+        self._cards = Deck(document)
         chooser = row(Text("Mode of this operator"), self.mode, STRETCH)
         self.setLayout(column(2, chooser, 2, self._cards, STRETCH))
 
@@ -36,16 +36,16 @@ class OperatorPage(QWidget):
         snapshot = view.snapshot
         operator, decision = snapshot.graph.operators[id], snapshot.plan.operators[id]
         self.mode.show_value(decision.mode if id in snapshot.selection.mode_rules else None)
-        standing = self._document.standing(id)
+        standing = standing_of(self._document, id)
         told = [(standing, each) for each in decision.reasons if not self._document.awaits_ranges]
         if passed_over := snapshot.prepared.left_alone.get(id):
             told.append((_NOTE, passed_over))
-        cards = []
+        notes = []
         for (icon, tone, *_), reason in told:
             words = sentences.sentence(view, Step(snapshot, operator.outputs, reason, ()))
-            cards.append(card(icon, tone, reason.cause.title, paragraph(self._document, words)))
-        tensors = paragraph(self._document, self._operands(operator))
-        self._cards.fill([*cards, card("swap-vertical", "muted", "Reads and writes", tensors)])
+            notes.append(Note(icon, tone, reason.cause.title, words))
+        notes.append(Note("swap-vertical", "muted", "Reads and writes", self._operands(operator)))
+        self._cards.show_notes(notes)
 
     def _set_mode(self, mode: str | None) -> None:
         self._document.edit(tuning.with_mode(self._document.editable, [self._id], mode))
@@ -61,7 +61,7 @@ class OperatorPage(QWidget):
         operands += [("Output", id) for id in operator.outputs]
         lines = []
         for role, id in operands[:_MOST_LISTED]:
-            standing = self._document.standing(id)
+            standing = standing_of(self._document, id)
             cells = [
                 markup.toned(role, "muted"),
                 sentences.link_to(view, id),

@@ -20,6 +20,7 @@ from quantlens_gui.kit.widgets import (
     scrolling,
 )
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.standing import standing_of
 
 
 class Inspector(QWidget):
@@ -52,7 +53,7 @@ class Inspector(QWidget):
             return
         self.title.setText(view.label(key))
         self.title.setToolTip(markup.tooltip(view.full_name(key)))
-        standing = self._document.standing(key, flagged=False)
+        standing = standing_of(self._document, key, flagged=False)
         words = standing.word
         if is_tensor and not self._document.awaits_ranges:
             decision, dtype = view.snapshot.decision(key), view.snapshot.tensors[key].dtype

@@ -72,7 +72,7 @@ class TensorPage(QWidget):
     def _remember_log(self, log: bool) -> None:
         self._log_for[self._tensor.data is not None] = log
 
-    def _on_values(self, id: str) -> None:
+    def _on_values(self) -> None:
         if self._id == self._document.focus.key and self.histogram.picture.stats is None:
             self._show_values()
 
@@ -95,7 +95,7 @@ class TensorPage(QWidget):
         self._plots.setCurrentIndex(int(by_channel))
         if by_channel:
             work = partial(tuning.channel_extremes, snapshot, self._id)
-            self._document.reader.submit("channels", lambda _: work(), self._show_channels)
+            self._document.jobs.reading.submit("channels", lambda _: work(), self._show_channels)
         picture = Picture(
             self._id,
             stats,
@@ -127,7 +127,7 @@ class TensorPage(QWidget):
             return "Not measured. Choose data to see its values."
         return (
             "Measuring…"
-            if document.view.snapshot.pending and not document.paused
+            if document.view.snapshot.pending and not document.planning.paused
             else "Not measured."
         )
 

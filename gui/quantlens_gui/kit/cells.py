@@ -1,10 +1,17 @@
 """What a table is made of: a flat list of rows, whose cells are runs of toned text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QRect,
+    Qt,
+    Signal,
+)
 from PySide6.QtGui import QFontMetrics, QPainter
 
 from quantlens_gui.kit import markup, theme
@@ -17,6 +24,7 @@ LEFT, RIGHT, CENTRE = (
 )
 CELL_PIXELS = 12
 
+_ROOT = QModelIndex()
 _ICON, _GAP = 14, 5
 _ONE_LINE = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
 
@@ -28,6 +36,7 @@ class Span(NamedTuple):
     icon: str = ""  # Drawn instead of text.
     width: int = 0  # If set, the next span starts this far on, whatever the text.
     is_name: bool = False  # Names differ at their ends, so they give way in the middle.
+    draw: Callable[[QPainter, QRect], None] | None = None  # A picture, across the whole cell.
 
 
 class Column(NamedTuple):
@@ -40,6 +49,8 @@ class Column(NamedTuple):
 
 class Rows(QAbstractTableModel):
     """Cells are made when they are painted, so a refresh costs nothing for each row."""
+
+    outdated = Signal()  # The rows are the same, but any cell may differ.
 
     columns: Sequence[Column] = ()
     descending_first = True
@@ -66,9 +77,6 @@ class Rows(QAbstractTableModel):
     def copied(self, row: Any) -> Sequence[str | float]:
         return [self.cell_text(row, column) for column in range(len(self.columns))]
 
-    def paint_extra(self, painter: QPainter, rect: QRect, row: Any, column: int) -> None:
-        """For a cell that holds more than text."""
-
     def position(self, key: str) -> int | None:
         return next((at for at, row in enumerate(self.rows) if self.key(row) == key), None)
 
@@ -77,20 +85,21 @@ class Rows(QAbstractTableModel):
 
     def set_rows(self, rows: Sequence[Any]) -> None:
         if rows is self.rows or rows == self.rows:
-            if (last := self.index(len(rows) - 1, len(self.columns) - 1)).isValid():
-                self.dataChanged.emit(self.index(0, 0), last)
-            return
-        self.beginResetModel()
-        self.rows = rows
-        self.endResetModel()
+            self.outdated.emit()
+        else:
+            self.beginResetModel()
+            self.rows = rows
+            self.endResetModel()
 
-    def rowCount(self, parent: Index | None = None) -> int:
-        return len(self.rows)
+    def rowCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.rows)
 
-    def columnCount(self, parent: Index | None = None) -> int:
-        return len(self.columns)
+    def columnCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.columns)
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> str | None:
+        if not index.isValid():
+            return None
         if role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole):
             return self.cell_text(self.rows[index.row()], index.column())
         if role == Qt.ItemDataRole.ToolTipRole:
@@ -128,7 +137,9 @@ def paint_spans(
     x = rect.left() + max(0, {LEFT: 0, CENTRE: spare // 2, RIGHT: spare}[align])
     for span, width in zip(spans, widths, strict=True):
         tone = "muted" if stale else span.tone
-        if span.icon:
+        if span.draw:
+            span.draw(painter, rect)
+        elif span.icon:
             picture = theme.pixmap(span.icon, tone, _ICON, painter.device().devicePixelRatioF())
             painter.drawPixmap(x, rect.top() + (rect.height() - _ICON) // 2, picture)
         elif span.text:

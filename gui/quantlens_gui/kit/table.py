@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 
 from PySide6.QtCore import QItemSelectionModel, QRect, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
@@ -15,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from quantlens.report.sheet import as_text
 from quantlens_gui.kit import theme
-from quantlens_gui.kit.cells import RIGHT, Index, Rows, paint_spans, text_width
+from quantlens_gui.kit.cells import RIGHT, Index, Rows, Span, paint_spans, text_width
 from quantlens_gui.kit.widgets import PADDING, copy_text
 
 ROW_HEIGHT = 24
@@ -34,8 +35,9 @@ class Table(QTableView):
         super().__init__(showGrid=False, wordWrap=False)
         self.rows = rows
         self.empty_text = ""
-        self.stale = False  # Old figures stay, muted, until they are replaced.
+        self._stale = False
         self._following = False
+        self._painted: dict[tuple[int, int], Sequence[Span]] = {}  # By row and column.
         self.setAccessibleName(name)
         self.setModel(rows)
         self.setItemDelegate(_Delegate(self))
@@ -52,10 +54,50 @@ class Table(QTableView):
         header.sectionPressed.disconnect()  # Qt would select the whole column.
         header.sectionClicked.connect(self.sort_by)
         self.clicked.connect(self._choose)
+        rows.outdated.connect(self.refresh)
+        rows.modelReset.connect(self._painted.clear)
 
     @property
     def selected_keys(self) -> list[str]:
         return [key for at in self._selected() if (key := self.rows.key(self.rows.rows[at]))]
+
+    def set_stale(self, stale: bool) -> None:
+        """Old figures stay, muted, until they are replaced."""
+        if stale != self._stale:
+            self._stale = stale
+            self.viewport().update()
+
+    def refresh(self) -> None:
+        """Paint again only the rows on screen whose cells have changed: most edits touch few."""
+        rows, top = self.rows, self.rowAt(0)
+        on_screen = range(top, top + self.viewport().height() // ROW_HEIGHT + 2)
+        changed = set()
+        for (at, column), spans in list(self._painted.items()):
+            if at not in on_screen:
+                del self._painted[at, column]
+            elif rows.cell(rows.rows[at], column) != spans:
+                changed.add(at)
+        for at in changed:
+            rows.dataChanged.emit(rows.index(at, 0), rows.index(at, len(rows.columns) - 1))
+        if not rows.rows:
+            self.viewport().update()  # For the empty text.
+
+    def paint_cell(self, painter: QPainter, rect: QRect, index: Index, selected: bool) -> None:
+        rows, at, column = self.rows, index.row(), index.column()
+        band = rows.is_band(rows.rows[at])
+        painter.setClipRect(rect)
+        painter.fillRect(
+            rect, theme.colour("selected" if selected else "band" if band else "panel")
+        )
+        if selected and column == 0:
+            marker = theme.colour("accent" if self.hasFocus() else "accent_bars")
+            painter.fillRect(QRect(0, rect.top(), 3, rect.height()), marker)
+        if band and column < rows.band_columns:
+            width = sum(map(self.columnWidth, range(rows.band_columns)))
+            rect, column = QRect(0, rect.top(), width, rect.height()), 0
+        spans = self._painted[at, column] = rows.cell(rows.rows[at], column)
+        inner = rect.adjusted(_CELL_PADDING if column else PADDING - 2, 0, -_CELL_PADDING, 0)
+        paint_spans(painter, inner, spans, rows.columns[column].align, self._stale)
 
     def follow(self, key: str | None, scroll: bool = True) -> None:
         """Show the shared selection, without announcing it as the user's."""
@@ -95,7 +137,7 @@ class Table(QTableView):
             self.rows.sorted_by = column, first
         else:
             self.rows.sorted_by = (column, not first) if now[1] == first else None
-        self.horizontalHeader().viewport().update()
+        self.rows.headerDataChanged.emit(Qt.Orientation.Horizontal, 0, len(self.rows.columns) - 1)
         self.sort_changed.emit()
         self.scrollToTop()
 
@@ -172,22 +214,7 @@ class _Delegate(QStyledItemDelegate):
         self._table = table
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        table, rows, rect, column = self._table, self._table.rows, option.rect, index.column()
-        row = rows.rows[index.row()]
         selected = bool(option.state & QStyle.StateFlag.State_Selected)
-        band = rows.is_band(row)
         painter.save()
-        painter.setClipRect(rect)
-        painter.fillRect(
-            rect, theme.colour("selected" if selected else "band" if band else "panel")
-        )
-        if selected and column == 0:
-            marker = theme.colour("accent" if table.hasFocus() else "accent_bars")
-            painter.fillRect(QRect(0, rect.top(), 3, rect.height()), marker)
-        if band and column < rows.band_columns:
-            width = sum(map(table.columnWidth, range(rows.band_columns)))
-            rect, column = QRect(0, rect.top(), width, rect.height()), 0
-        inner = rect.adjusted(_CELL_PADDING if column else PADDING - 2, 0, -_CELL_PADDING, 0)
-        paint_spans(painter, inner, rows.cell(row, column), rows.columns[column].align, table.stale)
-        rows.paint_extra(painter, inner, row, column)
+        self._table.paint_cell(painter, option.rect, index, selected)
         painter.restore()

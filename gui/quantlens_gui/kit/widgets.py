@@ -79,11 +79,12 @@ class Glyph(QWidget):
     def __init__(self, name: str = "", tone: str = "muted", size: int = 16) -> None:
         super().__init__()
         self.setFixedSize(size, size + 2)
-        self.set(name, tone)
+        self._name, self._tone = name, tone
 
     def set(self, name: str, tone: str) -> None:
-        self._name, self._tone = name, tone
-        self.update()
+        if (name, tone) != (self._name, self._tone):
+            self._name, self._tone = name, tone
+            self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if self._name:
@@ -151,6 +152,13 @@ def frame(layout: QLayout, look: str = "") -> QFrame:
     result.setProperty("look", look)
     result.setLayout(layout)
     return result
+
+
+def set_look(widget: QWidget, look: str) -> None:
+    """For a widget that is on show: the stylesheet does not notice by itself."""
+    if widget.property("look") != look:
+        widget.setProperty("look", look)
+        widget.style().polish(widget)
 
 
 def bar(*items: Item, left: int = PADDING) -> QFrame:

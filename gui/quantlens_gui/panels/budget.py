@@ -84,10 +84,10 @@ class BudgetPanel(QWidget):
         self._tried.connect(self._add)
         document.opened.connect(self._forget)
         document.changed.connect(self._show)
-        document.activity.connect(self._show_activity)
+        document.jobs.changed.connect(self._show_activity)
 
     def _show_activity(self) -> None:
-        running = self._document.tuner.has(_JOB)
+        running = self._document.jobs.tuning.has(_JOB)
         if self._awaited and not running:  # Cancelled, or it failed.
             self.verdict.setText("Tuning stopped. The recipes that it had tried can be taken.")
         self._awaited = running
@@ -120,11 +120,11 @@ class BudgetPanel(QWidget):
         self.limit.setModified(False)
         self._points = []
         self.verdict.setText(f"Tuning to {budget}. A click on a dot takes its recipe.")
-        document.tuner.submit(_JOB, search, self._finish)
+        document.jobs.tuning.submit(_JOB, search, self._finish)
         self._show()
 
     def _add(self, point: Point) -> None:
-        if self._document.tuner.has(_JOB):
+        if self._document.jobs.tuning.has(_JOB):
             self._points = sorted([*self._points, point], key=lambda each: each.bytes)
             self._show()
 

@@ -102,7 +102,7 @@ class ErrorsPanel(QWidget):
         if self.rows.sorted_by:
             by, descending = self.rows.sorted_by
             layers.sort(key=lambda layer: self.rows.sort_key(layer, by), reverse=descending)
-        self.table.stale = analysis.layers_stale
+        self.table.set_stale(analysis.layers_stale)
         self.table.empty_text = analysis.why_no_error or (
             "Measuring each layer…" if analysis.layers_stale else "No layer has real values."
         )

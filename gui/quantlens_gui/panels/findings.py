@@ -10,10 +10,11 @@ from PySide6.QtWidgets import QWidget
 
 from quantlens import text
 from quantlens.advice import SkippedGroup
-from quantlens_gui.inspector.card import card, offers
+from quantlens_gui.inspector.card import Deck, Note
+from quantlens_gui.kit import markup
 from quantlens_gui.kit.cells import RIGHT, Column, Rows, Span
 from quantlens_gui.kit.table import Table
-from quantlens_gui.kit.widgets import Slot, Text, column
+from quantlens_gui.kit.widgets import column
 from quantlens_gui.state.document import Document
 
 
@@ -66,7 +67,7 @@ class FindingsPanel(QWidget):
         self._document = document
         self.rows = FindingRows(document)
         self.table = Table(self.rows, "Findings")
-        self.fixes = Slot()
+        self.fixes = Deck(document)
         self.fixes.setContentsMargins(12, 8, 12, 12)
         self.setLayout(column(self.table, self.fixes, gap=0, grow=self.table))
         self.setFocusProxy(self.table)
@@ -128,7 +129,7 @@ class FindingsPanel(QWidget):
     def _offer_fixes(self) -> None:
         rows, document = self.rows.rows, self._document
         if not rows or not self.isVisible():
-            self.fixes.fill([])
+            self.fixes.show_notes([])
             return
         row = rows[max(self.table.currentIndex().row(), 0)]
         if (group := row.group) and not document.view.snapshot.pending:
@@ -137,13 +138,15 @@ class FindingsPanel(QWidget):
                 (group.code, tuple(group.tensors)),
                 lambda advisor: advisor.group_fixes(group),
             )
-            none = Text("No one setting helps. Select a tensor to read why.", "muted", wrap=True)
+            none = markup.toned("No one setting helps. Select a tensor to read why.", "muted")
             title = f"Fixes for all of “{group.title}”"
-            self.fixes.fill([card("alert", "amber", title, *offers(document, fixes) or [none])])
+            self.fixes.show_notes([Note("alert", "amber", title, none * (fixes == ()), fixes)])
         elif not row.key and not row.icon:
-            self.fixes.fill([card("information", "amber", "Warning", Text(row.words, wrap=True))])
+            self.fixes.show_notes(
+                [Note("information", "amber", "Warning", markup.plain(row.words))]
+            )
         else:
-            self.fixes.fill([])
+            self.fixes.show_notes([])
 
     def _toggle(self, at: int) -> None:
         self._fold(at, self.rows.rows[at].heading not in self.rows.folded)

@@ -13,6 +13,7 @@ from quantlens_gui.kit.widgets import column, copy_text
 from quantlens_gui.state.document import Document
 
 ERROR, RANGES, EXPORT, DISK, RECOVERY = "error", "ranges", "export", "disk", "recovery"
+DATA = "data"
 
 
 class Notices(QWidget):
@@ -26,6 +27,7 @@ class Notices(QWidget):
         document.opened.connect(lambda: self.clear(ERROR, RANGES, EXPORT, DISK))
         document.advanced.connect(lambda: self.clear(ERROR, EXPORT))
         document.changed.connect(self._show_ranges)
+        document.changed.connect(self._show_data_warnings)
 
     def post(self, topic: str, tone: str, message: str, actions: Actions) -> None:
         self.clear(topic)
@@ -44,6 +46,14 @@ class Notices(QWidget):
             message = f"Quantlens hit a bug, and your tuning is safe. Please report it: {error!r}"
             details = "".join(traceback.format_exception(error))
         self.post(ERROR, "error", message, {"Copy details": partial(copy_text, details)})
+
+    def _show_data_warnings(self) -> None:
+        dataset = self._document.view.dataset
+        message = "\n".join(dataset.warnings if dataset else ())
+        if not message:
+            self.clear(DATA)
+        elif DATA not in self.banners or self.banners[DATA].message != message:
+            self.post(DATA, "amber", message, {"Preview data…": self._commands.open_data.trigger})
 
     def _show_ranges(self) -> None:
         document = self._document

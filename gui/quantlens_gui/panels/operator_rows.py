@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QRect
-from PySide6.QtGui import QPainter
-
 from quantlens import text
 from quantlens.graph import Operator
+from quantlens.stats import TensorStats
 from quantlens_gui.kit.cells import CENTRE, RIGHT, Column, Rows, Span, text_width
-from quantlens_gui.plots.sparkline import paint_sparkline
+from quantlens_gui.plots.sparkline import Sparkline
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.outline import Entry
-from quantlens_gui.state.standing import kept_range
+from quantlens_gui.state.standing import kept_range, standing_of
 
 NAME, SHAPE, PLAN, LOW, VALUES, HIGH = range(6)
 
@@ -45,6 +43,9 @@ class OperatorRows(Rows):
         return row.key if row.role or self._operator(row) else None
 
     def position(self, key: str) -> int | None:
+        outline = self._document.view.outline
+        if self.rows is outline.entries:
+            return outline.positions.get(key)
         return next((at for at, row in enumerate(self.rows) if row.key == key), None)
 
     def is_band(self, row: Entry) -> bool:
@@ -53,7 +54,7 @@ class OperatorRows(Rows):
     def cell(self, row: Entry, column: int) -> Sequence[Span]:
         view = self._document.view
         if column == PLAN and self.key(row):
-            standing = self._document.standing(row.key)
+            standing = standing_of(self._document, row.key)
             word = Span(standing.word, standing.word_tone)
             return Span(icon=standing.icon, tone=standing.tone), word, Span(standing.note, "muted")
         if not row.role:
@@ -65,25 +66,15 @@ class OperatorRows(Rows):
             return ()
         if column == SHAPE:
             return [Span(text.shape(view.snapshot.tensors[row.key].free_shape), "muted")]
-        stats = self._document.values.of(view.snapshot, row.key)
+        stats = self._document.values.of(view.snapshot, row.key, in_passing=True)
         if column == VALUES:
-            return ()
+            return [Span(draw=self._sparkline(row.key, stats))] if stats else ()
         if stats is None:  # Not measured, but its scale may still tell what it can hold.
             kept = kept_range(view.snapshot.decision(row.key))
             return [Span(_bound(kept[column == HIGH]), "muted")] if kept else ()
         bound, tensor = stats.range[column == HIGH], view.snapshot.tensors[row.key]
         is_index = "int" in tensor.dtype and not tensor.is_quantized and abs(bound) < 1e6
         return [Span(f"{bound:.0f}".replace("-", "−") if is_index else _bound(bound))]
-
-    def paint_extra(self, painter: QPainter, rect: QRect, row: Entry, column: int) -> None:
-        snapshot = self._document.view.snapshot
-        if column == VALUES and row.role and (stats := self._document.values.of(snapshot, row.key)):
-            decision = snapshot.decision(row.key)
-            tone = "accent_bars" if decision.encoding.params else "bars"
-            log = row.key in (snapshot.stats or {})
-            paint_sparkline(
-                painter, rect.adjusted(-3, 0, 3, 0), stats, kept_range(decision), log, tone
-            )
 
     def tip(self, row: Entry, column: int) -> Sequence[str]:
         snapshot = self._document.view.snapshot
@@ -104,6 +95,12 @@ class OperatorRows(Rows):
 
     def _operator(self, row: Entry) -> Operator | None:
         return self._document.view.snapshot.graph.operators.get(row.key)
+
+    def _sparkline(self, id: str, stats: TensorStats) -> Sparkline:
+        snapshot = self._document.view.snapshot
+        decision, measured = snapshot.decision(id), id in (snapshot.stats or {})
+        tone = "accent_bars" if decision.encoding.params else "bars"
+        return Sparkline(stats, kept_range(decision), measured, tone)
 
     def _heading(self, row: Entry) -> Sequence[Span]:
         arrow = Span(

@@ -1,8 +1,6 @@
 """Operators with their tensors: the list, its filter, and folding."""
 
-from collections.abc import Collection
-
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QButtonGroup, QLineEdit, QWidget
 
@@ -12,9 +10,8 @@ from quantlens_gui.kit.table import Table
 from quantlens_gui.kit.widgets import PADDING, button, column, row
 from quantlens_gui.panels.operator_rows import OperatorRows
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.outline import Entry
+from quantlens_gui.state.listing import Listing, Term
 
-_BATCH_MS = 25  # Histograms arrive one by one, and are painted together.
 _SCOPES = {
     "All": ("Every operator and tensor.", "The model has no operators."),
     "Skipped": ("Tensors that the mode would quantize, but cannot.", "No tensor is skipped."),
@@ -26,6 +23,7 @@ class OperatorsPanel(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
+        self._listing: Listing | None = None
         self.rows = OperatorRows(document)
         self.table = Table(self.rows, "Operators and tensors")
         self.search = Search("Filter by name, operator or reason")
@@ -51,10 +49,8 @@ class OperatorsPanel(QWidget):
         document.opened.connect(self.clear_filter)
         document.changed.connect(self._show)
         document.focus.changed.connect(self._follow)
-        repaint = QTimer(self, singleShot=True, interval=_BATCH_MS)
-        repaint.timeout.connect(self.table.viewport().update)
-        for news in document.values.arrived, document.analysis.found:
-            news.connect(lambda: repaint.isActive() or repaint.start())
+        document.values.arrived.connect(self.table.refresh)
+        document.analysis.found.connect(self.table.refresh)
 
     def clear_filter(self) -> None:
         self.rows.folded.clear()
@@ -78,41 +74,16 @@ class OperatorsPanel(QWidget):
         self._list()
 
     def _list(self) -> None:
-        view, folded = self._document.view, self.rows.folded
+        view = self._document.view
         scope = next(name for name, chip in self.scopes.items() if chip.isChecked())
         words = self.search.text().lower().split()
-        entries = view.outline.entries
-        if scope != "All" or words:
-            kept = {"Skipped": view.skipped, "Changed": view.changes.keys}.get(scope)
-            entries = self._matching(entries, kept, words)
-        if folded:
-            entries = [entry for entry in entries if not entry.role or entry.heading not in folded]
+        within = {"Skipped": view.skipped, "Changed": view.changes.keys}.get(scope)
+        terms = tuple(Term(word, view.census.with_reason(word)) for word in words)
+        listing = Listing(view.outline, within, terms, frozenset(self.rows.folded))
         self.table.empty_text = "Nothing matches the filter." if words else _SCOPES[scope][1]
-        self.rows.set_rows(entries)
+        self.rows.set_rows(self.rows.rows if listing == self._listing else listing.entries())
+        self._listing = listing
         self.table.follow(self._document.focus.key)
-
-    def _matching(
-        self, entries: list[Entry], kept: Collection[str] | None, words: list[str]
-    ) -> list[Entry]:
-        """The tensors that match, under their headings."""
-        decisions = self._document.view.snapshot.plan.tensors
-        found = [entry for entry in entries if entry.role and (kept is None or entry.key in kept)]
-        causes = {decision.reasons[0].cause for decision in decisions.values()} if words else ()
-        for word in words:
-            named = {cause for cause in causes if word in f"{cause.title} {cause.code}".lower()}
-            found = [
-                entry
-                for entry in found
-                if word in entry.words or (named and decisions[entry.key].reasons[0].cause in named)
-            ]
-        first, listed = self._document.view.outline.first, []
-        heading = None
-        for entry in found:
-            if entry.heading != heading:
-                heading = entry.heading
-                listed.append(first[heading])
-            listed.append(entry)
-        return listed
 
     def _follow(self) -> None:
         key = self._document.focus.key

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QAbstractScrollArea, QFrame, QWidget
 
 from quantlens.recipe import Rule, edits
 from quantlens_gui.kit import markup
@@ -13,14 +12,12 @@ from quantlens_gui.kit.widgets import (
     STRETCH,
     Elided,
     Glyph,
-    Slot,
     Text,
     button,
     column,
     icon_button,
     line,
     row,
-    scrolling,
 )
 from quantlens_gui.panels.rule_dialog import RuleDialog
 from quantlens_gui.state.document import Document
@@ -29,49 +26,65 @@ _ROW_HEIGHT, _GAP, _MOST_IN_VIEW = 36, 3, 3
 _ABOUT = "A rule overrides the settings for a tensor, an operator or a kind of operator."
 
 
-class RuleRow(QWidget):
-    def __init__(self, panel: "RulesPanel", number: int, rule: Rule, name: str, idle: bool) -> None:
+class RuleRow(QFrame):
+    def __init__(self, panel: "RulesPanel") -> None:
         super().__init__()
+        self._number, self._rule = 0, Rule()
         self.enabled = Toggle()
-        self.enabled.show_value(rule.enabled)
-        self.enabled.setAccessibleName(f"Rule {number} is on")
         self.enabled.setFixedWidth(18)
-        self.enabled.edited.connect(lambda on: panel.put(number, replace(rule, enabled=on)))
-        self.edit = icon_button("pencil-outline", "Edit this rule", lambda: panel.edit(number))
-        self.remove = icon_button("close", "Remove this rule", lambda: panel.put(number, None))
-        effect = "matches nothing" if idle else edits.effect(rule)
-        title = row(Text(str(number), "muted"), Elided(name), STRETCH, gap=4)
-        detail = row(
-            *[Glyph("alert", "amber", 12)] * idle, Elided(effect, "caption"), STRETCH, gap=3
+        self.enabled.edited.connect(
+            lambda on: panel.put(self._number, replace(self._rule, enabled=on))
         )
-        self.setToolTip(markup.tooltip(f"Rule {number}: {rule.selector}", edits.effect(rule)))
+        self.edit = icon_button(
+            "pencil-outline", "Edit this rule", lambda: panel.edit(self._number)
+        )
+        self.remove = icon_button(
+            "close", "Remove this rule", lambda: panel.put(self._number, None)
+        )
+        self._place, self._name = Text("", "muted"), Elided()
+        self._alert, self._effect = Glyph("alert", "amber", 12), Elided("", "caption")
+        title = row(self._place, self._name, STRETCH, gap=4)
+        words = column(title, row(self._alert, self._effect, STRETCH, gap=3), gap=0)
         self.setProperty("look", "card")
-        self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
         self.setFixedHeight(_ROW_HEIGHT)
-        words = column(title, detail, gap=0)
         self.setLayout(
             row(self.enabled, 6, words, self.edit, self.remove, gap=0, margins=(7, 1, 2, 1))
         )
 
+    def show_rule(self, number: int, rule: Rule, name: str, idle: bool) -> None:
+        self._number, self._rule = number, rule
+        self.enabled.show_value(rule.enabled)
+        self.enabled.setAccessibleName(f"Rule {number} is on")
+        self._place.setText(str(number))
+        self._name.setText(name)
+        self._alert.setVisible(idle)
+        self._effect.setText("matches nothing" if idle else edits.effect(rule))
+        self.setToolTip(markup.tooltip(f"Rule {number}: {rule.selector}", edits.effect(rule)))
+
 
 class RulesPanel(QWidget):
+    """A recipe may have thousands of rules, so the same few rows show those in view."""
+
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self._shown: object = None
-        self.rows: list[RuleRow] = []
+        self._count = 0
+        self.rows = [RuleRow(self) for _ in range(_MOST_IN_VIEW)]
         self.add = button("Add rule", lambda: self.edit(None), "link", tip=_ABOUT)
-        self._list = Slot(gap=_GAP)
-        self._area = scrolling(column(self._list, STRETCH, margins=(PADDING - 4, 0, 8, 0)))
         self._hint = Text("none yet", "muted")
+        self._area = QAbstractScrollArea()
+        self._area.setFrameShape(QFrame.Shape.NoFrame)
+        self._area.setAccessibleName("Rules")
+        rows = column(*self.rows, STRETCH, gap=_GAP, margins=(PADDING - 4, 0, 8, 0))
+        self._area.viewport().setLayout(rows)
+        self.bar = self._area.verticalScrollBar()
+        self.bar.setPageStep(_MOST_IN_VIEW)
         title = row(
-            Text("Rules", "heading"),
-            self._hint,
-            STRETCH,
-            self.add,
+            *(Text("Rules", "heading"), self._hint, STRETCH, self.add),
             margins=(PADDING, 2, PADDING, 0),
         )
         self.setLayout(column(line(), title, self._area, gap=5, margins=(0, 0, 0, 8)))
+        self.bar.valueChanged.connect(self._show_rows)
         document.changed.connect(self._show)
 
     def edit(self, number: int | None) -> None:
@@ -91,20 +104,20 @@ class RulesPanel(QWidget):
         )
 
     def _show(self) -> None:
+        before, self._count = self._count, len(self._document.view.snapshot.recipe.rules)
+        self._hint.setVisible(not self._count)
+        self._area.setVisible(bool(self._count))
+        self._area.setFixedHeight(min(self._count, _MOST_IN_VIEW) * (_ROW_HEIGHT + _GAP))
+        self.bar.setMaximum(max(self._count - _MOST_IN_VIEW, 0))
+        if self._count > before:
+            self.bar.setValue(self.bar.maximum())
+        self._show_rows()
+
+    def _show_rows(self) -> None:
         view = self._document.view
         rules, unmatched = view.snapshot.recipe.rules, view.snapshot.selection.unmatched
-        if self._shown == (rules, unmatched):
-            return
-        self._shown, grew = (rules, unmatched), len(rules) > len(self.rows)
-        self.rows = [
-            RuleRow(self, number, rule, view.label(edits.subject(rule)), number in unmatched)
-            for number, rule in enumerate(rules, start=1)
-        ]
-        self._list.fill(self.rows)
-        self._hint.setVisible(not rules)
-        self._area.setVisible(bool(rules))
-        self._area.setFixedHeight(min(len(rules), _MOST_IN_VIEW) * (_ROW_HEIGHT + _GAP))
-        if grew:
-            scroll, end = self._area.verticalScrollBar(), len(rules) * (_ROW_HEIGHT + _GAP)
-            scroll.setMaximum(end)
-            scroll.setValue(end)
+        for number, each in enumerate(self.rows, start=self.bar.value() + 1):
+            each.setVisible(number <= len(rules))
+            if number <= len(rules):
+                rule = rules[number - 1]
+                each.show_rule(number, rule, view.label(edits.subject(rule)), number in unmatched)

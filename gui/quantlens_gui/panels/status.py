@@ -5,6 +5,7 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from quantlens import text
 from quantlens_gui.commands import Commands
 from quantlens_gui.kit.widgets import PADDING, STRETCH, Glyph, Text, button, frame, row
+from quantlens_gui.state.analysis import OUTPUTS
 from quantlens_gui.state.document import Document
 
 
@@ -26,13 +27,15 @@ class StatusBar(QStatusBar):
             margins=(PADDING - 2, 0, PADDING - 2, 0),
         )
         self.addPermanentWidget(frame(parts), 1)
-        document.activity.connect(self._show)
+        document.jobs.changed.connect(self._show)
         document.edited.connect(self._show)
+        document.analysis.evaluated.connect(self._show)
         self._show()
 
     def _show(self) -> None:
         document = self._document
-        work = document.work
+        soon = (OUTPUTS, 0, 0) if document.analysis.about_to_evaluate and self._error_lags else None
+        work = document.jobs.status or soon
         stage, done, total = work or ("", 0, 0)
         if document.previewing:
             icon, message = "gesture-tap", "Let go to keep this range; Esc takes it back"
@@ -45,8 +48,8 @@ class StatusBar(QStatusBar):
         self._progress.setVisible(bool(total))
         self._progress.setRange(0, 1000)
         self._progress.setValue(1000 * done // max(total, 1))
-        self.cancel.setVisible(document.can_cancel)
-        self.resume.setVisible(document.paused or (not work and self._error_lags))
+        self.cancel.setVisible(document.jobs.can_cancel)
+        self.resume.setVisible(document.planning.paused or (not work and self._error_lags))
         saved = document.sources.recipe if document.is_open else None
         self._recipe.setText("Recipe changed" if document.unsaved else saved.name if saved else "")
         self.save.setVisible(document.unsaved)
@@ -60,7 +63,7 @@ class StatusBar(QStatusBar):
     def _at_rest(self) -> tuple[str, str]:
         if not self._document.is_open:
             return "", ""
-        if self._document.paused:
+        if self._document.planning.paused:
             return "pause", f"{self._document.view.next_stage or 'Measuring'} was stopped"
         if self._error_lags:
             return "pause", "The error was not measured again"

@@ -1,5 +1,6 @@
 """The small histogram in a row of the operator list."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -13,17 +14,25 @@ from quantlens_gui.kit import theme
 _MOST_BARS, _HEIGHT = 32, 15
 
 
-def paint_sparkline(
-    painter: QPainter, rect: QRect, stats: TensorStats, kept: Range | None, log: bool, tone: str
-) -> None:
-    bars = _bars(stats, log)
-    width, bottom = rect.width() / len(bars), rect.center().y() + _HEIGHT // 2 + 1
-    inside, outside = theme.colour(tone), theme.colour("amber_bars")
-    for at, (middle, height) in enumerate(bars):
-        if height:
-            clipped = kept is not None and not kept.low <= middle <= kept.high
-            bar = QRectF(rect.left() + at * width, bottom - height, width, height)
-            painter.fillRect(bar, outside if clipped else inside)
+@dataclass(frozen=True)
+class Sparkline:
+    """A value, so that a table can tell whether it has changed."""
+
+    stats: TensorStats
+    kept: Range | None
+    log: bool
+    tone: str
+
+    def __call__(self, painter: QPainter, cell: QRect) -> None:
+        bars, kept, rect = _bars(self.stats, self.log), self.kept, cell.adjusted(-3, 0, 3, 0)
+        left, width = rect.left(), rect.width() / len(bars)
+        bottom = rect.center().y() + _HEIGHT // 2 + 1
+        inside, outside = theme.colour(self.tone), theme.colour("amber_bars")
+        for at, (middle, height) in enumerate(bars):
+            if height:
+                clipped = kept is not None and not kept.low <= middle <= kept.high
+                bar = QRectF(left + at * width, bottom - height, width, height)
+                painter.fillRect(bar, outside if clipped else inside)
 
 
 @lru_cache(maxsize=512)

@@ -1,66 +1,61 @@
 """The open model and its tuning. Edits return at once, and `changed` follows with their plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
-from quantlens.advice import Flag, flags_of
-from quantlens.errors import InputError
 from quantlens.history import History
 from quantlens.recipe import Recipe
 from quantlens.report import Snapshot
 from quantlens.task import Task
 from quantlens.workspace import Workspace
-from quantlens_gui.state.analysis import OUTPUTS, Analysis
+from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.baseline import Against, Baseline
 from quantlens_gui.state.focus import Focus
+from quantlens_gui.state.jobs import OPENING, READING, Jobs
+from quantlens_gui.state.opening import Opened, open_model, with_data
+from quantlens_gui.state.planning import Planning
 from quantlens_gui.state.sources import Sources
-from quantlens_gui.state.standing import MEASURING, Standing, operator_standing, tensor_standing
 from quantlens_gui.state.values import Values
-from quantlens_gui.state.view import Planner, Request, Stage, View
-from quantlens_gui.state.worker import Worker
+from quantlens_gui.state.view import Request, View
+from quantlens_gui.state.view_maker import ViewMaker
 
 T = TypeVar("T")
-
-OPENING, READING = "Opening", "Reading the data"  # The names of jobs, as the status bar shows them.
-_SLOW_STAGES = Stage.MEASURE, Stage.REFINE
 
 
 class Document(QObject):
     opened = Signal()  # Another model. `edited` and `changed` follow.
-    edited = Signal()  # The recipe, the baseline or the files.
+    edited = Signal()  # The recipe, the baseline or the files; not the steps of a drag.
     changed = Signal()  # The view.
     advanced = Signal()  # The user has moved on: to another recipe, or to other data.
-    activity = Signal()
     failed = Signal(object)
 
     # These exist once a model is open.
     sources: Sources
     history: History
     baseline: Baseline
-    view: View
-    _planner: Planner
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.is_open = False
-        self.paused = False  # Slow work was cancelled or failed, and waits for `resume`.
         self._preview: Recipe | None = None
-        self._planning = Worker(self, self.failed.emit)
-        self.reader = Worker(self, self.failed.emit)  # For what a panel needs in order to paint.
-        self._judging = Worker(self, self.failed.emit)
-        self.tuner = Worker(self, self.failed.emit)
-        self._workers = self._planning, self._judging, self.reader, self.tuner
-        for worker in self._workers:
-            worker.changed.connect(self.activity)
+        self.jobs = Jobs(self, self.failed.emit)
         self.focus = Focus(self)
-        self.values = Values(self, self.reader)
-        self.analysis = Analysis(self, self._planning, self._judging)
+        self.values = Values(self, self.jobs.reading)
+        self.planning = Planning(self, self.jobs)
+        self.analysis = Analysis(self, self.jobs)
+        self.planning.replaced.connect(self._follow)
+        self.planning.refused.connect(self._go_back)
+        self.planning.failed.connect(self.failed)
         self.analysis.failed.connect(self.failed)
+
+    @property
+    def view(self) -> View:
+        return self.planning.view
 
     @property
     def recipe(self) -> Recipe:
@@ -76,29 +71,14 @@ class Document(QObject):
 
     @property
     def busy(self) -> bool:
-        return any(worker.busy for worker in self._workers)
-
-    @property
-    def work(self) -> tuple[str, int, int] | None:
-        """The stage, done and total of what the user is waiting for."""
-        soon = (OUTPUTS, 0, 0) if self.analysis.about_to_evaluate else None
-        return self._planning.status or self.tuner.status or self._judging.status or soon
-
-    @property
-    def can_cancel(self) -> bool:
-        work = self.work
-        return work is not None and (work[2] > 0 or work[0] in (OPENING, READING, *_SLOW_STAGES))
-
-    @property
-    def stale(self) -> bool:
-        """The view is about to be replaced by one that takes a while."""
-        return self._planning.has(Stage.MEASURE) and not self.view.snapshot.pending
+        return self.jobs.busy
 
     @property
     def awaits_ranges(self) -> bool:
-        """What is skipped now may well not be, once the data has been measured."""
+        """What is skipped now may well not be, once the model has been planned and measured."""
         snapshot = self.view.snapshot
-        return snapshot.pending and snapshot.recipe.needs_ranges and not self.paused
+        measuring = snapshot.pending and snapshot.recipe.needs_ranges and not self.planning.paused
+        return measuring or self.view.is_sketch
 
     @property
     def editable(self) -> Snapshot:
@@ -108,26 +88,6 @@ class Document(QObject):
             return snapshot
         return replace(snapshot, selection=snapshot.prepared.selection(self.recipe))
 
-    def flags(self, id: str) -> tuple[Flag, ...]:
-        """Found afresh, but only where the last search found any, so that they are never stale."""
-        known = id in self.analysis.findings.flags and id in self.view.snapshot.plan.tensors
-        return flags_of(self.view.snapshot, id) if known else ()
-
-    def standing(self, key: str, flagged: bool = True) -> Standing:
-        snapshot = self.view.snapshot
-        of = operator_standing if key in snapshot.graph.operators else tensor_standing
-        standing = of(snapshot, key)
-        if standing.tone == "amber" and self.awaits_ranges:
-            return MEASURING
-        if standing.tone != "accent" or of is operator_standing:
-            return standing
-        fitting = self.view.next_stage is Stage.REFINE and not self.paused
-        if fitting and snapshot.tensors[key].data:
-            return standing._replace(icon="timer-sand", note="fitting")
-        if flagged and self.flags(key):
-            return standing._replace(icon="flag", tone="amber", note="poor")
-        return standing
-
     def open(self, sources: Sources, recipe: Recipe, saved: Recipe | None = None) -> None:
         """The model that is open stays until this one has been read."""
         self._load(sources, History((recipe,)), Baseline(saved or recipe))
@@ -135,23 +95,24 @@ class Document(QObject):
     def reload(self) -> None:
         self._load(self.sources, self.history, self.baseline)
 
-    def set_data(self, data: Path | None) -> None:
-        workspace, settings = self._planner.workspace, self.recipe.settings
+    def set_data(self, data: Path | None, settings: Mapping[str, Any] | None = None) -> None:
+        """The data, and the settings that it needs, are taken only if they fit the model."""
+        recipe = self.recipe.with_settings(settings or {})
 
-        def read(task: Task) -> Planner:
-            other = workspace.with_data(data)
-            other.dataset(settings)
-            return Planner(other)
-
-        def take(planner: Planner) -> None:
-            self._planner, self.sources = planner, replace(self.sources, data=data)
+        def take(maker: ViewMaker) -> None:
+            self.sources = replace(self.sources, data=data)
+            self.planning.start(maker, self.view)
             self.analysis.forget()
-            self._planning.cancel(*Stage)
             self.advanced.emit()
-            self.resume()
+            self.edit(self.recipe.with_settings(settings or {}))
 
-        self._planning.cancel(*_SLOW_STAGES)
-        self._planning.submit(READING, read, take, self._refuse)
+        def refuse(error: Exception) -> None:
+            self._refresh()  # Take up what was stopped to make way.
+            self.failed.emit(error)
+
+        self.planning.stop()
+        read = partial(with_data, self.planning.maker.workspace, data, recipe.settings)
+        self.jobs.slow.submit(READING, lambda _: ViewMaker(read()), take, refuse)
 
     def set(self, key: str, value: object) -> None:
         self.edit(self.recipe.with_settings({key: value}))
@@ -163,7 +124,7 @@ class Document(QObject):
     def preview(self, recipe: Recipe | None) -> None:
         """Show a recipe without keeping it; None goes back."""
         self._preview = recipe
-        self._refresh()
+        self._ask()
 
     def undo(self) -> None:
         self._go(self.history.undone())
@@ -189,65 +150,49 @@ class Document(QObject):
         self, name: str, work: Callable[[Workspace, Snapshot, Task], T], done: Callable[[T], object]
     ) -> None:
         """Slow work on the finished plan of the present recipe, such as an export."""
-        workspace, recipe = self._planner.workspace, self.recipe
-        self._planning.submit(
+        workspace, recipe = self.planning.maker.workspace, self.recipe
+        self.jobs.slow.submit(
             name, lambda task: work(workspace, workspace.snapshot(recipe, task), task), done
         )
 
     def cancel(self) -> None:
-        slow = self._planning.has(*_SLOW_STAGES)
-        for worker in self._planning, self._judging, self.tuner:
-            worker.cancel_all()
+        self.planning.paused |= self.planning.stop()
+        self.jobs.cancel_shown()
         if self.is_open:
-            self.paused |= slow
             self.analysis.give_way()
             self._refresh()
 
     def resume(self) -> None:
-        self.paused = False
+        self.planning.paused = False
         self.analysis.stop()
         self._refresh()
 
     def shut_down(self) -> None:
         self.analysis.stop()
-        for worker in self._workers:
-            worker.shut_down()
+        self.jobs.shut_down()
 
     def _load(self, sources: Sources, history: History, baseline: Baseline) -> None:
-        request = Request(history, history.recipe, None)
-
-        def read(task: Task) -> tuple[Planner, View, InputError | None]:
-            workspace, refusal = Workspace(sources.model), None
-            try:
-                with_data = workspace.with_data(sources.data)
-                with_data.dataset(request.recipe.settings)
-                workspace = with_data
-            except InputError as error:  # The model is still worth showing.
-                refusal = error
-            planner = Planner(workspace)
-            return planner, planner.view(request, Stage.PLAN, task), refusal
-
-        def take(answer: tuple[Planner, View, InputError | None]) -> None:
-            for worker in self._workers:
-                worker.cancel_all()
-            same = self.is_open and sources.model == self.sources.model
-            self._planner, self.view, refusal = answer
-            self.sources = replace(sources, data=None) if refusal else sources
-            self.history, self.baseline, self._preview = history, baseline, None
-            self.is_open, self.paused = True, False
+        def take(opened: Opened) -> None:
+            self.jobs.cancel_all()
+            same, outline = (
+                self.is_open and sources.model == self.sources.model,
+                opened.view.outline,
+            )
+            self.sources, self.history, self.baseline = opened.sources, history, baseline
+            self.is_open, self._preview = True, None
+            self.planning.start(opened.maker, opened.view)
             self.values.forget()
             self.analysis.forget()
-            keep = same and self.focus.key in self.view.outline.first
-            self.focus.start(self.focus.key if keep else self.view.outline.opening_key)
+            keep = same and self.focus.key in outline.first
+            self.focus.start(self.focus.key if keep else outline.opening_key)
             self.opened.emit()
-            self.edited.emit()
-            self.changed.emit()
             self._refresh()
-            if refusal:
-                self.failed.emit(refusal)
+            self.changed.emit()
+            if opened.refusal:
+                self.failed.emit(opened.refusal)
 
-        self._planning.cancel_all()
-        self._planning.submit(OPENING, read, take, self._refuse)
+        self.jobs.planning.cancel(OPENING)
+        self.jobs.planning.submit(OPENING, partial(open_model, sources, history), take)
 
     def _go(self, history: History) -> None:
         if history.recipe != self.recipe:
@@ -256,55 +201,36 @@ class Document(QObject):
         self.history, self._preview = history, None
         self._refresh()
 
-    @property
-    def _request(self) -> Request:
-        against = self.baseline.target(self.sources.model)
-        if self._preview and self.baseline.kind is Against.PREVIOUS:
-            against = self.recipe
-        return Request(self.history, self._preview or self.recipe, against)
-
     def _refresh(self) -> None:
-        request = self._request
-        if request.recipe != self.view.snapshot.recipe:
-            self.analysis.stop()
-        self._planning.cancel(Stage.REFINE)
-        work = partial(self._planner.view, request, Stage.PLAN)
-        self._planning.submit(Stage.PLAN, work, self._take, partial(self._go_back, request))
+        self._ask()
         self.edited.emit()
 
-    def _take(self, view: View) -> None:
-        before, stage = self.view.snapshot, None if self.paused else view.next_stage
-        # Refining waits for the end of a drag, and the next edit cancels it.
-        waits = self._planning.has(Stage.PLAN) or (stage is Stage.REFINE and self._preview)
-        if stage and not waits:
-            work = partial(self._planner.view, self._request, stage)
-            self._planning.submit(stage, work, self._take, self._pause)
-        if stage and view.snapshot.pending and before.stats and not before.pending:
-            return  # The old figures say more than a plan with no ranges.
-        self.view = view
-        self.focus.carry_over(before, view.snapshot)
-        if self._preview is None and not self._planning.has(*Stage):
-            self.analysis.start(self._planner.workspace, view)
+    def _ask(self) -> None:
+        recipe, against = self._preview or self.recipe, self.baseline.target(self.sources.model)
+        if self._preview and self.baseline.kind is Against.PREVIOUS:
+            against = self.recipe
+        if recipe != self.view.snapshot.recipe:
+            self.analysis.stop()
+        self.planning.ask(Request(self.history, recipe, against))
+
+    def _follow(self, before: View) -> None:
+        self.focus.carry_over(before.snapshot, self.view.snapshot)
+        self._analyse()
         self.changed.emit()
+
+    def _analyse(self) -> None:
+        if self.planning.at_rest:
+            self.analysis.start(self.planning.maker.workspace, self.view)
 
     def _go_back(self, request: Request, error: Exception) -> None:
         """The last good plan stays."""
         good = self.view.request
-        if not self._planning.has(Stage.PLAN) and request != good:
+        if request != good:
             if isinstance(request.against, Path) and request.against != good.against:
                 self.baseline.kind = Against.PREVIOUS
             if request.recipe != good.recipe and self.baseline.kind is Against.PREVIOUS:
                 self.baseline.previous = self.view.baseline_recipe
             self.history, self._preview = good.history, None
-            self.analysis.start(self._planner.workspace, self.view)
+            self._analyse()
         self.edited.emit()
-        self.failed.emit(error)
-
-    def _pause(self, error: Exception) -> None:
-        self.paused = True
-        self._refuse(error)
-
-    def _refuse(self, error: Exception) -> None:
-        if self.is_open:
-            self._refresh()  # Take up what was cancelled to make way.
         self.failed.emit(error)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from quantlens.graph import Graph, Operator, OperatorId, Subgraph, TensorId
@@ -25,15 +26,16 @@ class Outline:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.entries = [entry for subgraph in graph.subgraphs for entry in self._of(subgraph)]
+        self.tensors = [entry for entry in self.entries if entry.role]
         self.first = {entry.key: entry for entry in reversed(self.entries)}
+        self.positions = {entry.key: at for at, entry in reversed([*enumerate(self.entries)])}
         self._prefix = _common_prefix(tensor.name for tensor in graph.tensors.values())
 
     @property
     def opening_key(self) -> str | None:
         """Weights have a histogram to show before anything is measured."""
-        tensors = [entry for entry in self.entries if entry.role]
-        weights = [entry for entry in tensors if entry.role == Role.WEIGHTS]
-        return next((entry.key for entry in weights or tensors), None)
+        weights = (entry for entry in self.tensors if entry.role == Role.WEIGHTS)
+        return next((entry.key for entry in chain(weights, self.tensors)), None)
 
     def owner(self, key: str) -> OperatorId | None:
         """The operator that a tensor is listed under; an operator is its own."""

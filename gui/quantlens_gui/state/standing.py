@@ -9,6 +9,8 @@ from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 from quantlens.reasons import ranges, weights
 from quantlens.reasons.operators import MODE_KEEPS_FLOAT
 from quantlens.report import Snapshot
+from quantlens_gui.state.document import Document
+from quantlens_gui.state.view import Stage
 
 
 class Standing(NamedTuple):
@@ -22,7 +24,7 @@ class Standing(NamedTuple):
         return "text" if self.tone == "accent" or self.icon == "flag" else self.tone
 
 
-MEASURING = Standing("timer-sand", "muted", "waiting")
+WAITING = Standing("timer-sand", "muted", "waiting")
 
 _NOTES = {
     ranges.BY_HAND: ("pencil", "hand"),
@@ -32,7 +34,24 @@ _NOTES = {
 }
 
 
-def tensor_standing(snapshot: Snapshot, id: TensorId) -> Standing:
+def standing_of(document: Document, key: str, flagged: bool = True) -> Standing:
+    """Of a tensor or an operator, allowing for the work that is still to come."""
+    view, snapshot = document.view, document.view.snapshot
+    of = operator_standing if key in snapshot.graph.operators else _tensor_standing
+    standing = of(snapshot, key)
+    if view.is_sketch or (standing.tone == "amber" and document.awaits_ranges):
+        return WAITING
+    if standing.tone != "accent" or of is operator_standing:
+        return standing
+    fitting = view.next_stage is Stage.REFINE and not document.planning.paused
+    if fitting and snapshot.tensors[key].data:
+        return standing._replace(icon="timer-sand", note="fitting")
+    if flagged and document.analysis.flags(snapshot, key):
+        return standing._replace(icon="flag", tone="amber", note="poor")
+    return standing
+
+
+def _tensor_standing(snapshot: Snapshot, id: TensorId) -> Standing:
     decision = snapshot.decision(id)
     dtype = decision.encoding.dtype
     match decision.status:

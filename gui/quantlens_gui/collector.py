@@ -1,0 +1,38 @@
+"""Garbage collection at times of our choosing.
+
+Python's own runs on whichever thread happens to allocate. There it may destroy a widget, which
+only the UI thread may do; and a full one stops every thread, for a third of a second on a model
+of 10,000 operators.
+"""
+
+import gc
+import time
+
+from PySide6.QtCore import QObject, QTimer
+
+_TICK_MS = 50
+_YOUNG_OBJECTS = 5_000
+_YOUNG_ROUNDS = 20  # Since the last full collection, before another is worth its time.
+_IDLE_TICKS = 100
+_IDLE_LOAD = 0.1  # Of a core.
+
+
+class Collector(QTimer):
+    """Young objects are collected as they come, and old ones once the user has paused."""
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent, interval=_TICK_MS)
+        self._idle_ticks, self._spent = 0, time.process_time()
+        self.timeout.connect(self._tick)
+        self.start()
+        gc.disable()
+
+    def _tick(self) -> None:
+        before, self._spent = self._spent, time.process_time()
+        is_idle = self._spent - before < _IDLE_LOAD * _TICK_MS / 1000
+        self._idle_ticks = self._idle_ticks + 1 if is_idle else 0
+        young, rounds, _ = gc.get_count()
+        if self._idle_ticks >= _IDLE_TICKS and rounds >= _YOUNG_ROUNDS:
+            gc.collect()
+        elif young >= _YOUNG_OBJECTS:
+            gc.collect(0)

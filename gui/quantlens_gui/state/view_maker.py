@@ -1,0 +1,127 @@
+"""Making views from a workspace, off the UI thread."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from quantlens.formats import read_model
+from quantlens.graph import Graph
+from quantlens.recipe import Recipe, read_recipe
+from quantlens.report import Diff, Snapshot, as_it_is, diff, diff_models
+from quantlens.task import Task
+from quantlens.workspace import Workspace
+from quantlens_gui.state.census import Census
+from quantlens_gui.state.lines import NO_CHANGES, Changes, changes_of
+from quantlens_gui.state.outline import outline_of
+from quantlens_gui.state.view import Request, Stage, View
+
+_MOST_KEPT = 6
+_MOST_BYTES_TO_AWAIT = 50_000_000  # A plan may read every weight.
+_IN_FLOAT = {"mode": "float", "input_type": "float32", "output_type": "float32"}
+
+
+class _Side(NamedTuple):
+    snapshot: Snapshot
+    next_stage: Stage | None
+
+
+class ViewMaker:
+    """`advance` belongs to the slow thread, and the rest to the planning thread."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        # For the baseline and for undo. Both threads use it, so it is replaced, never changed.
+        self._kept: dict[Recipe, _Side] = {}
+        self._files: dict[Path, Graph | Recipe] = {}
+        self._census = Census()
+
+    def first_view(self, request: Request, task: Task) -> View:
+        """Of a heavy model, only a sketch."""
+        if self.workspace.path.stat().st_size <= _MOST_BYTES_TO_AWAIT:
+            return self.view(request, task)
+        in_float = Recipe(request.recipe.settings).with_settings(_IN_FLOAT)
+        bare = self.workspace.snapshot(in_float, task, "never", refine=False)
+        sketch = replace(bare, selection=bare.prepared.selection(request.recipe))
+        return self._view(request, sketch, NO_CHANGES, Stage.PLAN)
+
+    def view(self, request: Request, task: Task) -> View:
+        """With what has been measured and refined so far."""
+        against = self._read(request.against)
+        sides = [self._side(request.recipe, task, keep=not request.is_preview)]
+        snapshot, changes = sides[0].snapshot, NO_CHANGES
+        if isinstance(against, Recipe):
+            sides.append(self._side(against, task))
+            changes = changes_of(diff(sides[1].snapshot, snapshot), snapshot)
+        elif against:
+            changes = changes_of(self._diff_with_file(against, snapshot), snapshot)
+        lacking = {side.next_stage for side in sides}
+        stage = next((each for each in Stage if each in lacking), None)
+        return self._view(request, snapshot, changes, stage)
+
+    def advance(self, recipes: list[Recipe], stage: Stage, task: Task) -> None:
+        """Do a slow stage's work, for the views that follow."""
+        for recipe in recipes:
+            snapshot = self.workspace.snapshot(recipe, task, "always", stage is Stage.REFINE)
+            # No stage is asked for twice, whatever came of it.
+            unrefined = stage is Stage.MEASURE and not self.workspace.is_refined(recipe)
+            self._keep(recipe, _Side(snapshot, Stage.REFINE if unrefined else None))
+
+    def recipe_in(self, against: Recipe | Path | None) -> Recipe | None:
+        """Of a baseline that a view has been made for."""
+        known = self._files.get(against) if isinstance(against, Path) else against
+        return known if isinstance(known, Recipe) else None
+
+    def _view(
+        self, request: Request, snapshot: Snapshot, changes: Changes, stage: Stage | None
+    ) -> View:
+        # Cached properties: read here, so that the UI thread never pays for them.
+        _ = snapshot.summary, snapshot.warnings, snapshot.obstacle, snapshot.tensors
+        self._census = self._census.updated(snapshot)
+        return View(
+            request,
+            snapshot,
+            self.workspace.dataset(request.recipe.settings),
+            outline_of(snapshot.graph),
+            changes,
+            self._census,
+            self.workspace.chosen_methods(request.recipe),
+            stage,
+        )
+
+    def _side(self, recipe: Recipe, task: Task, keep: bool = True) -> _Side:
+        side = self._kept.get(recipe)
+        if side is None:
+            refined = self.workspace.is_refined(recipe)  # First: it may become so meanwhile.
+            snapshot = self.workspace.snapshot(recipe, task, "never", refine=False)
+            if snapshot.pending:
+                return _Side(snapshot, Stage.MEASURE)
+            side = _Side(snapshot, None if refined else Stage.REFINE)
+        if keep and side.next_stage is None:
+            self._keep(recipe, side)
+        return side
+
+    def _keep(self, recipe: Recipe, side: _Side) -> None:
+        others = [item for item in self._kept.items() if item[0] != recipe]
+        self._kept = dict([*others, (recipe, side)][-_MOST_KEPT:])
+
+    def _read(self, against: Recipe | Path | None) -> Recipe | Graph | None:
+        """A file is read once for as long as it stays the baseline."""
+        if not isinstance(against, Path):
+            self._files = {}
+            return against
+        if against == self.workspace.path:
+            return self.workspace.source
+        if against not in self._files:
+            read = read_recipe if against.suffix.lower() == ".toml" else read_model
+            self._files = {against: read(against)}
+        return self._files[against]
+
+    def _diff_with_file(self, model: Graph, snapshot: Snapshot) -> Diff:
+        if model is self.workspace.source:
+            return diff(self._untouched, snapshot)
+        return diff_models(model, snapshot.result)
+
+    @cached_property
+    def _untouched(self) -> Snapshot:
+        return as_it_is(self.workspace.source)
