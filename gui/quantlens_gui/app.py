@@ -1,6 +1,5 @@
 """Running the window: for a user, or just long enough for a picture."""
 
-import gc
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from pyqtgraph.util.garbage_collector import GarbageCollector
 from PySide6.QtCore import QEventLoop, QStandardPaths, QTimer
 from PySide6.QtWidgets import QApplication, QWidget
 
@@ -17,15 +15,13 @@ from quantlens.errors import Cancelled, JobError
 from quantlens.files import replacing
 from quantlens.recipe import Recipe
 from quantlens.temporary import temporary_folder
+from quantlens_gui.collector import Collector
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Store
 from quantlens_gui.window import Window
 
 # At Python's default of 5 ms, a busy worker starves painting: each call into a delegate waits.
 _SWITCH_SECONDS = 0.0001
-# A full collection stops every thread, and a large plan would set off several at the default.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
-_SECONDS_BETWEEN_CHECKS = 0.2
 _CALM_ROUNDS = 4  # Nested layouts settle one level in each round of events.
 
 
@@ -36,7 +32,8 @@ def run_window(sources: Sources | None, recipe: Recipe) -> None:
     # Leaving the loop asks no question; unsaved tuning stays behind for recovery. It goes by a
     # timer since `exit` does nothing before the loop has begun.
     stop = partial(QTimer.singleShot, 0, QApplication.exit)
-    with _hosting(stop, window.notices.show_error), _shown(window):
+    _fit_python_to_qt(window, stop, window.notices.show_error)
+    with _shown(window):
         if sources:
             window.document.open(sources, recipe)
         QApplication.exec()
@@ -44,8 +41,8 @@ def run_window(sources: Sources | None, recipe: Recipe) -> None:
 
 def take_screenshot(sources: Sources | None, recipe: Recipe, target: Path) -> None:
     failures: list[BaseException] = []
-    stop = partial(failures.append, Cancelled(STOPPED))
-    with _hosting(stop, failures.append), scratch_window() as window:
+    with scratch_window() as window:
+        _fit_python_to_qt(window, partial(failures.append, Cancelled(STOPPED)), failures.append)
         window.document.failed.connect(failures.append)
         if sources:
             window.document.open(sources, recipe)
@@ -69,27 +66,20 @@ def _shown(window: Window) -> Iterator[None]:
         window.show()
         yield
     finally:
+        sys.excepthook = sys.__excepthook__  # There is no window left to show a bug in.
         window.document.shut_down()
         window.store.close()
         window.hide()
 
 
-@contextmanager
-def _hosting(stop: Callable[[], object], bug: Callable[[BaseException], object]) -> Iterator[None]:
-    """Fit Python to Qt's event loop, through which no exception can pass."""
+def _fit_python_to_qt(
+    window: Window, stop: Callable[[], object], bug: Callable[[BaseException], object]
+) -> None:
+    """For the rest of the process. No exception can pass through Qt's event loop."""
     on_stop_signals(stop)
     sys.excepthook = lambda kind, error, trace: bug(error)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    # Python collects on any thread, but a Qt object must die on its own. The timer also lets
-    # Python see a signal, which it does only while it runs.
-    collector = GarbageCollector(_SECONDS_BETWEEN_CHECKS)
-    try:
-        yield
-    finally:
-        collector.timer.stop()
-        gc.enable()
-        sys.excepthook = sys.__excepthook__
+    Collector(window)  # Its ticks also let Python see a signal, which it does only while it runs.
 
 
 def settle(window: Window, failures: Sequence[BaseException] = ()) -> None:

@@ -1,10 +1,11 @@
 """The `quantlens` command itself: choosing a subcommand, and turning failures into messages."""
 
+import io
 import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn, TextIO
+from typing import Any
 
 import click
 
@@ -68,37 +69,36 @@ def run() -> None:
         if not isinstance(sys.exception(), _Stopped):  # A second Ctrl-C spares the cleaning up.
             raise _Stopped
 
-    for stream in sys.stdout, sys.stderr:
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
     try:
         on_stop_signals(stop)
+        _set_up_streams()
         # On Windows, click would expand the `*` of a rule and the `%` of a tensor's name.
         commands(windows_expand_args=False)
     except BaseException as error:
         on_stop_signals(lambda: None)
         if stopped:  # An interrupted import may have raised an error of its own instead.
-            _fail(STOPPED)
-        if isinstance(error, MemoryError):
-            _fail("Out of memory. Close other programs, or use fewer samples.")
-        if not _flushed(sys.stdout):
-            _fail(f"Cannot write the result to standard output: {error}.")
-        raise
+            complain("error", STOPPED)
+        elif isinstance(error, MemoryError):
+            complain("error", "Out of memory. Close other programs, or use fewer samples.")
+        elif isinstance(error, OSError):
+            complain("error", f"{error}.")
+        else:
+            raise
+        sys.exit(EXIT_FAILED)
     finally:
-        _flushed(sys.stderr)
+        _let_go_of_streams()
 
 
-def _fail(message: str) -> NoReturn:
-    complain("error", message)
-    sys.exit(EXIT_FAILED)
+def _set_up_streams() -> None:
+    sys.stderr = sys.stderr or io.StringIO()  # It is None if it was closed, or under pythonw.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows takes one code page only.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _flushed(stream: TextIO | None) -> bool:
-    """Gives up on a stream that takes no more, or Python would fail on it again as it exits."""
-    if stream:
+def _let_go_of_streams() -> None:
+    """Python would fail again on a full one as it exits, and change the exit status."""
+    for stream in filter(None, [sys.stdout, sys.stderr]):
         try:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            return False
-    return True

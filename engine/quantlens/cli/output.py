@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from quantlens.errors import JobError
 from quantlens.task import TIMEOUT, Task
 
 # Names come from the model, and must not be able to drive the terminal.
@@ -19,7 +20,12 @@ def _plain(line: str) -> str:
 
 
 def say(line: str = "") -> None:
-    click.echo(_plain(line))
+    try:
+        click.echo(_plain(line))
+    except BrokenPipeError:  # The reader has had enough, as `head` does. click ends quietly.
+        raise
+    except OSError as error:
+        raise JobError(f"Cannot write to standard output: {error.strerror}.") from error
 
 
 def complain(kind: str, message: str) -> None:
@@ -33,7 +39,7 @@ def warn(messages: Iterable[str]) -> None:
 
 
 def say_json(value: Any) -> None:
-    click.echo(json.dumps(value, allow_nan=False))
+    say(json.dumps(value, allow_nan=False))
 
 
 def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:

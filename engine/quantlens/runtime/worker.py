@@ -4,6 +4,7 @@ import os
 import pickle
 import queue
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -24,7 +25,7 @@ def _listen(pipe: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
             requests.put(pickle.load(pipe))
     except (EOFError, pickle.UnpicklingError):  # The parent was killed, and could not tidy up.
         time.sleep(_SECONDS_TO_UNLOCK)
-        for parent in sys.argv[1:]:
+        for parent in {*sys.argv[1:], tempfile.gettempdir()}:
             sweep(Path(parent))
     except Exception:
         traceback.print_exc()  # Its last line becomes the parent's message.

@@ -1,5 +1,6 @@
 """A thread that runs named jobs in order, and hands their answers to the UI thread."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from quantlens.errors import Cancelled
 from quantlens.task import TIMEOUT, Task
 
 T = TypeVar("T")
+
+_SECONDS_BETWEEN_REPORTS = 0.05
 
 
 @dataclass(eq=False)
@@ -40,11 +43,12 @@ class Worker(QObject):
     def __init__(self, parent: QObject, failed: Callable[[Exception], object]) -> None:
         super().__init__(parent)
         self._progress: dict[Task, tuple[str, int, int]] = {}
-        self._progress_is_queued = self._is_shut = False
+        self._quiet_until = 0.0
+        self._is_shut = False
         self._failed = failed
         self._thread = ThreadPoolExecutor(max_workers=1)
         self._jobs: list[_Job] = []
-        self._reported.connect(self._show_progress, Qt.ConnectionType.QueuedConnection)
+        self._reported.connect(self.changed, Qt.ConnectionType.QueuedConnection)
         self._ended.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -100,15 +104,12 @@ class Worker(QObject):
         self._thread.shutdown()
 
     def _report(self, task: Task, progress: tuple[str, int, int]) -> None:
-        """On the worker's thread. Qt merges no queued signals, so one at most is in flight."""
+        """On the worker's thread, maybe thousands of times a second. Qt merges no signals."""
+        stage = self._progress.get(task, ("",))[0]
         self._progress[task] = progress
-        if not self._progress_is_queued:
-            self._progress_is_queued = True
+        if progress[0] != stage or time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_REPORTS
             self._reported.emit()
-
-    def _show_progress(self) -> None:
-        self._progress_is_queued = False
-        self.changed.emit()
 
     def _deliver(self, future: Future[Any]) -> None:
         job = next(job for job in self._jobs if job.future is future)
