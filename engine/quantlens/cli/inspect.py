@@ -7,7 +7,7 @@ import click
 
 from quantlens import text
 from quantlens.cli.job import PATH, example_option, json_option, model_path
-from quantlens.cli.output import say, say_json, say_table
+from quantlens.cli.output import say, say_json, say_table, warn
 
 if TYPE_CHECKING:
     from quantlens.graph import Graph, Subgraph, Tensor
@@ -24,6 +24,7 @@ def inspect(model: Path | None, example: bool, as_json: bool) -> None:
 
     path = model_path(model, example)
     graph = read_model(path)
+    warn(graph.warnings)
     if as_json:
         say_json(overview(graph))
         return

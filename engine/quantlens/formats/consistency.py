@@ -5,12 +5,13 @@ stale ones or none.
 """
 
 import math
+from collections.abc import Container
 from graphlib import CycleError, TopologicalSorter
 
 from quantlens.formats import limits
 from quantlens.formats.operands import check_operands
 from quantlens.formats.refusals import Damage, item
-from quantlens.graph import Graph, Operator, Subgraph, Tensor
+from quantlens.graph import Graph, Operator, Subgraph, Tensor, TensorId
 from quantlens.graph.encoding import BITS, stored_size
 from quantlens.graph.sparse import sparsity_fault
 
@@ -18,14 +19,17 @@ from quantlens.graph.sparse import sparsity_fault
 def check_consistency(graph: Graph, file_bytes: int) -> None:
     constant_bytes = 0
     for subgraph in graph.subgraphs:
+        used = subgraph.referenced()
         for tensor in subgraph.tensors.values():
-            if fault := _shape_fault(tensor) or _data_fault(tensor) or _scale_fault(tensor):
+            if fault := _shape_fault(tensor, used) or _data_fault(tensor) or _scale_fault(tensor):
                 raise Damage(f"tensor {tensor.name or tensor.id!r} {fault}")
             constant_bytes += _dense_bytes(tensor) if tensor.data else 0
         _check_order(subgraph)
         for operator in subgraph.operators:
             check_operands(operator, graph)
     limits.UNSHARED_CONSTANTS.check(constant_bytes, file_bytes)
+    custom = {operator.custom_options for operator in graph.operators.values()}
+    limits.CUSTOM_BYTES.check(sum(options.nbytes for options in custom if options))
     _check_calls(graph)
 
 
@@ -33,9 +37,9 @@ def _dense_bytes(tensor: Tensor) -> int:
     return stored_size(tensor.dtype, tensor.size) if tensor.dtype in BITS else 0
 
 
-def _shape_fault(tensor: Tensor) -> str | None:
+def _shape_fault(tensor: Tensor, used: Container[TensorId]) -> str | None:
     limits.RANK.check(max(len(tensor.shape), len(tensor.free_shape)))
-    if tensor.data and min(tensor.shape, default=0) < 0:
+    if min(tensor.shape, default=0) < 0 and (tensor.data or tensor.id in used):
         return "has a negative size"
     # A 0 would hide the other sizes, which NumPy still has to multiply.
     limits.ELEMENTS.check(abs(math.prod(filter(None, tensor.shape))))
@@ -56,7 +60,7 @@ def _scale_fault(tensor: Tensor) -> str | None:
     scales = len(params.scale)
     if len(params.zero_point) != scales:
         return f"has {scales:,} scales but {len(params.zero_point):,} zero points"
-    if scales == 1 or tensor.details or not (tensor.shape or tensor.data):
+    if scales == 1 or not (tensor.shape or tensor.data):
         return None
     if params.axis < 0 or tensor.shape[params.axis : params.axis + 1] != (scales,):
         return f"has {scales:,} scales, which is not the size of its axis {params.axis}"

@@ -17,7 +17,7 @@ from quantlens.formats.refusals import Damage, Unsupported
 from quantlens.formats.schema import Schema
 from quantlens.graph import FileConstant, SourceFile, Table
 
-_OFFSET, _SIGNED_OFFSET, _VTABLE_ENTRY = map(struct.Struct, ("<I", "<i", "<H"))
+_OFFSET, _SIGNED_OFFSET, _VTABLE_SIZE = map(struct.Struct, ("<I", "<i", "<H"))
 _LEAST_TABLE_BYTES = _OFFSET.size + _SIGNED_OFFSET.size
 _LEFT_IN_THE_FILE = ("data", "customOptions")
 _PAST_THE_END = "its structure points past the end of the file"
@@ -26,8 +26,9 @@ _PAST_THE_END = "its structure points past the end of the file"
 class Decoder:
     """A table gets only the fields that the file sets. Nothing decoded is a view of `content`."""
 
-    def __init__(self, schema: Schema, content: mmap, source: SourceFile) -> None:
+    def __init__(self, schema: Schema, content: bytes | mmap, source: SourceFile) -> None:
         self.schema = schema
+        self.newer_tables: set[str] = set()  # Those with fields that the schema does not have.
         self._content = content
         self._source = source
         self._vtables: dict[tuple[str, int], list[tuple[Field, int]]] = {}
@@ -74,19 +75,20 @@ class Decoder:
     def _stored_fields(self, name: str, position: int) -> Iterable[tuple[Field, int]]:
         vtable = position - _SIGNED_OFFSET.unpack_from(self._content, position)[0]
         if (name, vtable) not in self._vtables:
-            if vtable < 0:
-                raise Damage("its structure points before the start of the file")
-            (size,) = _VTABLE_ENTRY.unpack_from(self._content, vtable)
-            layout = self.schema.layout(name).values()
-            # The first two entries are the sizes of the vtable and of the table.
-            entries = [(field, (field.slot + 2) * _VTABLE_ENTRY.size) for field in layout]
-            self._vtables[name, vtable] = [
-                (field, offset)
-                for field, entry in entries
-                if entry < size
-                and (offset := _VTABLE_ENTRY.unpack_from(self._content, vtable + entry)[0])
-            ]
+            self._vtables[name, vtable] = self._read_vtable(name, vtable)
         return self._vtables[name, vtable]
+
+    def _read_vtable(self, name: str, position: int) -> list[tuple[Field, int]]:
+        if position < 0:
+            raise Damage("its structure points before the start of the file")
+        (size,) = _VTABLE_SIZE.unpack_from(self._content, position)
+        entries = self._copy(position, size - size % _VTABLE_SIZE.size)
+        # The first two are the sizes of the vtable and of the table.
+        offsets = np.frombuffer(entries, _VTABLE_SIZE.format).tolist()[2:]
+        if any(offsets[self.schema.slot_count(name) :]):
+            self.newer_tables.add(name)
+        known = (field for field in self.schema.layout(name).values() if field.slot < len(offsets))
+        return [(field, offsets[field.slot]) for field in known if offsets[field.slot]]
 
     def _union_member(self, field: Field, code: int) -> str:
         if code not in self.schema.names(field.type):

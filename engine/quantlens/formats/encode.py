@@ -8,7 +8,7 @@ from flatbuffers.number_types import UOffsetTFlags
 
 from quantlens.formats.layout import Field, Form
 from quantlens.formats.schema import IDENTIFIERS, Schema
-from quantlens.graph import Constant, Table
+from quantlens.graph import Array, Constant, Table
 from quantlens.task import Task
 
 ALIGNMENT = 16
@@ -68,12 +68,13 @@ class _Encoder:
             return self.builder.CreateVectorOfTables([self.table(each) for each in value])
         if field.form is not Form.NUMBERS:
             return self.table(value)
-        if isinstance(value, Constant):
-            return self._constant(value)
-        return self.builder.CreateNumpyVector(np.asarray(value, field.type.packer_type.format))
+        if not isinstance(value, Constant):
+            return self._vector(np.asarray(value, field.type.packer_type.format))
+        if value not in self._constants:
+            self._constants[value] = self._vector(value.read())
+        return self._constants[value]
 
-    def _constant(self, constant: Constant) -> int:
-        if constant not in self._constants:
-            self.builder.Prep(ALIGNMENT, constant.nbytes)
-            self._constants[constant] = self.builder.CreateNumpyVector(constant.read())
-        return self._constants[constant]
+    def _vector(self, values: Array) -> Any:
+        if values.dtype == np.uint8:  # Raw bytes, which their reader may cast to any type.
+            self.builder.Prep(ALIGNMENT, values.nbytes)
+        return self.builder.CreateNumpyVector(values)

@@ -23,6 +23,7 @@ class Limit(NamedTuple):
 
 RECORDS = Limit("tensors, operators, buffers and other records", 2_000_000)
 STRUCTURE_BYTES = Limit("bytes of names, shapes, scales and other structure", 1000 * _MB)
+CUSTOM_BYTES = Limit("bytes of custom operators' options", 1000 * _MB)
 RANK = Limit("dimensions in one tensor", 16)
 ELEMENTS = Limit("elements in one tensor", 2**34)
 CALL_DEPTH = Limit("levels of subgraphs inside each other", 32)

@@ -1,60 +1,67 @@
-"""The operands that each kind of operator must have, as LiteRT's kernels demand."""
+"""The operands that each kind of operator must have. LiteRT's kernels refuse any others."""
 
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from quantlens import text
 from quantlens.formats.refusals import Damage
-from quantlens.graph import Graph, Operator
-
-_MANY = 2**31
+from quantlens.graph import Graph, Operator, Tensor
 
 
 class Operands(NamedTuple):
     inputs: Container[int]  # How many there may be.
     outputs: Container[int] = (1,)
     optional: Container[int] = ()  # The slots that may be omitted.
-    ranks: Mapping[int, Container[int]] = {}  # Of constants, by slot.
+    # For constants, by slot: a letter for each axis, and equal letters for equal sizes. A bias's
+    # "*o" is any shape with that many elements, and "|" stands between alternatives.
+    shapes: Mapping[int, str] = {}
+    companions: Mapping[int, tuple[int, ...]] = {}  # The optional slots that another one needs.
 
 
 def _each(kinds: str, operands: Operands) -> dict[str, Operands]:
     return dict.fromkeys(kinds.split(), operands)
 
 
-def _ranks(**slots: tuple[int, ...] | range) -> dict[int, Container[int]]:
-    return {
-        slot: {"vectors": (1,), "matrices": (2,)}[name] for name in slots for slot in slots[name]
-    }
+def _layer(inputs: int, weights: str) -> Operands:
+    """The weights are second, and a bias may come after the other inputs."""
+    return Operands((inputs, inputs + 1), (1,), (inputs,), {1: weights, inputs: "*o"})
 
 
-_SOME, _ANY = range(1, _MANY), range(_MANY)
+_SOME, _ANY = range(1, 2**31), range(2**31)
 _LSTM = Operands(
     (20, 24),
     optional=(1, 5, 9, 10, 11, 12, 16, 17, 20, 21, 22, 23),
-    ranks={
-        **_ranks(matrices=(1, 2, 3, 4, 16), vectors=(*range(9, 16), 17, *range(20, 24))),
-        **dict.fromkeys(range(5, 9), (1, 2)),  # Recurrent weights may be diagonal.
+    shapes={
+        **dict.fromkeys(range(1, 5), "ci"),
+        **dict.fromkeys(range(5, 9), "co|c"),
+        **dict.fromkeys((*range(9, 16), *range(20, 24)), "c"),
+        16: "oc",
+        17: "o",
     },
+    companions={1: (5, 12), 5: (1,), 12: (1,), 17: (16,), 20: (1, 21), 21: (22, 23)},
 )
-_BASIC_LSTM = Operands((5,), (4,), ranks=_ranks(matrices=(2,), vectors=(3,)))
+_BASIC_LSTM = Operands((5,), (4,), shapes={2: "gi", 3: "g"})
+_RNN = Operands((5,), shapes={1: "oi", 2: "oo", 3: "o"})
+_BIDIRECTIONAL_OPTIONAL = (1, 5, 9, 10, 11, 12, 16, 17, 18, 22, 26, 27, 28, 29, 33, 34)
 
 OPERANDS: Mapping[str, Operands] = {
     **_each(
-        """ABS CAST DENSIFY DEPTH_TO_SPACE DEQUANTIZE ELU EXP GELU HARD_SWISH L2_NORMALIZATION
-        LEAKY_RELU LOG LOGISTIC LOG_SOFTMAX NEG QUANTIZE RANK READ_VARIABLE RELU RELU6 RELU_0_TO_1
-        RELU_N1_TO_1 RSQRT SHAPE SOFTMAX SPACE_TO_DEPTH SQRT SQUEEZE TANH WHERE ZEROS_LIKE
-        AVERAGE_POOL_2D MAX_POOL_2D""",
+        """ABS AVERAGE_POOL_2D CAST DENSIFY DEPTH_TO_SPACE DEQUANTIZE ELU EXP GELU HARD_SWISH
+        L2_NORMALIZATION LEAKY_RELU LOG LOGISTIC LOG_SOFTMAX MAX_POOL_2D NEG QUANTIZE RANK
+        READ_VARIABLE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RSQRT SHAPE SOFTMAX SPACE_TO_DEPTH SQRT
+        SQUEEZE TANH WHERE ZEROS_LIKE""",
         Operands((1,)),
     ),
     **_each(
-        """ADD ARG_MAX ARG_MIN BROADCAST_TO DIV EQUAL EXPAND_DIMS FILL GATHER GATHER_ND GREATER
-        GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND MAXIMUM MEAN MINIMUM MIRROR_PAD MUL NOT_EQUAL
-        PRELU REDUCE_MAX REDUCE_MIN REDUCE_PROD RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2
-        SQUARED_DIFFERENCE SUB SUM TILE TRANSPOSE""",
+        """ADD ARG_MAX ARG_MIN BATCH_MATMUL BROADCAST_TO DIV EMBEDDING_LOOKUP EQUAL EXPAND_DIMS FILL
+        GATHER GATHER_ND GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND MAXIMUM MEAN MINIMUM
+        MIRROR_PAD MUL NOT_EQUAL PRELU REDUCE_MAX REDUCE_MIN REDUCE_PROD RESIZE_BILINEAR
+        RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SQUARED_DIFFERENCE SUB SUM TILE TRANSPOSE""",
         Operands((2,)),
     ),
     **_each(
-        "BATCH_TO_SPACE_ND DYNAMIC_UPDATE_SLICE SCATTER_ND SELECT SELECT_V2 SLICE SPACE_TO_BATCH_ND",
+        """BATCH_TO_SPACE_ND DYNAMIC_UPDATE_SLICE SCATTER_ND SELECT SELECT_V2 SLICE
+        SPACE_TO_BATCH_ND""",
         Operands((3,)),
     ),
     **_each("CONCATENATION PACK", Operands(_SOME)),
@@ -66,26 +73,22 @@ OPERANDS: Mapping[str, Operands] = {
     "TOPK_V2": Operands((2,), (2,)),
     "UNPACK": Operands((1,), _SOME),
     # Layers.
-    **_each("CONV_2D DEPTHWISE_CONV_2D", Operands((2, 3), optional=(2,), ranks={1: (4,)})),
-    "BATCH_MATMUL": Operands((2,), ranks=dict.fromkeys((0, 1), range(2, _MANY))),
-    "CONV_3D": Operands((2, 3), optional=(2,), ranks={1: (5,)}),
-    "CONV_3D_TRANSPOSE": Operands((3, 4), optional=(3,), ranks={1: (5,)}),
-    "EMBEDDING_LOOKUP": Operands((2,), ranks={1: range(2, _MANY)}),
-    "FULLY_CONNECTED": Operands((2, 3), (1, 2), optional=(2,), ranks={1: (2,)}),
-    "TRANSPOSE_CONV": Operands((3, 4), optional=(3,), ranks={1: (4,)}),
+    "CONV_2D": _layer(2, "ohwi"),
+    "CONV_3D": _layer(2, "dhwio"),
+    "CONV_3D_TRANSPOSE": _layer(3, "dhwoi"),
+    "DEPTHWISE_CONV_2D": _layer(2, "nhwo"),
+    "FULLY_CONNECTED": _layer(2, "oi")._replace(outputs=(1, 2)),  # Shuffled weights add a scratch.
+    "TRANSPOSE_CONV": _layer(3, "ohwi"),
     # Recurrent layers.
-    **_each("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", _LSTM),
-    **_each(
-        "RNN UNIDIRECTIONAL_SEQUENCE_RNN",
-        Operands((5,), ranks=_ranks(matrices=(1, 2), vectors=(3,))),
-    ),
     "BIDIRECTIONAL_SEQUENCE_LSTM": Operands(
-        (48,),
-        (1, 2),
-        optional=(1, 5, *range(9, 13), *range(16, 19), 22, *range(26, 30), 33, 34, *range(39, 48)),
+        (48,), (1, 2), optional=(*_BIDIRECTIONAL_OPTIONAL, *range(39, 48))
     ),
     "BIDIRECTIONAL_SEQUENCE_RNN": Operands((12,), (1, 2), optional=(9, 10, 11)),
-    "SVDF": Operands((5,), optional=(3,), ranks=_ranks(matrices=(1, 2))),
+    "LSTM": _LSTM,
+    "RNN": _RNN,
+    "SVDF": Operands((5,), optional=(3,), shapes={1: "fi", 2: "fm", 3: "o"}),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": _LSTM,
+    "UNIDIRECTIONAL_SEQUENCE_RNN": _RNN,
     # Control flow and variables.
     "ASSIGN_VARIABLE": Operands((2,), (0,)),
     "IF": Operands(_SOME, _ANY),
@@ -98,21 +101,44 @@ def check_operands(operator: Operator, graph: Graph) -> None:
     """A kind without a row is only ever carried through, so it may have any."""
     is_basic = operator.kind == "LSTM" and operator.option("kernelType")
     operands = _BASIC_LSTM if is_basic else OPERANDS.get(operator.kind)
-    if operands and (fault := _fault(operator, operands, graph)):
+    if operands is None:
+        return
+    if fault := _count_fault(operator, operands) or _shape_fault(operator, operands, graph):
         raise Damage(f"{operator.label} {fault}")
 
 
-def _fault(operator: Operator, operands: Operands, graph: Graph) -> str | None:
+def _count_fault(operator: Operator, operands: Operands) -> str | None:
     if len(operator.inputs) not in operands.inputs:
         return f"cannot have {text.count(len(operator.inputs), 'input')}"
     if len(operator.outputs) not in operands.outputs:
         return f"cannot have {text.count(len(operator.outputs), 'output')}"
+    needed = {
+        slot
+        for given, slots in operands.companions.items()
+        if operator.input(given)
+        for slot in slots
+    }
     for slot, id in enumerate(operator.inputs):
-        if id is None:
-            if slot not in operands.optional:
-                return f"lacks its input {slot}"
-        elif slot in operands.ranks:
-            stored = graph.stored_form(id)
-            if stored.data and len(stored.shape) not in operands.ranks[slot]:
-                return f"cannot take the shape {text.shape(stored.shape)} as its input {slot}"
+        if id is None and (slot in needed or slot not in operands.optional):
+            return f"lacks its input {slot}"
     return None
+
+
+def _shape_fault(operator: Operator, operands: Operands, graph: Graph) -> str | None:
+    sizes: dict[str, int] = {}
+    for slot, pattern in operands.shapes.items():
+        stored = graph.stored_form(id) if (id := operator.input(slot)) else None
+        if stored and stored.data and not _fits(stored, pattern, sizes):
+            return f"cannot take the shape {text.shape(stored.shape)} as its input {slot}"
+    return None
+
+
+def _fits(tensor: Tensor, pattern: str, sizes: dict[str, int]) -> bool:
+    """`sizes` has those of the letters met so far, and gains the new ones."""
+    shape = (tensor.size,) if pattern.startswith("*") else tensor.shape
+    for axes in pattern.removeprefix("*").split("|"):
+        if len(axes) == len(shape):
+            return all(
+                sizes.setdefault(axis, size) == size for axis, size in zip(axes, shape, strict=True)
+            )
+    return False

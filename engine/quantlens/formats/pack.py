@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from quantlens.formats.schema import LARGE_CODE, Schema
+from quantlens.formats.schema import AXIS, LARGE_CODE, Schema
 from quantlens.graph import Constant, Graph, Operator, Signature, Subgraph, Table, Tensor, TensorId
 from quantlens.graph.model import DETAIL_REFERENCES
 
@@ -84,6 +84,10 @@ class Packer:
             "customOptions": operator.custom_options,
             **operator.carried,
         }
+        if mutated := list(fields.get("mutatingVariableInputs", ())):
+            # It has to be as long as the inputs, and a bias may have been added to those.
+            count = len(operator.inputs)
+            fields["mutatingVariableInputs"] = (mutated + [False] * count)[:count]
         if options := operator.options:
             in_second = options.name in self._schema.codes("BuiltinOptions2")
             fields["builtinOptions2" if in_second else "builtinOptions"] = options
@@ -106,13 +110,14 @@ def _quantization(tensor: Tensor, indices: Indices) -> Table | None:
         fields["min"], fields["max"] = tensor.stored_range
     if params := tensor.params:
         fields["scale"], fields["zeroPoint"] = params.scale, params.zero_point
-        fields["quantizedDimension"] = params.axis
+        fields[AXIS] = params.axis
     if details := tensor.details:
         values = {
             name: indices[value] if name in DETAIL_REFERENCES else value
             for name, value in details.fields.items()
         }
         fields["details"] = Table(details.name, values)
+        fields.setdefault(AXIS, values.get(AXIS))
     return Table("QuantizationParameters", fields) if fields else None
 
 

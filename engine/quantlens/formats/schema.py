@@ -12,6 +12,9 @@ IDENTIFIERS = {"tflite": b"TFL3", "circle": b"CIR0"}
 # An operator code's old byte holds this when the code does not fit in it.
 LARGE_CODE = 127
 
+# A field of the quantization record. For blockwise scales, it is kept among their details.
+AXIS = "quantizedDimension"
+
 _CIRCLE_FIELDS = {"adjointLhs": "adjX", "adjointRhs": "adjY"}
 _UNIONS = {
     "builtinOptions": "BuiltinOptions",

@@ -1,12 +1,14 @@
 """From the schema's tables to tensors and operators."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from quantlens import text
 from quantlens.formats.decode import Decoder
 from quantlens.formats.refusals import Damage, Unsupported, item
+from quantlens.formats.schema import AXIS
 from quantlens.graph import (
     Array,
     Constant,
@@ -21,6 +23,7 @@ from quantlens.graph import (
 )
 from quantlens.graph.model import DETAIL_REFERENCES
 
+_OWN_SCALES = ("BlockwiseQuantization", "MultiAxisQuantization")
 _OUTSIDE = (
     "it keeps its weights in other files, which Quantlens does not read. "
     "Export it with the weights inside"
@@ -33,6 +36,7 @@ class Unpacker:
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
         self._schema = decoder.schema
+        self._warnings: list[str] = []
         self._fields = dict(decoder.model().fields)
         self._buffers = [self._buffer(each.fields) for each in self._fields.pop("buffers", ())]
         self._codes = [self._code(each) for each in self._fields.pop("operatorCodes", ())]
@@ -44,17 +48,38 @@ class Unpacker:
         subgraphs = tuple(self._subgraph(*each) for each in enumerate(fields.pop("subgraphs", ())))
         if not subgraphs:
             raise Damage("it has no subgraph")
+        signatures = tuple(self._signatures(fields.pop("signatureDefs", ()), subgraphs))
+        metadata = tuple(
+            (_text(entry.get("name")), self._data(entry.get("buffer", 0)))
+            for _, entry in fields.pop("metadata", ())
+        )
+        unnamed_metadata = tuple(map(self._data, _numbers(fields.pop("metadataBuffer", None))))
+        if newer := sorted(self._decoder.newer_tables):
+            self._warnings.append(
+                f"The model has fields in {text.listing(newer)} that the installed schema does not "
+                "know, and an export leaves them out. Upgrade ai-edge-litert and circle-schema."
+            )
         return Graph(
             subgraphs,
-            tuple(_signature(each.fields, subgraphs) for each in fields.pop("signatureDefs", ())),
-            tuple(
-                (_text(each.fields.get("name")), self._data(each.fields.get("buffer", 0)))
-                for each in fields.pop("metadata", ())
-            ),
-            tuple(map(self._data, _numbers(fields.pop("metadataBuffer", None)))),
+            signatures,
+            metadata,
+            unnamed_metadata,
             format=self._schema.format,
             carried={"version": 0, **fields},
+            warnings=tuple(self._warnings),
         )
+
+    def _signatures(
+        self, tables: Iterable[Table], subgraphs: Sequence[Subgraph]
+    ) -> Iterator[Signature]:
+        for _, fields in tables:
+            if signature := _signature(fields, subgraphs):
+                yield signature
+            else:
+                self._warnings.append(
+                    f"The signature {_text(fields.get('signatureKey'))!r} names tensors that are "
+                    "not the model's inputs and outputs, so it is left out."
+                )
 
     def _buffer(self, fields: Mapping[str, Any]) -> Constant | None:
         data = self._bytes(fields.get("data"), fields.get("offset", 0), fields.get("size", 0))
@@ -68,8 +93,8 @@ class Unpacker:
         return item(self._buffers, index, "buffer") if index else None
 
     def _code(self, code: Table) -> tuple[str, int, str | None]:
-        name = _text(code.fields.get("customCode")) or None
-        return self._schema.operator_kind(code), code.fields.get("version", 1), name
+        kind, name = self._schema.operator_kind(code), _text(code.fields.get("customCode"))
+        return kind, code.fields.get("version", 1), name if name and kind == "CUSTOM" else None
 
     def _subgraph(self, index: int, table: Table) -> Subgraph:
         fields = dict(table.fields)
@@ -99,19 +124,22 @@ class Unpacker:
             self._data(fields.pop("buffer", 0)),
             record and _params(record.fields, len(shape)),
             record and _stored_range(record.fields),
-            record and self._details(record.fields.get("details"), ids),
+            record and self._details(record.fields, ids),
             fields.pop("isVariable", False),
             fields.pop("sparsity", None),
             fields,
         )
 
-    def _details(self, details: Table | None, ids: Sequence[TensorId]) -> Table | None:
-        if details is None:
+    def _details(self, record: Mapping[str, Any], ids: Sequence[TensorId]) -> Table | None:
+        if "details" not in record:
             return None
-        fields = dict(self._schema.with_defaults(details).fields)
-        for name in fields.keys() & DETAIL_REFERENCES:
-            fields[name] = item(ids, fields[name], "tensor") if fields[name] >= 0 else None
-        return Table(details.name, fields)
+        name, fields = self._schema.with_defaults(record["details"])
+        references = {
+            key: item(ids, index, "tensor") if index >= 0 else None
+            for key, index in fields.items()
+            if key in DETAIL_REFERENCES
+        }
+        return Table(name, {**fields, **references, AXIS: record.get(AXIS, 0)})
 
     def _operator(self, id: str, table: Table, ids: Sequence[TensorId]) -> Operator:
         fields = dict(table.fields)
@@ -153,12 +181,13 @@ def _tensor_ids(indices: Array | None, ids: Sequence[TensorId]) -> tuple[TensorI
 
 def _params(record: Mapping[str, Any], rank: int) -> Params | None:
     scale, zero_point = record.get("scale", ()), record.get("zeroPoint", ())
-    if not len(scale):
+    # Details that have scales of their own take the place of these.
+    if not len(scale) or ("details" in record and record["details"].name in _OWN_SCALES):
         return None
     if len(zero_point) < 2:  # TFLite Micro lets one stand for all. Resizing none gives zeros.
         zero_point = np.resize(np.asarray(zero_point, np.int64), len(scale))
     # Old converters gave a depthwise bias the axis of its weights.
-    return Params(scale, zero_point, record.get("quantizedDimension", 0) if rank > 1 else 0)
+    return Params(scale, zero_point, record.get(AXIS, 0) if rank > 1 else 0)
 
 
 def _stored_range(record: Mapping[str, Any]) -> tuple[Array, Array] | None:
@@ -166,24 +195,17 @@ def _stored_range(record: Mapping[str, Any]) -> tuple[Array, Array] | None:
     return (lows, highs) if len(lows) and len(highs) else None
 
 
-def _signature(fields: Mapping[str, Any], subgraphs: tuple[Subgraph, ...]) -> Signature:
+def _signature(fields: Mapping[str, Any], subgraphs: Sequence[Subgraph]) -> Signature | None:
+    """None if it names a tensor that is not an input or an output. LiteRT loads such a file."""
     subgraph = item(subgraphs, fields.get("subgraphIndex", 0), "subgraph")
-
-    def positions(entries: Sequence[Table], edge: tuple[TensorId, ...]) -> dict[str, int]:
-        places = {id: position for position, id in reversed(list(enumerate(edge)))}
-        named = {
-            _text(
-                entry.fields.get("name")
-            ): f"{subgraph.index}:{entry.fields.get('tensorIndex', 0)}"
-            for entry in entries
+    sides = []
+    for side, edge in ("inputs", subgraph.inputs), ("outputs", subgraph.outputs):
+        first_places = {id: position for position, id in reversed(list(enumerate(edge)))}
+        ids = {
+            _text(entry.get("name")): f"{subgraph.index}:{entry.get('tensorIndex', 0)}"
+            for _, entry in fields.get(side, ())
         }
-        if not places.keys() >= set(named.values()):
-            raise Damage("a signature names a tensor that is not an input or an output")
-        return {name: places[id] for name, id in named.items()}
-
-    return Signature(
-        _text(fields.get("signatureKey")),
-        subgraph.index,
-        positions(fields.get("inputs", ()), subgraph.inputs),
-        positions(fields.get("outputs", ()), subgraph.outputs),
-    )
+        if not first_places.keys() >= set(ids.values()):
+            return None
+        sides.append({name: first_places[id] for name, id in ids.items()})
+    return Signature(_text(fields.get("signatureKey")), subgraph.index, *sides)

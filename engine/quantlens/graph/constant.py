@@ -66,13 +66,13 @@ class FileConstant(Constant):
     def __init__(self, source: SourceFile, offset: int, nbytes: int) -> None:
         super().__init__(nbytes)
         self._source = source
-        self._offset = offset
+        self.offset = offset
 
     def chunks(self, row_bytes: int = 1) -> Iterator[Array]:
         step = max(1, CHUNK_BYTES // row_bytes) * row_bytes
         # Read, not mapped: touching a map of a file that was cut short kills the process.
         with self._source.open() as stream:
-            stream.seek(self._offset)
+            stream.seek(self.offset)
             for start in range(0, self.nbytes, step):
                 wanted = min(step, self.nbytes - start)
                 piece = stream.read(wanted)

@@ -80,6 +80,7 @@ class Graph:
     attachments: tuple[Attachment, ...] | None = None  # None without a zip; () for an empty one.
     format: str = "tflite"
     carried: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()  # What the file has that the graph could not keep.
     # Only a graph that is exactly its file has a source: `replace` leaves this field behind.
     source: SourceFile | None = field(default=None, init=False)
 

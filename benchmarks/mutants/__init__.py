@@ -1,0 +1,1 @@
+"""Damaged copies of sound inputs, and what the product is asked to do with each."""
