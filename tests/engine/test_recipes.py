@@ -13,6 +13,8 @@ mode = "INT16x8"
 per_channel = false
 default_range = [-1, 2.5]
 data.std = [1, 2, 3]
+data.label_column = 3
+data.skip_columns = ["Time", 2]
 data.feedback = { "state:0" = "new, state" }
 
 [[rule]]
@@ -38,6 +40,9 @@ def test_a_recipe_is_read_and_written_back():
 def test_a_recipe_saved_on_windows(tmp_path):
     (tmp_path / "recipe.toml").write_text(TEXT, encoding="utf-8-sig", newline="\r\n")
     assert read_recipe(tmp_path / "recipe.toml") == recipe_from_toml(TEXT)
+    (tmp_path / "recipe.toml").write_text(TEXT, encoding="utf-16")
+    with pytest.raises(InputError, match=r"recipe\.toml is not UTF-8"):
+        read_recipe(tmp_path / "recipe.toml")
 
 
 def test_each_default_can_be_typed_as_it_is_shown():
@@ -51,7 +56,18 @@ def test_each_default_can_be_typed_as_it_is_shown():
         ("per_chanel = true", "Did you mean 'per_channel'"),
         ('mode = "int9"', "give int8, dynamic"),
         ("mode = int8", "not valid TOML.*line 1"),
+        ("format = 1\nmode =\xa0'int8'", r"line 2.*mode =\\xa0"),
+        ('mode = "int8', "not valid TOML.*int8"),
         ("", "empty"),
+        ("format = 1.0", "Write format = 1"),
+        ('data = "samples.npz"', "Use --data"),
+        ("data.mean = { 1 = 2 }", "give a number"),
+        pytest.param("mode = " + "[" * 3000, "nests more than 16", id="brackets"),
+        pytest.param("mode = " + "[" * 20 + "]" * 20, "nests more than 16", id="closed brackets"),
+        pytest.param("a." * 50_000 + "a = 1", "nests more than 16", id="dots"),
+        pytest.param("min_elements = " + "9" * 5000, "64 bits", id="digits"),
+        pytest.param("mode = 0x" + "f" * 5000, "64 bits", id="hex digits"),
+        pytest.param("#" * 4_000_001, "4,000,000 characters", id="size"),
         ("format = 2", "format 2"),
         ("min_elements = -1", "whole number"),
         ("block_size = 48", "multiple of 32"),

@@ -1,21 +1,23 @@
 """A rule on one line, as `--rule` takes it: the inside of a TOML inline table."""
 
-import tomllib
 from typing import Any
 
 import tomli_w
 
 from quantlens.errors import InputError
+from quantlens.recipe.kinds import shown
 from quantlens.recipe.rule import Rule
+from quantlens.recipe.toml import parse_toml
 
 
 def rule_from_line(line: str) -> Rule:
     try:
-        return Rule.parse(tomllib.loads(f"rule = {{{line}}}")["rule"])
-    except tomllib.TOMLDecodeError:
+        values = parse_toml(f"rule = {{{line}}}")
+    except InputError:
         raise InputError(
-            f"""--rule takes TOML, such as 'tensor="middle", range=[0, 6]', not {line!r}."""
+            f"""--rule takes TOML, such as 'tensor="middle", range=[0, 6]', not {shown(line)}."""
         ) from None
+    return Rule.parse(values["rule"])
 
 
 def rule_to_line(rule: Rule) -> str:

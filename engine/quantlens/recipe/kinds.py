@@ -17,6 +17,11 @@ from quantlens.text import listing
 _LARGEST = float(np.finfo(np.float32).max)
 
 
+def shown(value: object) -> str:
+    """What the user wrote, for a message."""
+    return written if len(written := repr(value)) <= 100 else written[:99] + "…"
+
+
 def _word(value: object) -> str:
     return str(value).strip().lower()
 
@@ -39,7 +44,9 @@ def parse_list(value: object) -> list[Any]:
         return [part.strip(" \"'") for part in value.strip().strip("[]()").split(",")]
     if isinstance(value, np.ndarray):
         return list(value.flat)
-    return list(value) if isinstance(value, Iterable) else [value]
+    return (
+        list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
+    )
 
 
 class Kind(ABC):
@@ -74,8 +81,9 @@ class Count(Kind):
     step: int = 1
 
     def parse(self, value: object) -> int:
-        if _word(value).isdecimal() and int(_word(value)) % self.step == 0:
-            return int(_word(value))
+        word = _word(value)
+        if word.isdecimal() and len(word) < 19 and int(word) % self.step == 0:
+            return int(word)
         raise ValueError(
             "a whole number, 0 or more" if self.step == 1 else f"0 or a multiple of {self.step}"
         )
@@ -120,6 +128,9 @@ class PerChannel(Kind):
     def dump(self, value: tuple[float, ...]) -> Any:
         return value[0] if len(value) == 1 else list(value)
 
+    def text(self, value: tuple[float, ...]) -> str:
+        return ",".join(str(each).removesuffix(".0") for each in value)
+
 
 class ColumnName(Kind):
     """A column of a CSV file, or auto or none."""
@@ -153,8 +164,10 @@ class NamePairs(Kind):
         if isinstance(value, str):
             parts = value.strip().strip("{}").split(",")
             pairs = [[name.strip(" \"'") for name in part.split("=")] for part in parts]
-        elif isinstance(value, Mapping | tuple):
-            pairs = list(dict(value).items())
+        elif isinstance(value, Mapping):
+            pairs = list(value.items())
+        elif isinstance(value, tuple):
+            pairs = [each if isinstance(each, tuple | list) else () for each in value]
         if not pairs or not all(
             len(pair) == 2 and all(isinstance(name, str) and name for name in pair)
             for pair in pairs

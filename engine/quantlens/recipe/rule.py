@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from quantlens.errors import InputError
-from quantlens.recipe.kinds import Flag, Kind, parse_list, parse_number
+from quantlens.recipe.kinds import Flag, Kind, parse_list, parse_number, shown
 from quantlens.recipe.settings import EDGE_TYPES, SETTINGS
 from quantlens.text import suggestion
 
@@ -91,8 +91,8 @@ def _parse(key: str, value: object) -> Any:
         )
     if key not in RULE_KEYS:
         hint = suggestion(key, RULE_KEYS) or f" It takes {', '.join(RULE_KEYS)}."
-        raise InputError(f"A rule has no key {key!r}.{hint}")
+        raise InputError(f"A rule has no key {shown(key)}.{hint}")
     try:
         return RULE_KEYS[key].parse(value)
     except ValueError as expected:
-        raise InputError(f"A rule's {key} cannot be {value!r}: give {expected}.") from None
+        raise InputError(f"A rule's {key} cannot be {shown(value)}: give {expected}.") from None

@@ -19,8 +19,9 @@ from quantlens.recipe.kinds import (
     NamePairs,
     Percentile,
     PerChannel,
+    shown,
 )
-from quantlens.text import suggestion
+from quantlens.text import listing, suggestion
 
 T = TypeVar("T")
 
@@ -54,7 +55,7 @@ class Setting:
         try:
             return self.kind.parse(value)
         except ValueError as expected:
-            raise InputError(f"{self.key} cannot be {value!r}: give {expected}.") from None
+            raise InputError(f"{self.key} cannot be {shown(value)}: give {expected}.") from None
 
 
 def _declare(default: T, kind: Kind, label: str, help: str, **details: Any) -> T:
@@ -387,7 +388,15 @@ def find_setting(key: str) -> Setting:
         if key in (setting.key, setting.attribute):
             return setting
     hint = suggestion(key, SETTINGS) or " `quantlens quantize --help` lists them."
-    raise InputError(f"There is no setting {key!r}.{hint}")
+    raise InputError(f"There is no setting {shown(key)}.{hint}")
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    """As `--set` takes them, for a message."""
+    return listing(
+        f"{key}={SETTINGS[key].kind.text(SETTINGS[key].parse(value))}"
+        for key, value in values.items()
+    )
 
 
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
