@@ -4,32 +4,20 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from quantlens.data import bind, load_data
 from quantlens.errors import InputError
 from quantlens.graph import Graph, Signature
-from quantlens.recipe import Settings
 from support.models import Net
+from support.samples import bound, model, values_of
 
 VALUES = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
 
 
-def model(**inputs):
-    """Each input is a shape, or a shape and a type; its tensor has a converter's long name."""
-    net = Net()
-    for name, each in inputs.items():
-        shape, dtype = each if isinstance(each[-1], str) else (each, "float32")
-        net.input(shape, f"serving_default_{name}:0", dtype)
-    positions = {name: position for position, name in enumerate(inputs)}
-    return Graph((net.subgraph(),), (Signature("serving_default", 0, positions, {}),))
-
-
 def samples(source, graph=None, **settings):
-    graph = graph or model(signal=(1, 2, 3))
-    return list(bind(load_data(source), graph, Settings().changed(settings)))
+    return list(bound(source, graph or model(signal=(1, 2, 3)), **settings))
 
 
 def given(*arguments, position=0, **settings):
-    return np.concatenate([each.inputs[position] for each in samples(*arguments, **settings)])
+    return values_of(samples(*arguments, **settings), position)
 
 
 def saved(folder, **arrays):
@@ -137,7 +125,17 @@ def test_mean_and_std_apply_by_channel_and_spare_indices():
         (iter([]), None, "no samples"),
         (5, None, "must be a path"),
         (VALUES.astype(str), None, "not real numbers"),
-        (np.where(VALUES == 20, np.nan, VALUES), None, "sample 3 holds NaN"),
+        (
+            np.where(VALUES == 20, np.nan, VALUES),
+            None,
+            "sample 3 holds NaN for .*signal.* at .0, 2.",
+        ),
+        (np.where(VALUES == 20, np.nan, VALUES), model(x=(2, 2, 3)), "sample 3 holds NaN"),
+        (np.where(VALUES == 20, np.nan, VALUES), model(x=((2, 3), "int32")), "sample 3 holds NaN"),
+        (np.where(VALUES == 7, -np.inf, VALUES), None, "sample 1 holds an infinity"),
+        (VALUES.astype(float) * 1e38, None, "sample 0 .* more than float32 can hold"),
+        (VALUES.reshape(4, 3, 2), None, "transpose them"),
+        ([VALUES[0], VALUES[0, 0]], model(x=(2, 2, 3)), "sample 1 has the shape 3"),
         ({"a": VALUES, "c": VALUES}, model(a=(2, 3), b=(2, 3)), "no array for the input 'b'"),
         ({"a": VALUES, "b": VALUES[1:]}, model(a=(2, 3), b=(2, 3)), "4 for 'a' and 3 for 'b'"),
         (VALUES + 0.5, model(ids=((2, 3), "int32")), "whole numbers"),
@@ -175,6 +173,6 @@ def test_any_sample_can_be_had_alone_and_says_which_it_is(tmp_path):
     signatures = (Signature("few", 0, {"x": 0}, {}), Signature("many", 1, {"x": 0}, {}))
     graph = Graph(tuple(net.subgraph() for net in nets), signatures)
     path = saved(tmp_path, **{"few/x": -VALUES[:2], "many/x": VALUES})
-    dataset = bind(load_data(path), graph, Settings())
+    dataset = bound(path, graph)
     assert [dataset[index].inputs[0][0, 0, 1] for index in range(6)] == [-1, 1, -7, 7, 13, 19]
     assert dataset[-1].name == f"{path}: sample 3"

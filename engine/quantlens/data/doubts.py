@@ -9,17 +9,17 @@ from quantlens import text
 from quantlens.data.dataset import Doubt, Feed, read_row, spread
 from quantlens.data.expected import Expected, expected_of, first_gain
 from quantlens.data.fit import is_scaled
-from quantlens.data.images import Frame, frame_of
+from quantlens.data.images import Frame, picture_frame, pictures
 from quantlens.graph import Array, Graph, Tensor
 from quantlens.numerics.ranges import Range
-from quantlens.recipe import SETTINGS, Settings
+from quantlens.recipe import Settings
+from quantlens.recipe.settings import assignments
 
 _JUDGED = 8
-_LEAST_SIDE = 8
 _MARGIN, _MOST_OUTSIDE = 0.25, 0.05  # A share of the expected range, and one of the values.
 _LEAST_USED = 1 / 32  # Of the expected range. Standardized pixels use a fiftieth of 0 to 255.
-# A trained first layer gives values near 1. The corpus's reach 2, or 50 and more when fed wrongly.
-_MOST_RESPONSE = 20
+# A trained first layer gives values near 1, and pixels at the wrong scale are off by 255 times.
+_LEAST_RESPONSE, _MOST_RESPONSE = 0.04, 20
 _SMOOTHER = 0.8
 
 
@@ -49,19 +49,6 @@ def doubts_about(feed: Feed, graph: Graph) -> Iterator[Doubt]:
             )
 
 
-def picture_frame(input: Tensor, settings: Settings, shape: tuple[int, ...]) -> Frame | None:
-    """The frame of a sample with this shape, if it is large enough to be looked at as a picture."""
-    if not (frame := frame_of(input, settings)):
-        return None
-    height, width = shape[-3:-1] if frame.axis == -1 else shape[-2:]
-    return frame._replace(height=height, width=width) if min(height, width) >= _LEAST_SIDE else None
-
-
-def pictures(values: Array, frame: Frame) -> Array:
-    """As count × height × width × channels."""
-    return (np.moveaxis(values, -3, -1) if frame.axis == -3 else values).reshape(-1, *frame[:3])
-
-
 def _is_constant(values: Sequence[Array]) -> bool:
     return all(np.array_equal(each, values[0]) for each in values)
 
@@ -87,28 +74,33 @@ def _range_doubts(
         or (not is_scaled(settings) and seen.low >= 0 and 128 <= seen.high <= 255)
     )
     about = f"The input {input.name!r} gets values from {_span(seen)}"
-    if expected := expected_of(input, graph):
-        fix = _scaling(expected) if are_pixels else {}
-        told = are_pixels and expected.scaling and not _is_set(fix, settings)
-        if told or _is_far(values, seen, expected.range, picture is not None):
-            fix = {} if _is_set(fix, settings) else fix
-            advice = f"Set {_assignments(fix)}" if fix else "Check data.mean and data.std"
+
+    def objects(expected: Expected) -> bool:
+        if are_pixels and expected.scaling:
+            return not _is_set(_scaling(expected), settings)
+        return _is_far(values, seen, expected.range, picture is not None)
+
+    if statements := expected_of(input, graph):
+        if all(map(objects, statements)):
+            first, fix = statements[0], _scaling(statements[0])
+            fix = fix if are_pixels and not _is_set(fix, settings) else {}
+            advice = f"Set {assignments(fix)}" if fix else "Check data.mean and data.std"
+            said = f"the model's {first.source} says {_span(first.range)}"
+            yield Doubt(f"{about}, but {said}. {advice}.", fix)
+    elif are_pixels and (gain := first_gain(input, graph)):
+        if not is_scaled(settings) and gain * values.std(dtype=float) > _MOST_RESPONSE:
             yield Doubt(
-                f"{about}, but the model's {expected.source} says {_span(expected.range)}. "
-                f"{advice}.",
-                fix,
+                f"{about}, but its first layer's weights suggest far smaller ones. Unless the "
+                "model was trained on raw pixels, scale them as in training: data.std=255 gives "
+                "0 to 1, and data.mean=127.5 with data.std=127.5 gives −1 to 1.",
+                {"data.std": 255},
             )
-    elif (
-        are_pixels
-        and not is_scaled(settings)
-        and first_gain(input, graph) * values.std() > _MOST_RESPONSE
-    ):
-        yield Doubt(
-            f"{about}, but its first layer's weights suggest far smaller ones. Unless the model "
-            "was trained on raw pixels, scale them as in training: data.std=255 gives 0 to 1, and "
-            "data.mean=127.5 with data.std=127.5 gives −1 to 1.",
-            {"data.std": 255},
-        )
+        elif is_scaled(settings) and gain * seen.span < _LEAST_RESPONSE:
+            yield Doubt(
+                f"{about}, but its first layer's weights suggest far larger ones. If the model "
+                "was trained on raw pixels, leave data.mean at 0 and data.std at 1.",
+                {"data.mean": 0, "data.std": 1},
+            )
 
 
 def _is_far(values: Array, seen: Range, expected: Range, are_pictures: bool) -> bool:
@@ -116,8 +108,9 @@ def _is_far(values: Array, seen: Range, expected: Range, are_pictures: bool) -> 
     inside = np.float64(expected.low - _MARGIN * width), np.float64(expected.high + _MARGIN * width)
     if np.mean((values < inside[0]) | (values > inside[1])) > _MOST_OUTSIDE:
         return True
-    never_negative = are_pictures and seen.low >= 0 and expected.low < -0.4 * width
-    return seen.high > seen.low and (seen.span < _LEAST_USED * width or never_negative)
+    # Pictures from 0 to 1 where −1 to 1 is expected, or the reverse.
+    shifted = seen.low >= 0 > expected.low + 0.4 * width or expected.low >= 0 > seen.low + width / 2
+    return seen.high > seen.low and (seen.span < _LEAST_USED * width or (are_pictures and shifted))
 
 
 def _scaling(expected: Expected) -> dict[str, Any]:
@@ -134,10 +127,6 @@ def _is_set(fix: dict[str, Any], settings: Settings) -> bool:
         np.allclose(np.resize(value, 4), np.resize(settings.get(key), 4), rtol=0.02, atol=0.01)
         for key, value in fix.items()
     )
-
-
-def _assignments(fix: dict[str, Any]) -> str:
-    return text.listing(f"{key}={SETTINGS[key].kind.text(value)}" for key, value in fix.items())
 
 
 def _span(range: Range) -> str:

@@ -25,10 +25,11 @@ class Expected(NamedTuple):
     scaling: tuple[Array, Array] | None = None
 
 
-def expected_of(input: Tensor, graph: Graph) -> Expected | None:
-    usable = (each for each in _statements(input, graph) if 0 < np.ptp(each.range) < np.inf)
+def expected_of(input: Tensor, graph: Graph) -> list[Expected]:
+    """The most exact first. A model can contradict itself."""
     with np.errstate(all="ignore"):
-        return next(usable, None)
+        found = list(_statements(input, graph))
+    return [each for each in found if 0 < each.range.high - each.range.low < np.inf]
 
 
 def first_gain(input: Tensor, graph: Graph) -> float:

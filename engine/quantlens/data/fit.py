@@ -47,10 +47,10 @@ def fit(rows: Sequence[Array], names: Sequence[str], input: Tensor, settings: Se
         if shape is None or (input.size and not row.size) or row.shape != rows[0].shape:
             raise _misfit(row, name, input)
     typed = [_typed(row, name, input, settings) for row, name in zip(rows, names, strict=True)]
-    sample = np.stack(typed).reshape(shape or ())
-    frame = frame_of(input, settings)
+    sample = np.array(typed).reshape(shape or ())
+    frame = frame_of(input, settings) if settings.data_channel_order == "bgr" else None
     # With a height of 1, the three values are more likely a sensor's than a colour.
-    if settings.data_channel_order == "bgr" and frame and frame.channels >= 3 and frame.height != 1:
+    if frame and frame.channels >= 3 and frame.height != 1:
         sample = sample.take([2, 1, 0, 3][: frame.channels], frame.axis)
     if sample.dtype.kind == "f" and is_scaled(settings):
         sample = _scaled(sample, names[0], input, settings)
@@ -86,8 +86,8 @@ def _typed(row: Array, name: str, input: Tensor, settings: Settings) -> Array:
         return row
     if row.dtype.kind not in ("biufc" if "complex" in input.dtype else "biuf"):
         raise InputError(f"{name} holds {row.dtype.name}, not real numbers. Convert it.")
-    as_stored = row.dtype.name == input.dtype and not is_scaled(settings)
-    dtype = "float32" if input.is_quantized and not as_stored else input.dtype
+    takes_reals = input.is_quantized and (row.dtype.name != input.dtype or is_scaled(settings))
+    dtype = "float32" if takes_reals else input.dtype
     with np.errstate(invalid="ignore", over="ignore"):
         converted = row.astype(dtype, copy=False)
     if converted.dtype.kind in "fc":
@@ -121,12 +121,11 @@ def _check_finite(values: Array, name: str, input: Tensor, infinity: str) -> Non
 
 
 def _scaled(sample: Array, name: str, input: Tensor, settings: Settings) -> Array:
-    frame = frame_of(input, settings)
-
     def by_channel(key: str) -> Array:
         values = np.array(settings.get(key), np.float32)
         if values.size == 1:
             return values.reshape(())
+        frame = frame_of(input, settings)
         if frame and frame.axis == -3 and frame.channels == values.size:
             return values.reshape(-1, 1, 1)
         if sample.shape[-1:] == values.shape:

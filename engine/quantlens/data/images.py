@@ -14,6 +14,7 @@ from quantlens.recipe import Settings
 if TYPE_CHECKING:
     from PIL import Image
 
+_LEAST_SIDE = 8
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 # Pillow cannot read a phone's .heic, but passing over a folder's photos in silence would be worse.
 IMAGE_ENDINGS = {
@@ -45,6 +46,19 @@ def frame_of(input: Tensor, settings: Settings) -> Frame | None:
     if len(shape) in (2, 3) and len(shape) - (input.shape[0] == 1) == 2:
         return Frame(shape[-2], shape[-1], 1, None)
     return None
+
+
+def picture_frame(input: Tensor, settings: Settings, shape: tuple[int, ...]) -> Frame | None:
+    """The frame of a sample with this shape, if it is large enough to be looked at as a picture."""
+    if not (frame := frame_of(input, settings)):
+        return None
+    height, width = shape[-3:-1] if frame.axis == -1 else shape[-2:]
+    return frame._replace(height=height, width=width) if min(height, width) >= _LEAST_SIDE else None
+
+
+def pictures(values: Array, frame: Frame) -> Array:
+    """As count × height × width × channels."""
+    return (np.moveaxis(values, -3, -1) if frame.axis == -3 else values).reshape(-1, *frame[:3])
 
 
 def read_image(path: Path, input: Tensor, settings: Settings) -> Array:

@@ -22,7 +22,7 @@ DataSource = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any]
 Column = Array | StoredArray | Collected | list[Array] | list[Path]
 
 LABELS = "y"
-DATA_ENDINGS = {".npz", ".npy", *SHEET_ENDINGS, *IMAGE_ENDINGS}
+DATA_ENDINGS = {".npz", ".npy", *SHEET_ENDINGS}
 
 
 @dataclass(frozen=True, eq=False)

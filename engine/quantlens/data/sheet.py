@@ -2,7 +2,7 @@
 
 import csv
 import io
-import reprlib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +18,7 @@ from quantlens.data.folder import class_numbers
 from quantlens.data.stored import Spool, StoredArray, opening, source_file
 from quantlens.errors import InputError
 from quantlens.graph import Array
+from quantlens.recipe.kinds import shown
 
 SHEET_ENDINGS = {".csv", ".tsv", ".txt"}
 LABEL_NAMES = {"label", "labels", "class", "target"}
@@ -69,7 +70,7 @@ class Sheet:
 
     def title(self, column: int) -> str:
         name = self.name(column)
-        return f"column {column + 1}" + f" ({reprlib.repr(name)})" * bool(name)
+        return f"column {column + 1}" + f" ({shown(name)})" * bool(name)
 
     def _numbers(self, columns: tuple[int, ...]) -> tuple[StoredArray, StoredArray]:
         """The rows, and the line of each."""
@@ -101,7 +102,7 @@ class Sheet:
         labels = []
         for row in self._rows():
             cell = _cell(row, column)
-            label = number(cell, mark) if mark else cell.casefold() or None
+            label = number(cell, mark) if mark else _class_name(cell) or None
             if label is None:
                 raise self._no_number(row, column, mark or ".")
             labels.append(label)
@@ -136,7 +137,7 @@ class Sheet:
         return InputError(f"{self._about(row, column)}, {fix}")
 
     def _about(self, row: Row, column: int) -> str:
-        held = reprlib.repr(cell) if (cell := _cell(row, column)) else "nothing"
+        held = shown(cell) if (cell := _cell(row, column)) else "nothing"
         return f"{self.path}, line {row.line}, {self.title(column)} holds {held}"
 
     def _count_above(self, head: list[Row]) -> int:
@@ -230,6 +231,11 @@ class Sheet:
 
 def _cell(row: Row, column: int) -> str:
     return row.cells[column].strip() if column < len(row.cells) else ""
+
+
+def _class_name(cell: str) -> str:
+    """Typed by hand, one class comes in several spellings."""
+    return unicodedata.normalize("NFKC", cell).casefold().removesuffix(".")
 
 
 def _has_label(row: Row) -> bool:

@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -19,7 +19,7 @@ from quantlens.graph.constant import SourceFile
 
 Reader = Callable[[int, int], bytes]  # So many bytes from an offset.
 
-_IN_MEMORY = 1 << 22
+_IN_MEMORY, _SLAB = 1 << 22, 1 << 16
 
 
 @contextmanager
@@ -92,17 +92,24 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     order: Literal["C", "F"] = "C"  # Within a row.
-    copy_of: SourceFile | None = None
+    copy_of: SourceFile | None = None  # Results must be those of the file that is there now.
+
+    # The first row and the bytes of the last read, replaced as one.
+    _slab: list[tuple[int, bytes]] = field(default_factory=lambda: [(0, b"")], init=False)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: int) -> Array:
-        if self.copy_of:
-            self.copy_of.open().close()  # Results must be those of the file that is there now.
-        size = math.prod(self.shape[1:]) * self.dtype.itemsize
-        content = self.read(range(len(self))[index] * size, size)
-        return np.ndarray(self.shape[1:], self.dtype, content, order=self.order)
+        index, shape = range(self.shape[0])[index], self.shape[1:]
+        size, (first, slab) = math.prod(shape) * self.dtype.itemsize, self._slab[0]
+        # A slab's first row is always read afresh, so that a new pass notices a changed file.
+        if not 0 < (index - first) * size < len(slab):
+            if self.copy_of:
+                self.copy_of.open().close()
+            rows = min(self.shape[0] - index, _SLAB // max(size, 1) + 1)
+            self._slab[0] = first, slab = index, self.read(index * size, rows * size)
+        return np.ndarray(shape, self.dtype, slab, (index - first) * size, order=self.order)
 
 
 class Collected:
