@@ -1,5 +1,6 @@
 """NumPy's files, read a sample at a time."""
 
+import io
 import math
 import struct
 import zipfile
@@ -23,6 +24,7 @@ ONLY_INPUT = "x"
 FORMS = "Data is an .npz, .npy or .csv file, or a folder of images or of .npy files."
 
 _ZIP_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of two fields that follow it.
+_MOST_HEADER = 1 << 14
 _TILE = 1 << 20  # Elements that are transposed at once.
 # zipfile raises RuntimeError for a password, and for a method that it lacks.
 _DAMAGE = (ValueError, EOFError, RuntimeError, SyntaxError, TypeError, TokenError)
@@ -56,9 +58,8 @@ def read_arrays(path: Path) -> dict[str, StoredArray]:
 def read_sample(path: Path) -> Array:
     """An .npy file that is one sample."""
     with _reading(path), path.open("rb") as stream:
-        _header(stream, path.stat().st_size, path)
-        stream.seek(0)
-        return np.asarray(npy.read_array(stream, allow_pickle=False))
+        shape, column_major, dtype, _ = _header(stream, path.stat().st_size, path)
+        return np.ndarray(shape, dtype, stream.read(), order="F" if column_major else "C")
 
 
 @contextmanager
@@ -73,13 +74,15 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _header(stream: IO[bytes], size: int, path: Path) -> _Header:
+    """Leaves the stream at the values. NumPy itself would read as much as a header claims."""
     stream.seek(0)
-    if stream.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+    head = io.BytesIO(stream.read(_MOST_HEADER))
+    if not head.getvalue().startswith(npy.MAGIC_PREFIX):
         raise InputError(f"{path} is {'not a NumPy file' if size else 'empty'}. {FORMS}")
-    stream.seek(0)
-    is_first = npy.read_magic(stream) == (1, 0)
+    is_first = npy.read_magic(head) == (1, 0)
     read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-    header = _Header(*read(stream), stream.tell())
+    header = _Header(*read(head), head.tell())
+    stream.seek(header.end)
     if header.dtype.hasobject:
         raise InputError(
             f"{path} holds pickled objects, which can run code. Save plain numeric arrays; "
