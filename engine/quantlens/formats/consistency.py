@@ -70,15 +70,19 @@ def _scale_fault(tensor: Tensor) -> str | None:
 def _check_order(subgraph: Subgraph) -> None:
     """Each value has one origin, and comes before its readers."""
     unwritten = {id for operator in subgraph.operators for id in operator.outputs}
-    inputs, tensors = set(subgraph.inputs), subgraph.tensors
+    tensors = subgraph.tensors
+    given = {*subgraph.inputs, *(id for id, tensor in tensors.items() if tensor.data)}
+    values = given | unwritten
     for operator in subgraph.operators:
         for id in operator.inputs:
             if id in unwritten:
                 raise Damage(f"{operator.label} reads {tensors[id].name!r} before it is written")
         for id in operator.outputs:
-            if id not in unwritten or id in inputs or tensors[id].data:
+            if id not in unwritten or id in given:
                 raise Damage(f"{operator.label} writes {tensors[id].name!r}, which has a value")
             unwritten.remove(id)
+        if not values.isdisjoint(operator.intermediates):
+            raise Damage(f"{operator.label} has an intermediate that holds another value")
 
 
 def _check_calls(graph: Graph) -> None:

@@ -7,6 +7,8 @@ from quantlens import text
 from quantlens.formats.refusals import Damage
 from quantlens.graph import Graph, Operator, Tensor
 
+_SOME, _ANY = range(1, 2**31), range(2**31)
+
 
 class Operands(NamedTuple):
     inputs: Container[int]  # How many there may be.
@@ -15,7 +17,9 @@ class Operands(NamedTuple):
     # For constants, by slot: a letter for each axis, and equal letters for equal sizes. A bias's
     # "*o" is any shape with that many elements, and "|" stands between alternatives.
     shapes: Mapping[int, str] = {}
-    companions: Mapping[int, tuple[int, ...]] = {}  # The optional slots that another one needs.
+    companions: Mapping[tuple[int, ...], tuple[int, ...]] = {}  # Given these slots, it needs those.
+    intermediates: Container[int] = _ANY
+    stays_float: bool = True  # With any float32 input, its first output is float32.
 
 
 def _each(kinds: str, operands: Operands) -> dict[str, Operands]:
@@ -27,7 +31,6 @@ def _layer(inputs: int, weights: str) -> Operands:
     return Operands((inputs, inputs + 1), (1,), (inputs,), {1: weights, inputs: "*o"})
 
 
-_SOME, _ANY = range(1, 2**31), range(2**31)
 _LSTM = Operands(
     (20, 24),
     optional=(1, 5, 9, 10, 11, 12, 16, 17, 20, 21, 22, 23),
@@ -38,7 +41,14 @@ _LSTM = Operands(
         16: "oc",
         17: "o",
     },
-    companions={1: (5, 12), 5: (1,), 12: (1,), 17: (16,), 20: (1, 21), 21: (22, 23)},
+    companions={
+        **dict.fromkeys([(1,), (5,), (12,)], (1, 5, 12)),  # The input gate.
+        (17,): (16,),  # The projection.
+        (20,): (1, 21),  # Layer norm.
+        (21,): (22, 23),
+        (1, 21): (20,),
+    },
+    intermediates=(0, 5, 12),
 )
 _BASIC_LSTM = Operands((5,), (4,), shapes={2: "gi", 3: "g"})
 _RNN = Operands((5,), shapes={1: "oi", 2: "oo", 3: "o"})
@@ -46,18 +56,22 @@ _BIDIRECTIONAL_OPTIONAL = (1, 5, 9, 10, 11, 12, 16, 17, 18, 22, 26, 27, 28, 29, 
 
 OPERANDS: Mapping[str, Operands] = {
     **_each(
-        """ABS AVERAGE_POOL_2D CAST DENSIFY DEPTH_TO_SPACE DEQUANTIZE ELU EXP GELU HARD_SWISH
-        L2_NORMALIZATION LEAKY_RELU LOG LOGISTIC LOG_SOFTMAX MAX_POOL_2D NEG QUANTIZE RANK
-        READ_VARIABLE RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RSQRT SHAPE SOFTMAX SPACE_TO_DEPTH SQRT
-        SQUEEZE TANH WHERE ZEROS_LIKE""",
+        """ABS AVERAGE_POOL_2D DENSIFY DEPTH_TO_SPACE DEQUANTIZE ELU EXP GELU HARD_SWISH
+        L2_NORMALIZATION LEAKY_RELU LOG LOGISTIC LOG_SOFTMAX MAX_POOL_2D NEG READ_VARIABLE RELU
+        RELU6 RELU_0_TO_1 RELU_N1_TO_1 RSQRT SOFTMAX SPACE_TO_DEPTH SQRT SQUEEZE TANH ZEROS_LIKE""",
         Operands((1,)),
     ),
+    **_each("CAST QUANTIZE RANK SHAPE WHERE", Operands((1,), stays_float=False)),
     **_each(
-        """ADD ARG_MAX ARG_MIN BATCH_MATMUL BROADCAST_TO DIV EMBEDDING_LOOKUP EQUAL EXPAND_DIMS FILL
-        GATHER GATHER_ND GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND MAXIMUM MEAN MINIMUM
-        MIRROR_PAD MUL NOT_EQUAL PRELU REDUCE_MAX REDUCE_MIN REDUCE_PROD RESIZE_BILINEAR
-        RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SQUARED_DIFFERENCE SUB SUM TILE TRANSPOSE""",
+        """ADD BATCH_MATMUL BROADCAST_TO DIV EMBEDDING_LOOKUP EXPAND_DIMS FILL GATHER GATHER_ND
+        LOGICAL_AND MAXIMUM MEAN MINIMUM MIRROR_PAD MUL PRELU REDUCE_MAX REDUCE_MIN REDUCE_PROD
+        RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SQUARED_DIFFERENCE SUB SUM TILE
+        TRANSPOSE""",
         Operands((2,)),
+    ),
+    **_each(
+        "ARG_MAX ARG_MIN EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL",
+        Operands((2,), stays_float=False),
     ),
     **_each(
         """BATCH_TO_SPACE_ND DYNAMIC_UPDATE_SLICE SCATTER_ND SELECT SELECT_V2 SLICE
@@ -90,10 +104,10 @@ OPERANDS: Mapping[str, Operands] = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _LSTM,
     "UNIDIRECTIONAL_SEQUENCE_RNN": _RNN,
     # Control flow and variables.
-    "ASSIGN_VARIABLE": Operands((2,), (0,)),
-    "IF": Operands(_SOME, _ANY),
+    "ASSIGN_VARIABLE": Operands((2,), (0,), stays_float=False),
+    "IF": Operands(_SOME, _ANY, stays_float=False),
     "VAR_HANDLE": Operands((0,)),
-    "WHILE": Operands(_ANY, _ANY),
+    "WHILE": Operands(_ANY, _ANY, stays_float=False),
 }
 
 
@@ -103,7 +117,11 @@ def check_operands(operator: Operator, graph: Graph) -> None:
     operands = _BASIC_LSTM if is_basic else OPERANDS.get(operator.kind)
     if operands is None:
         return
-    if fault := _count_fault(operator, operands) or _shape_fault(operator, operands, graph):
+    if fault := (
+        _count_fault(operator, operands)
+        or _type_fault(operator, operands, graph)
+        or _shape_fault(operator, operands, graph)
+    ):
         raise Damage(f"{operator.label} {fault}")
 
 
@@ -112,10 +130,12 @@ def _count_fault(operator: Operator, operands: Operands) -> str | None:
         return f"cannot have {text.count(len(operator.inputs), 'input')}"
     if len(operator.outputs) not in operands.outputs:
         return f"cannot have {text.count(len(operator.outputs), 'output')}"
+    if len(operator.intermediates) not in operands.intermediates:
+        return f"cannot have {text.count(len(operator.intermediates), 'intermediate')}"
     needed = {
         slot
         for given, slots in operands.companions.items()
-        if operator.input(given)
+        if all(map(operator.input, given))
         for slot in slots
     }
     for slot, id in enumerate(operator.inputs):
@@ -124,11 +144,18 @@ def _count_fault(operator: Operator, operands: Operands) -> str | None:
     return None
 
 
+def _type_fault(operator: Operator, operands: Operands, graph: Graph) -> str | None:
+    if not operands.stays_float or (output := graph.tensors[operator.outputs[0]]).is_float:
+        return None
+    reads_float = any(graph.tensors[id].is_float for id in operator.inputs if id)
+    return f"cannot turn float32 into {output.dtype}" if reads_float else None
+
+
 def _shape_fault(operator: Operator, operands: Operands, graph: Graph) -> str | None:
     sizes: dict[str, int] = {}
     for slot, pattern in operands.shapes.items():
-        stored = graph.stored_form(id) if (id := operator.input(slot)) else None
-        if stored and stored.data and not _fits(stored, pattern, sizes):
+        id = operator.input(slot)
+        if id and (stored := graph.stored_form(id)).data and not _fits(stored, pattern, sizes):
             return f"cannot take the shape {text.shape(stored.shape)} as its input {slot}"
     return None
 
