@@ -1,23 +1,20 @@
 """Running a candidate beside its source, and pairing their outputs."""
 
 import pickle
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from itertools import tee
+from itertools import pairwise, tee
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import NamedTuple, Protocol, Self
 
 from quantlens.data import Sample, Samples
+from quantlens.data.stored import Spool
 from quantlens.graph import Array, Graph, TensorId
 from quantlens.recipe import Settings
 from quantlens.runtime.child import Child
 from quantlens.runtime.outputs import Outputs, run_samples
 from quantlens.runtime.scratch import Scratch
 from quantlens.task import Task
-
-_MOST_IN_MEMORY = 1 << 25  # Beyond this, a baseline's outputs go to a temporary file.
 
 
 class Pair(NamedTuple):
@@ -45,20 +42,20 @@ class Ports(Protocol):
 
 
 class Baseline:
-    """A source's outputs. It may outlive its runner, and serves one comparison at a time."""
+    """A source's outputs. They may outlive their runner, and many go to a temporary file."""
 
     def __init__(
         self, source: Graph, samples: Samples, kernels: str, outputs: Iterable[Outputs]
     ) -> None:
         self.source, self.samples, self.kernels = source, samples, kernels
-        self._kept = SpooledTemporaryFile(_MOST_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._kept.close)
+        self._spool, self._ends = Spool(), [0]
         for each in outputs:
-            pickle.dump(each, self._kept)
+            self._spool.write(pickle.dumps(each))
+            self._ends.append(self._spool.size)
 
     def outputs(self) -> Iterator[Outputs]:
-        self._kept.seek(0)
-        return (pickle.load(self._kept) for _ in range(len(self.samples)))
+        for start, end in pairwise(self._ends):
+            yield pickle.loads(self._spool.read(start, end - start))
 
     def with_itself(self) -> Iterator[Paired]:
         """To see what a comparison would have to go on."""

@@ -11,6 +11,7 @@ from quantlens.recipe import Recipe
 from quantlens.runtime import RuntimeFailure
 from quantlens.runtime.beside import Runner
 from quantlens.task import Task
+from quantlens.temporary import temporary_folder
 from quantlens.tune.budget import Budget
 from quantlens.tune.probes import Probes
 from quantlens.tune.recipes import Recipes, base_mode
@@ -36,7 +37,7 @@ def tune(
         raise InputError("Tuning measures errors, so it needs samples. Give them with --data.")
     split = split_samples(workspace, start.settings, all_labels=budget.kind == "max_drop")
     with (
-        tempfile.TemporaryDirectory(prefix="quantlens-", ignore_cleanup_errors=True) as folder,
+        temporary_folder(Path(tempfile.gettempdir()), 0o700) as folder,
         Runner(start.settings, quiet) as runner,
     ):
         task.report("Calibrating", 0, 1)
@@ -47,7 +48,7 @@ def tune(
                 f"{workspace.path} has no float operator, so there is nothing to tune."
             )
         probes = Probes(recipes, Scorer(runner, workspace.source, split.probing))
-        trials = Trials(split.fitting, scorer, Path(folder), quiet, on_point or (lambda _: None))
+        trials = Trials(split.fitting, scorer, folder, quiet, on_point or (lambda _: None))
         checker = Scorer(runner, workspace.source, split.checking)
         confirm = partial(trials.confirm, whole=workspace, scorer=checker)
         search = Search(budget, recipes, probes, trials, confirm, task)
