@@ -60,6 +60,8 @@ def source(tmp_path):
         (operator(0, inputs=[4, 1, 2]), "reads 'pool' before it is written"),
         (operator(0, inputs=[0, 1, 99]), "refers to tensor 99"),
         (operator(-1, outputs=[3]), "writes 'conv', which has a value"),
+        (operator(0, intermediates=[1]), "intermediate that holds another value"),
+        (tensor(3, type=schema.TensorType.INT8), "cannot turn float32 into int8"),
         (tensor(2, shape=[4]), "cannot take the shape 4 as its input 2"),
         (tensor(2, shape=[9]), "'conv/b' has fewer bytes"),
         (tensor(3, shape=[-1, 8, 8, 8]), "'conv' has a negative size"),

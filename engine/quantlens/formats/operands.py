@@ -19,7 +19,7 @@ class Operands(NamedTuple):
     shapes: Mapping[int, str] = {}
     companions: Mapping[tuple[int, ...], tuple[int, ...]] = {}  # Given these slots, it needs those.
     intermediates: Container[int] = _ANY
-    stays_float: bool = True  # With any float32 input, its first output is float32.
+    data: Container[int] = (0,)  # The slots in which float32 makes the first output float32.
 
 
 def _each(kinds: str, operands: Operands) -> dict[str, Operands]:
@@ -28,7 +28,8 @@ def _each(kinds: str, operands: Operands) -> dict[str, Operands]:
 
 def _layer(inputs: int, weights: str) -> Operands:
     """The weights are second, and a bias may come after the other inputs."""
-    return Operands((inputs, inputs + 1), (1,), (inputs,), {1: weights, inputs: "*o"})
+    shapes, data = {1: weights, inputs: "*o"}, 0 if inputs == 2 else 2
+    return Operands((inputs, inputs + 1), optional=(inputs,), shapes=shapes, data=(data,))
 
 
 _LSTM = Operands(
@@ -61,27 +62,28 @@ OPERANDS: Mapping[str, Operands] = {
         RELU6 RELU_0_TO_1 RELU_N1_TO_1 RSQRT SOFTMAX SPACE_TO_DEPTH SQRT SQUEEZE TANH ZEROS_LIKE""",
         Operands((1,)),
     ),
-    **_each("CAST QUANTIZE RANK SHAPE WHERE", Operands((1,), stays_float=False)),
+    **_each("CAST QUANTIZE RANK SHAPE WHERE", Operands((1,), data=())),
     **_each(
-        """ADD BATCH_MATMUL BROADCAST_TO DIV EMBEDDING_LOOKUP EXPAND_DIMS FILL GATHER GATHER_ND
-        LOGICAL_AND MAXIMUM MEAN MINIMUM MIRROR_PAD MUL PRELU REDUCE_MAX REDUCE_MIN REDUCE_PROD
-        RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SQUARED_DIFFERENCE SUB SUM TILE
-        TRANSPOSE""",
+        "ADD BATCH_MATMUL DIV LOGICAL_AND MAXIMUM MINIMUM MUL PRELU SQUARED_DIFFERENCE SUB",
+        Operands((2,), data=(0, 1)),
+    ),
+    **_each(
+        """BROADCAST_TO EXPAND_DIMS GATHER GATHER_ND MEAN MIRROR_PAD REDUCE_MAX REDUCE_MIN
+        REDUCE_PROD RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SUM TILE TRANSPOSE""",
         Operands((2,)),
     ),
+    **_each("EMBEDDING_LOOKUP FILL", Operands((2,), data=(1,))),
     **_each(
         "ARG_MAX ARG_MIN EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL",
-        Operands((2,), stays_float=False),
+        Operands((2,), data=()),
     ),
-    **_each(
-        """BATCH_TO_SPACE_ND DYNAMIC_UPDATE_SLICE SCATTER_ND SELECT SELECT_V2 SLICE
-        SPACE_TO_BATCH_ND""",
-        Operands((3,)),
-    ),
-    **_each("CONCATENATION PACK", Operands(_SOME)),
+    **_each("BATCH_TO_SPACE_ND DYNAMIC_UPDATE_SLICE SLICE SPACE_TO_BATCH_ND", Operands((3,))),
+    **_each("SELECT SELECT_V2", Operands((3,), data=(1, 2))),
+    **_each("CONCATENATION PACK", Operands(_SOME, data=_ANY)),
     **_each("PAD PADV2", Operands((2, 3), optional=(2,))),
     "RESHAPE": Operands((1, 2), optional=(1,)),
-    "SPLIT": Operands((2,), _SOME),
+    "SCATTER_ND": Operands((3,), data=(1,)),
+    "SPLIT": Operands((2,), _SOME, data=(1,)),
     "SPLIT_V": Operands((3,), _SOME),
     "STRIDED_SLICE": Operands((4,)),
     "TOPK_V2": Operands((2,), (2,)),
@@ -104,10 +106,10 @@ OPERANDS: Mapping[str, Operands] = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _LSTM,
     "UNIDIRECTIONAL_SEQUENCE_RNN": _RNN,
     # Control flow and variables.
-    "ASSIGN_VARIABLE": Operands((2,), (0,), stays_float=False),
-    "IF": Operands(_SOME, _ANY, stays_float=False),
+    "ASSIGN_VARIABLE": Operands((2,), (0,), data=()),
+    "IF": Operands(_SOME, _ANY, data=()),
     "VAR_HANDLE": Operands((0,)),
-    "WHILE": Operands(_ANY, _ANY, stays_float=False),
+    "WHILE": Operands(_ANY, _ANY, data=()),
 }
 
 
@@ -145,10 +147,11 @@ def _count_fault(operator: Operator, operands: Operands) -> str | None:
 
 
 def _type_fault(operator: Operator, operands: Operands, graph: Graph) -> str | None:
-    if not operands.stays_float or (output := graph.tensors[operator.outputs[0]]).is_float:
-        return None
-    reads_float = any(graph.tensors[id].is_float for id in operator.inputs if id)
-    return f"cannot turn float32 into {output.dtype}" if reads_float else None
+    data = (graph.tensors[use.tensor] for use in operator.uses() if use.slot in operands.data)
+    if any(each.is_float for each in data):
+        output = graph.tensors[operator.outputs[0]]
+        return None if output.is_float else f"cannot turn float32 into {output.dtype}"
+    return None
 
 
 def _shape_fault(operator: Operator, operands: Operands, graph: Graph) -> str | None:
