@@ -4,10 +4,13 @@ import os
 import secrets
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from quantlens.errors import JobError
 
 _PREFIX = ".quantlens-"
 _FILES, _LOCK = "files", "lock"
@@ -52,6 +55,27 @@ def temporary_folder(parent: Path, mode: int = 0o777) -> Iterator[Path]:
         if lock:
             lock.close()
         _remove(folder)
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """In the system's place for temporary files, which other users share."""
+    with ExitStack() as stack:
+        with needing_room():
+            folder = stack.enter_context(temporary_folder(Path(tempfile.gettempdir()), 0o700))
+        yield folder
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    """Around a write to the system's place for temporary files."""
+    try:
+        yield
+    except OSError as error:
+        raise JobError(
+            f"Cannot write a working copy in {tempfile.tempdir or 'any folder'}: "
+            f"{error.strerror}. Make room there, or point TMPDIR elsewhere."
+        ) from error
 
 
 def parents_in_use() -> set[Path]:

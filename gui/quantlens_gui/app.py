@@ -1,7 +1,6 @@
 """Running the window: for a user, or just long enough for a picture."""
 
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +13,7 @@ from quantlens.cli.group import STOPPED, on_stop_signals
 from quantlens.errors import Cancelled, JobError
 from quantlens.files import replacing
 from quantlens.recipe import Recipe
-from quantlens.temporary import temporary_folder
+from quantlens.temporary import private_folder
 from quantlens_gui.collector import Collector
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Store
@@ -53,7 +52,7 @@ def take_screenshot(sources: Sources | None, recipe: Recipe, target: Path) -> No
 @contextmanager
 def scratch_window() -> Iterator[Window]:
     """A window that neither reads nor writes the user's settings."""
-    with temporary_folder(Path(tempfile.gettempdir())) as folder:
+    with private_folder() as folder:
         window = Window(Store(folder))
         window.resize(Window.SIZE)
         with _shown(window):

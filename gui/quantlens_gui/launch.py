@@ -27,12 +27,12 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
 
     if model or job.example:
         model = model_path(model, job.example)
-    elif job.data or job.recipe_path or job.assignments:
-        raise InputError("--data, --recipe and --set need a model. Give one, or --example.")
+    elif job.data or job.stats or job.recipe_path or job.assignments or job.rules:
+        raise InputError("Data, statistics and settings need a model. Give one, or --example.")
     recipe = job.recipe()
     recipe.check()
     if screenshot:
-        check_target(screenshot, [model, job.data_path, job.recipe_path])
+        check_target(screenshot, [model, job.data_path, job.recipe_path, *job.stats])
 
     start_qt(offscreen=screenshot is not None)
     from quantlens_gui import app
@@ -40,7 +40,7 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     from quantlens_gui.state.worker import Worker
 
     Worker.timeout = timeout()
-    sources = Sources(model, job.data_path, job.recipe_path) if model else None
+    sources = Sources(model, job.data_path, job.recipe_path, job.stats) if model else None
     if screenshot:
         app.take_screenshot(sources, recipe, screenshot)
     else:

@@ -1,5 +1,6 @@
 """An object that lives in a child process, so that a crash there becomes an error here."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
@@ -9,6 +10,7 @@ from quantlens.runtime.process import Process
 from quantlens.task import Task
 
 _POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 1.0  # Any more was spent suspended, by Ctrl-Z or a closed lid.
 _ONE_RUN = "run"
 
 
@@ -62,17 +64,17 @@ class Child:
 
     def _result(self, timed: bool) -> Any:
         process, timeout = self._started(), self._task.timeout
-        # Polls are counted, not the clock, which also runs while the job is suspended.
-        polls, reply = 0, None
+        waited, reply = 0.0, None
         while reply is None:
             self._task.raise_if_cancelled()
-            if timed and 0 < timeout <= polls * _POLL_SECONDS:
+            if timed and 0 < timeout <= waited:
                 raise TimedOut(
                     f"One run of the model took over {timeout:g} s, so it was stopped. A WHILE "
                     "loop in it may never end on these inputs. If the model is only slow, allow "
                     "longer with --timeout SECONDS, or Session(timeout=SECONDS); 0 is no limit."
                 )
-            polls, reply = polls + 1, process.read(_POLL_SECONDS)
+            start, reply = time.monotonic(), process.read(_POLL_SECONDS)
+            waited += min(time.monotonic() - start, _LONGEST_POLL_SECONDS)
         succeeded, result = reply
         if not succeeded:
             raise RuntimeFailure(result)

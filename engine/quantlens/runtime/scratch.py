@@ -1,8 +1,6 @@
 """Files for the runtime to load."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,9 +11,7 @@ from quantlens.formats import write_model
 from quantlens.formats.circle import as_tflite
 from quantlens.graph import Graph, SourceFile
 from quantlens.task import Task
-from quantlens.temporary import temporary_folder
-
-_PRIVATE = 0o700
+from quantlens.temporary import needing_room, private_folder
 
 
 class Scratch:
@@ -28,9 +24,7 @@ class Scratch:
         self._lent: set[SourceFile] = set()
 
     def __enter__(self) -> Self:
-        with _needing_room():
-            parent = Path(tempfile.gettempdir())
-            self._folder = self._stack.enter_context(temporary_folder(parent, _PRIVATE))
+        self._folder = self._stack.enter_context(private_folder())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -47,17 +41,6 @@ class Scratch:
             self._lent.add(graph.source)
             return graph.source.path
         path = self._folder / f"{next(self._numbers)}.tflite"
-        with _needing_room():
+        with needing_room():
             write_model(replace(as_tflite(graph), attachments=None), path, self._task)
         return path
-
-
-@contextmanager
-def _needing_room() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise JobError(
-            f"Cannot write a working copy of the model in {tempfile.tempdir or 'any folder'}: "
-            f"{error.strerror}. Make room there, or point TMPDIR elsewhere."
-        ) from error

@@ -114,10 +114,12 @@ def _is_there(path: Path | str) -> bool:
 
 
 def _paths(sources: Sources) -> list[str | None]:
-    paths = sources.model, sources.data, sources.recipe
+    paths = sources.model, sources.data, sources.recipe, *sources.stats
     return [str(path.absolute()) if path else None for path in paths]
 
 
 def _sources(paths: Any) -> Sources:
+    """Without the files that have gone since, but for the model."""
     model, *others = paths
-    return Sources(Path(model), *(Path(p) if p and _is_there(p) else None for p in others))
+    data, recipe, *stats = (Path(path) if path and _is_there(path) else None for path in others)
+    return Sources(Path(model), data, recipe, tuple(filter(None, stats)))
