@@ -6,14 +6,15 @@ of 10,000 operators.
 """
 
 import gc
+import sys
 import time
 
 from PySide6.QtCore import QObject, QTimer
 
-_TICK_MS = 50
+_TICK_MS = 25
 _YOUNG_OBJECTS = 5_000
-_YOUNG_ROUNDS = 20  # Since the last full collection, before another is worth its time.
-_IDLE_TICKS = 100
+_GROWTH = 1.5  # Of the heap since the last full collection, before another is worth its time.
+_IDLE_TICKS = 400
 _IDLE_LOAD = 0.1  # Of a core.
 
 
@@ -23,6 +24,7 @@ class Collector(QTimer):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent, interval=_TICK_MS)
         self._idle_ticks, self._spent = 0, time.process_time()
+        self._blocks = sys.getallocatedblocks()
         self.timeout.connect(self._tick)
         self.start()
         gc.disable()
@@ -31,8 +33,8 @@ class Collector(QTimer):
         before, self._spent = self._spent, time.process_time()
         is_idle = self._spent - before < _IDLE_LOAD * _TICK_MS / 1000
         self._idle_ticks = self._idle_ticks + 1 if is_idle else 0
-        young, rounds, _ = gc.get_count()
-        if self._idle_ticks >= _IDLE_TICKS and rounds >= _YOUNG_ROUNDS:
+        if self._idle_ticks == _IDLE_TICKS and sys.getallocatedblocks() > _GROWTH * self._blocks:
             gc.collect()
-        elif young >= _YOUNG_OBJECTS:
+            self._blocks = sys.getallocatedblocks()
+        elif gc.get_count()[0] >= _YOUNG_OBJECTS:
             gc.collect(0)

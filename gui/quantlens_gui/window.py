@@ -135,6 +135,7 @@ class Window(QMainWindow):
         theme.apply(str(self.store.settings.value("theme", "system")))
         if self.document.is_open:
             self.document.changed.emit()
+            self.document.evaluation.changed.emit()
 
     def _show_state(self) -> None:
         document, commands = self.document, self.commands

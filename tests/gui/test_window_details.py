@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QStyleHints
+from PySide6.QtTest import QAbstractItemModelTester
 from PySide6.QtWidgets import QApplication
 
 from quantlens_gui.app import settle
 from quantlens_gui.kit.offer import Offer
+from quantlens_gui.kit.table import Table
 from quantlens_gui.plots.overlay import Overlay
 from support.models import RELU, Net
 
@@ -32,7 +34,7 @@ def test_a_range_that_leaves_few_levels_is_flagged(user, classifier):
     user.select("middle")
     user.type(user.inspector.tensor.range.bounds[1], "500")
     settle(user.window)
-    flags = user.document.analysis.flags(user.snapshot, user.snapshot.find("middle"))
+    flags = user.document.review.flags(user.snapshot, user.snapshot.find("middle"))
     assert [flag.code for flag in flags] == ["few_levels"]
     assert "levels" in user.read(user.inspector)
 
@@ -81,3 +83,19 @@ def test_the_methods_that_effort_chose_are_shown(user, classifier):
     user.pick(user.bench.settings.rows["effort"].editor, "best")
     chosen = user.document.view.chosen
     assert chosen and user.read(user.bench.settings).count("by effort=best") == len(chosen)
+
+
+def test_every_table_keeps_the_contract_of_an_item_model(user, peephole, qtlog):
+    """Qt's tester checks a model now, and again at each of its signals."""
+    tables = user.window.findChildren(Table)
+    user.drop(*peephole)
+    for table in tables:
+        mode = QAbstractItemModelTester.FailureReportingMode.Warning
+        QAbstractItemModelTester(table.model(), mode, table)
+    user.pick(user.window.header.mode, "dynamic")
+    user.type(user.operators.search, "peephole")
+    user.bench.changes.table.sort_by(0)
+    for keys in "Ctrl+4", "Ctrl+3":
+        user.press(keys)
+    assert sum(bool(table.rows.rows) for table in tables) >= 4
+    assert [each.message for each in qtlog.records if "FAIL" in each.message] == []

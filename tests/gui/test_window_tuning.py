@@ -183,7 +183,7 @@ def test_the_error_of_each_layer_sorts_the_worst_first(user, classifier):
     header = table.horizontalHeader()
     user.click(header.viewport(), QPoint(header.sectionViewportPosition(1) + 20, 10))
     assert user.read_table(table)[0][0] == "FULLY_CONNECTED #3 middle"
-    last = user.document.analysis.layers[user.snapshot.find("scores")]
+    last = user.document.evaluation.layers[user.snapshot.find("scores")]
     assert last.own > last.total + 15
 
 

@@ -36,7 +36,7 @@ class User:
 
     def output_error(self):
         settle(self.window)
-        return self.document.analysis.outputs.sqnr
+        return self.document.evaluation.outputs.sqnr
 
     def drop(self, *paths, wait=True):
         mime = QMimeData()

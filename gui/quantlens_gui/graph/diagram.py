@@ -32,12 +32,16 @@ class Node(NamedTuple):
     callees: tuple[int, ...] = ()
 
 
+_Part = tuple[Node, Sequence[str | None], Sequence[str]]  # With what it reads and writes.
+
+
 @dataclass(frozen=True)
 class Diagram:
     subgraph: int
     nodes: list[Node]
     edges: dict[Edge, bool]  # Whether what flows there is float in an integer model.
     stubs: dict[int, list[str]]  # The names of what a node reads without an edge.
+    homes: dict[str, int]  # The node that is marked when a tensor or an operator is selected.
     layout: Layout
     centres: Array
     spans: Array  # The top and bottom of each edge.
@@ -57,11 +61,10 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
             (key,) * (title == "input"),
         )
 
-    parts: list[
-        tuple[Node, Sequence[str | None], Sequence[str]]
-    ]  # With what each reads and writes.
-    parts = [(port(id, "input"), (), (id,)) for id in subgraph.inputs]
-    parts += [(_node(snapshot, op), op.inputs, op.outputs) for op in subgraph.operators]
+    parts: list[_Part] = [(port(id, "input"), (), (id,)) for id in subgraph.inputs]
+    for operator in subgraph.operators:
+        task.raise_if_cancelled()
+        parts.append((_node(snapshot, operator), operator.inputs, operator.outputs))
     parts += [(port(id, "output"), (id,), ()) for id in subgraph.outputs]
     writers = {id: at for at, (_, _, outputs) in enumerate(parts) for id in outputs}
     readers: dict[str, dict[int, None]] = defaultdict(dict)
@@ -85,7 +88,10 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
     centres = np.array(layout.places).reshape(-1, 2) * (COLUMN, LAYER)
     spans = np.sort(centres[np.array(list(edges), int).reshape(-1, 2), 1])
     nodes = [node for node, _, _ in parts]
-    return Diagram(index, nodes, edges, dict(stubs), layout, centres, spans)
+    backwards = [*enumerate(nodes)][::-1]  # So that the first one wins.
+    homes = {node.key: at for at, node in backwards}
+    homes |= {id: at for at, node in backwards for id in node.tensors}
+    return Diagram(index, nodes, edges, dict(stubs), homes, layout, centres, spans)
 
 
 def _node(snapshot: Snapshot, operator: Operator) -> Node:

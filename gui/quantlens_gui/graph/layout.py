@@ -12,7 +12,7 @@ Edge = tuple[int, int]
 Point = tuple[float, float]  # In columns and layers.
 
 _SPACING = 100
-_MOST_IN_PROCESS = 1500  # The library holds the GIL, and a longer hold would stall painting.
+_MOST_IN_PROCESS = 500  # The library holds the GIL, and a longer hold would stall painting.
 
 
 class Layout(NamedTuple):

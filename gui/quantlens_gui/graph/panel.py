@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from quantlens import text
-from quantlens.report import Snapshot
+from quantlens.plan import Plan
 from quantlens_gui.graph.canvas import Canvas
 from quantlens_gui.graph.diagram import Diagram, Node, make_diagram
 from quantlens_gui.kit import theme
@@ -14,10 +14,12 @@ from quantlens_gui.kit.fields import Picker
 from quantlens_gui.kit.markup import toned
 from quantlens_gui.kit.widgets import PADDING, STRETCH, Rich, column, icon_button, line, row
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.patience import Patience
 
 BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP = "Precision", "Own error", "Built-up error"
 
 _TONES = {"float": "amber_bars", "conversion": "bars", "edge": "bars", "unchanged": "bars"}
+_JOB = "Drawing the graph"
 _GOOD_DB, _BAD_DB = 45.0, 10.0
 
 
@@ -25,7 +27,8 @@ class GraphPanel(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self._drawn: tuple[Snapshot, int] | None = None
+        self._drawn: tuple[Plan, int] | None = None
+        self._patience = Patience(self)
         self.canvas = Canvas(self._style)
         self.colouring = Picker([BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP])
         self.colouring.setAccessibleName("Colour by")
@@ -56,7 +59,9 @@ class GraphPanel(QWidget):
         document.opened.connect(self._forget)
         document.changed.connect(self._draw)
         document.focus.changed.connect(self._follow)
-        document.analysis.evaluated.connect(self._recolour)
+        for news in document.evaluation.changed, document.planning.patience.changed:
+            news.connect(self._recolour)
+        self._patience.changed.connect(self._recolour)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._ask_for_errors()
@@ -64,10 +69,10 @@ class GraphPanel(QWidget):
         self._follow()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self._document.analysis.want_layers(self, False)
+        self._document.evaluation.want_layers(self, False)
 
     def _ask_for_errors(self) -> None:
-        self._document.analysis.want_layers(self, self.colouring.value != BY_PRECISION)
+        self._document.evaluation.want_layers(self, self.colouring.value != BY_PRECISION)
         self._recolour()
 
     def _forget(self) -> None:
@@ -90,14 +95,17 @@ class GraphPanel(QWidget):
                 [f"{each.index}: {each.name or 'subgraph'}" for each in subgraphs]
             )
         self.subgraph.setVisible(len(subgraphs) > 1)
-        self._recolour()
-        wanted = snapshot, self.subgraph.currentIndex()
-        if wanted != self._drawn:
+        index, plan = self.subgraph.currentIndex(), snapshot.plan
+        wanted = plan.laid_out_as or plan, index  # Most range edits leave the picture as it is.
+        if wanted != self._drawn and not self._document.view.is_sketch:
             self._drawn = wanted
-            work = partial(make_diagram, *wanted, self.canvas.diagram)
-            self._document.jobs.drawing.submit("graph", work, self._take)
+            self._patience.begin()
+            self._document.jobs.drawing.cancel(_JOB)
+            work = partial(make_diagram, snapshot, index, self.canvas.diagram)
+            self._document.jobs.drawing.submit(_JOB, work, self._take)
 
     def _take(self, diagram: Diagram) -> None:
+        self._patience.end()
         self.canvas.show_diagram(diagram)
         self.canvas.follow(self._document.focus.key)
 
@@ -117,26 +125,33 @@ class GraphPanel(QWidget):
         self.canvas.follow(key)
 
     def _recolour(self) -> None:
-        if self.colouring.value == BY_PRECISION:
+        evaluation, by_precision = self._document.evaluation, self.colouring.value == BY_PRECISION
+        late = self._patience.is_out or self._document.planning.patience.is_out
+        self.canvas.stale = late or bool(
+            evaluation.layers and evaluation.layers_stale and not by_precision
+        )
+        if by_precision:
             keys = {"integer": "accent_bars", "hybrid": "hybrid", "left in float": "amber_bars"}
             keys["by design; conversions dashed"] = "bars"
-        elif self._document.analysis.layers:
+        elif evaluation.layers:
             keys = {
                 f"{_GOOD_DB:.0f} dB or more": "accent_bars",
                 f"{_BAD_DB:.0f} or less": "amber_bars",
             }
             keys["not measured"] = "bars"
         else:
-            keys = {self._document.analysis.why_no_error or "Measuring each layer…": "bars"}
+            keys = {evaluation.why_not or "Measuring each layer…": "bars"}
         swatches = (toned("■ ", tone) + toned(words, "muted") for words, tone in keys.items())
-        self._legend.setText("&nbsp;&nbsp; ".join(swatches))
+        self._legend.setText(
+            "&nbsp;&nbsp; ".join(swatches) + toned(" Stale.", "amber") * self.canvas.stale
+        )
         self.canvas.update()
 
     def _style(self, node: Node) -> tuple[QColor, int, str]:
         if self.colouring.value == BY_PRECISION:
             tone = "hybrid" if node.kind == "hybrid" else _TONES.get(node.kind, "accent_bars")
             return theme.colour(tone), 16 if tone == "bars" else 56, node.detail
-        layers = self._document.analysis.layers
+        layers = self._document.evaluation.layers
         errors = next((layers[id] for id in node.tensors if id in layers), None)
         own = self.colouring.value == BY_OWN_ERROR
         error = None if errors is None else errors.own if own else errors.total

@@ -23,8 +23,8 @@ class Cards(Deck):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         self._id = ""
-        document.analysis.advised.connect(self._show_again)
-        document.analysis.found.connect(self._show_again)
+        document.advice.arrived.connect(self._show_again)
+        document.review.found.connect(self._show_again)
 
     def show_subject(self, id: str) -> None:
         self._id, document = id, self._document
@@ -32,7 +32,7 @@ class Cards(Deck):
         if standing_of(document, id) is WAITING:
             self.show_notes([waiting_note(document)])
             return
-        flags = document.analysis.flags(snapshot, id)
+        flags = document.review.flags(snapshot, id)
         steps = [step for step in chain(snapshot, id) if step.code not in {f.code for f in flags}]
         self.show_notes(
             [*map(self._flag_note, flags), *([self._main_note(steps)] if steps else [])]
@@ -45,7 +45,7 @@ class Cards(Deck):
 
     def _flag_note(self, flag: Flag) -> Note:
         document = self._document
-        fixes = document.analysis.advice(
+        fixes = document.advice.fixes(
             flag.code, flag.tensor, lambda advisor: advisor.flag_fixes(flag)
         )
         words = markup.plain(flag.reason.message(document.view.label))
@@ -60,7 +60,7 @@ class Cards(Deck):
             title = f"Skipped: {title[0].lower()}{title[1:]}"
         if not skipped or view.snapshot.pending:  # Planning a fix would measure.
             return Note(icon, tone, title, words, (), self._ties(), self._copy)
-        fixes = document.analysis.advice("a tensor", id, lambda advisor: advisor.fixes(id))
+        fixes = document.advice.fixes("a tensor", id, lambda advisor: advisor.fixes(id))
         none = f"No setting or rule gets it quantized. {steps[0].reason.remedy(view.label)}"
         closing = markup.toned(none, "muted") if fixes == () else ""
         return Note(icon, tone, title, words, fixes, closing, self._copy)

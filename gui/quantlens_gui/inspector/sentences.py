@@ -16,7 +16,8 @@ def link_to(view: View, key: str) -> str:
 
 
 def links_to(view: View, keys: Iterable[str], most: int = 3) -> str:
-    return text.listing((link_to(view, key) for key in keys), most=most)
+    links = (link_to(view, key) if at < most else "" for at, key in enumerate(keys))
+    return text.listing(links, most=most)  # The rest are only counted.
 
 
 def sentence(view: View, step: Step) -> str:

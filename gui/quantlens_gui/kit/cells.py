@@ -1,5 +1,6 @@
 """What a table is made of: a flat list of rows, whose cells are runs of toned text."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QFontMetrics, QPainter
+from PySide6.QtGui import QPainter, QStaticText, QTransform
 
 from quantlens_gui.kit import markup, theme
 
@@ -26,7 +27,6 @@ CELL_PIXELS = 12
 
 _ROOT = QModelIndex()
 _ICON, _GAP = 14, 5
-_ONE_LINE = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
 
 
 class Span(NamedTuple):
@@ -121,8 +121,16 @@ class Rows(QAbstractTableModel):
 
 
 @lru_cache(maxsize=4096)
+def _laid_out(text: str, bold: bool) -> QStaticText:
+    """Laying a text out costs several times as much as drawing it."""
+    result = QStaticText(" ".join(text.splitlines()))
+    result.setTextFormat(Qt.TextFormat.PlainText)
+    result.prepare(QTransform(), theme.font(CELL_PIXELS, bold))
+    return result
+
+
 def text_width(text: str, bold: bool = False) -> int:
-    return QFontMetrics(theme.font(CELL_PIXELS, bold)).horizontalAdvance(text) + 1
+    return math.ceil(_laid_out(text, bold).size().width()) if text else 0
 
 
 def paint_spans(
@@ -151,5 +159,8 @@ def paint_spans(
                     Qt.TextElideMode.ElideMiddle if span.is_name else Qt.TextElideMode.ElideRight
                 )
                 shown = painter.fontMetrics().elidedText(shown, where, width)
-            painter.drawText(QRect(x, rect.top(), width + 2, rect.height()), _ONE_LINE, shown)
+            words = _laid_out(shown, span.bold)
+            painter.drawStaticText(
+                x, rect.top() + round((rect.height() - words.size().height()) / 2), words
+            )
         x += width + _GAP

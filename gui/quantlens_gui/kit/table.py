@@ -8,9 +8,6 @@ from PySide6.QtCore import QItemSelectionModel, QRect, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QHeaderView,
-    QStyle,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
     QTableView,
 )
 
@@ -37,10 +34,12 @@ class Table(QTableView):
         self.empty_text = ""
         self._stale = False
         self._following = False
-        self._painted: dict[tuple[int, int], Sequence[Span]] = {}  # By row and column.
+        self._painted: dict[int, list[Sequence[Span]]] = {}  # The cells of the rows on screen.
         self.setAccessibleName(name)
         self.setModel(rows)
-        self.setItemDelegate(_Delegate(self))
+        self.viewport().setAttribute(
+            Qt.WidgetAttribute.WA_OpaquePaintEvent
+        )  # So it scrolls by copying.
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setTabKeyNavigation(False)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -55,7 +54,6 @@ class Table(QTableView):
         header.sectionClicked.connect(self.sort_by)
         self.clicked.connect(self._choose)
         rows.outdated.connect(self.refresh)
-        rows.modelReset.connect(self._painted.clear)
 
     @property
     def selected_keys(self) -> list[str]:
@@ -69,35 +67,12 @@ class Table(QTableView):
 
     def refresh(self) -> None:
         """Paint again only the rows on screen whose cells have changed: most edits touch few."""
-        rows, top = self.rows, self.rowAt(0)
-        on_screen = range(top, top + self.viewport().height() // ROW_HEIGHT + 2)
-        changed = set()
-        for (at, column), spans in list(self._painted.items()):
-            if at not in on_screen:
-                del self._painted[at, column]
-            elif rows.cell(rows.rows[at], column) != spans:
-                changed.add(at)
-        for at in changed:
-            rows.dataChanged.emit(rows.index(at, 0), rows.index(at, len(rows.columns) - 1))
+        rows = self.rows
+        for at in self._rows_in(self.viewport().rect()) if self.isVisible() else ():
+            if at in self._painted and self._cells(at) != self._painted[at]:
+                rows.dataChanged.emit(rows.index(at, 0), rows.index(at, len(rows.columns) - 1))
         if not rows.rows:
             self.viewport().update()  # For the empty text.
-
-    def paint_cell(self, painter: QPainter, rect: QRect, index: Index, selected: bool) -> None:
-        rows, at, column = self.rows, index.row(), index.column()
-        band = rows.is_band(rows.rows[at])
-        painter.setClipRect(rect)
-        painter.fillRect(
-            rect, theme.colour("selected" if selected else "band" if band else "panel")
-        )
-        if selected and column == 0:
-            marker = theme.colour("accent" if self.hasFocus() else "accent_bars")
-            painter.fillRect(QRect(0, rect.top(), 3, rect.height()), marker)
-        if band and column < rows.band_columns:
-            width = sum(map(self.columnWidth, range(rows.band_columns)))
-            rect, column = QRect(0, rect.top(), width, rect.height()), 0
-        spans = self._painted[at, column] = rows.cell(rows.rows[at], column)
-        inner = rect.adjusted(_CELL_PADDING if column else PADDING - 2, 0, -_CELL_PADDING, 0)
-        paint_spans(painter, inner, spans, rows.columns[column].align, self._stale)
 
     def follow(self, key: str | None, scroll: bool = True) -> None:
         """Show the shared selection, without announcing it as the user's."""
@@ -184,13 +159,49 @@ class Table(QTableView):
             self.setColumnWidth(at, widths.get(at, room - sum(widths.values())))
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
-        if not self.rows.rows:
-            area = self.viewport().rect().adjusted(2 * PADDING, 0, -2 * PADDING, 0)
-            flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
-            with QPainter(self.viewport()) as painter:
+        """Row by row: through a delegate, Qt's calls for each cell would double the cost."""
+        on_screen, selection = self._rows_in(self.viewport().rect()), self.selectionModel()
+        self._painted = {at: cells for at, cells in self._painted.items() if at in on_screen}
+        with QPainter(self.viewport()) as painter:
+            painter.fillRect(event.rect(), theme.colour("panel"))
+            for at in self._rows_in(event.rect()):
+                line = QRect(0, self.rowViewportPosition(at), self.viewport().width(), ROW_HEIGHT)
+                if event.region().intersects(line):
+                    self._paint_row(painter, line, at, selection.isSelected(self.rows.index(at, 0)))
+            if not self.rows.rows:
+                area = self.viewport().rect().adjusted(2 * PADDING, 0, -2 * PADDING, 0)
+                flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
                 painter.setPen(theme.colour("muted"))
                 painter.drawText(area, flags, self.empty_text)
+
+    def _paint_row(self, painter: QPainter, line: QRect, at: int, selected: bool) -> None:
+        rows, left = self.rows, 0
+        widths = [self.columnWidth(column) for column in range(len(rows.columns))]
+        if rows.is_band(rows.rows[at]):
+            across = rows.band_columns
+            widths[:across] = sum(widths[:across]), *[0] * (across - 1)
+            painter.fillRect(line, theme.colour("band"))
+        if selected:
+            marker = theme.colour("accent" if self.hasFocus() else "accent_bars")
+            painter.fillRect(line, theme.colour("selected"))
+            painter.fillRect(0, line.top(), 3, ROW_HEIGHT, marker)
+        self._painted[at] = self._cells(at)
+        for spans, column, width in zip(self._painted[at], rows.columns, widths, strict=True):
+            if spans and width:
+                inset = _CELL_PADDING if left else PADDING - 2
+                cell = QRect(left + inset, line.top(), width - inset - _CELL_PADDING, ROW_HEIGHT)
+                paint_spans(painter, cell, spans, column.align, self._stale)
+            left += width
+
+    def _cells(self, at: int) -> list[Sequence[Span]]:
+        rows = self.rows
+        return [rows.cell(rows.rows[at], column) for column in range(len(rows.columns))]
+
+    def _rows_in(self, area: QRect) -> range:
+        first, last = self.rowAt(area.top()), self.rowAt(area.bottom())
+        return (
+            range(first, len(self.rows.rows) if last < 0 else last + 1) if first >= 0 else range(0)
+        )
 
     def _toggle_band(self, event: QMouseEvent) -> bool:
         at = self.rowAt(int(event.position().y()))
@@ -206,15 +217,3 @@ class Table(QTableView):
     def _choose(self, index: Index) -> None:
         if index.isValid() and (key := self.rows.key(self.rows.rows[index.row()])):
             self.chosen.emit(key)
-
-
-class _Delegate(QStyledItemDelegate):
-    def __init__(self, table: Table) -> None:
-        super().__init__(table)
-        self._table = table
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        selected = bool(option.state & QStyle.StateFlag.State_Selected)
-        painter.save()
-        self._table.paint_cell(painter, option.rect, index, selected)
-        painter.restore()

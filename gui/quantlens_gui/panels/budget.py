@@ -114,7 +114,11 @@ class BudgetPanel(QWidget):
         def search(task: Task) -> Tuning:
             # A workspace of its own, so that editing goes on meanwhile.
             return tune(
-                Workspace(sources.model, sources.data), start, budget, task, self._tried.emit
+                Workspace(sources.model, sources.data, sources.stats),
+                start,
+                budget,
+                task,
+                self._tried.emit,
             )
 
         self.limit.setModified(False)

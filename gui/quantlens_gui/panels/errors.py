@@ -71,40 +71,39 @@ class ErrorsPanel(QWidget):
         self.table.chosen.connect(document.focus.select)
         self.table.sort_changed.connect(self._show)
         self.plot.picked.connect(self._pick)
-        document.analysis.evaluated.connect(self._show)
-        document.changed.connect(self._show)
+        document.evaluation.changed.connect(self._show)
         document.focus.changed.connect(self._follow)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._document.analysis.want_layers(self, True)
+        self._document.evaluation.want_layers(self, True)
         self._show()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self._document.analysis.want_layers(self, False)
+        self._document.evaluation.want_layers(self, False)
 
     def _show(self) -> None:
         if not self.isVisible():
             return
-        analysis = self._document.analysis
-        layers = list(analysis.layers.values())
-        outputs = analysis.outputs
-        self.outputs.setText(self._about(outputs, analysis.outputs_stale) if outputs else "")
-        self.plot.show_layers(layers, analysis.layers_stale)
+        evaluation = self._document.evaluation
+        layers = list(evaluation.layers.values())
+        outputs = evaluation.outputs
+        self.outputs.setText(self._about(outputs, evaluation.outputs_stale) if outputs else "")
+        self.plot.show_layers(layers, evaluation.layers_stale)
         self._legend.setText(
             toned("● ", "amber_bars")
             + "its own error &nbsp; "
             + toned("━ ", "accent")
             + "built up &nbsp; In dB, in running order; lower is worse."
-            + toned(" Stale.", "amber") * analysis.layers_stale
+            + toned(" Stale.", "amber") * evaluation.layers_stale
         )
         for part in self.plot, self._legend:
             part.setVisible(bool(layers))
         if self.rows.sorted_by:
             by, descending = self.rows.sorted_by
             layers.sort(key=lambda layer: self.rows.sort_key(layer, by), reverse=descending)
-        self.table.set_stale(analysis.layers_stale)
-        self.table.empty_text = analysis.why_no_error or (
-            "Measuring each layer…" if analysis.layers_stale else "No layer has real values."
+        self.table.set_stale(evaluation.layers_stale)
+        self.table.empty_text = evaluation.why_not or (
+            "Measuring each layer…" if evaluation.layers_stale else "No layer has real values."
         )
         self.rows.set_rows(layers)
         self._follow()
@@ -131,11 +130,11 @@ class ErrorsPanel(QWidget):
         return "<br>".join([*lines, toned(where, "muted", pixels=11)])
 
     def _follow(self) -> None:
-        key, layers = self._document.focus.key, self._document.analysis.layers
+        key, layers = self._document.focus.key, self._document.evaluation.layers
         if self.isVisible():
             self.table.follow(key)
             self.plot.mark(list(layers).index(key) if key in layers else None)
 
     def _pick(self, point: QPointF) -> None:
-        if layers := list(self._document.analysis.layers):
+        if layers := list(self._document.evaluation.layers):
             self._document.focus.select(layers[min(max(round(point.x()), 0), len(layers) - 1)])

@@ -1,32 +1,18 @@
 """The overview: skipped tensors by root cause, ruined tensors, and warnings."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from quantlens import text
-from quantlens.advice import SkippedGroup
 from quantlens_gui.inspector.card import Deck, Note
 from quantlens_gui.kit import markup
 from quantlens_gui.kit.cells import RIGHT, Column, Rows, Span
 from quantlens_gui.kit.table import Table
 from quantlens_gui.kit.widgets import column
 from quantlens_gui.state.document import Document
-
-
-class Finding(NamedTuple):
-    """A heading, with an icon; or a tensor or a warning under one."""
-
-    words: str
-    figure: str = ""
-    icon: str = ""
-    key: str | None = None
-    group: SkippedGroup | None = None
-    heading: str = ""
+from quantlens_gui.state.findings import Finding
 
 
 class FindingRows(Rows):
@@ -47,7 +33,7 @@ class FindingRows(Rows):
         if column:
             return [Span(row.figure, "muted")]
         if row.icon:
-            arrow = "chevron-right" if row.heading in self.folded else "chevron-down"
+            arrow = "chevron-right" if row.section in self.folded else "chevron-down"
             icons = Span(icon=arrow, tone="muted"), Span(icon=row.icon, tone="amber")
             return *icons, Span(row.words, bold=True)
         return Span(width=33), Span(self._document.view.label(row.key) if row.key else row.words)
@@ -76,8 +62,8 @@ class FindingsPanel(QWidget):
         self.table.toggled.connect(self._toggle)
         self.table.folded.connect(self._fold)
         self.table.selectionModel().currentRowChanged.connect(self._offer_fixes)
-        document.analysis.found.connect(self._show)
-        document.analysis.advised.connect(self._offer_fixes)
+        document.review.found.connect(self._show)
+        document.advice.arrived.connect(self._offer_fixes)
         document.changed.connect(self._show)
         document.focus.changed.connect(lambda: self.table.follow(document.focus.key))
 
@@ -86,73 +72,50 @@ class FindingsPanel(QWidget):
 
     def _show(self) -> None:
         document = self._document
-        waiting = document.awaits_ranges
-        sections = [] if waiting else self._sections()
+        waiting, findings = document.awaits_ranges, document.review.findings
+        sections = {} if waiting else findings.sections
         self.counted.emit(len(sections))
         if not self.isVisible():
             return
         rows = []
-        for heading, members in sections:
-            rows += [heading, *members * (heading.heading not in self.rows.folded)]
-        self.table.empty_text = "Measuring…" if waiting else "No tensor is skipped or flagged."
+        for title, (heading, members, _) in sections.items():
+            rows += [heading, *members * (title not in self.rows.folded)]
+        self.table.empty_text = (
+            "Looking…" if waiting or self._is_stale else "No tensor is skipped or flagged."
+        )
+        self.table.set_stale(self._is_stale)
         self.rows.set_rows(rows)
         self.table.follow(document.focus.key, scroll=False)
         self._offer_fixes()
 
-    def _sections(self) -> list[tuple[Finding, list[Finding]]]:
-        snapshot, findings = self._document.view.snapshot, self._document.analysis.findings
-
-        def members(ids: Sequence[str], heading: Finding) -> list[Finding]:
-            return [
-                Finding(snapshot.name_of(id), text.shape(tensor.free_shape), "", id, *heading[-2:])
-                for id in (ids if self.isVisible() else ())
-                if (tensor := snapshot.tensors.get(id))
-            ]
-
-        sections = []
-        for group in findings.groups:
-            figure = f"{text.count(len(group.tensors), 'tensor')} · {text.byte_size(group.bytes)}"
-            heading = Finding(f"Skipped: {group.title}", figure, "alert", None, group, group.code)
-            sections.append((heading, members(group.tensors, heading)))
-        flagged = defaultdict(list)
-        for id, flags in findings.flags.items():
-            for flag in flags:
-                flagged[flag.title].append(id)
-        for title, ids in flagged.items():
-            heading = Finding(title, text.count(len(ids), "tensor"), "flag", heading=title)
-            sections.append((heading, members(ids, heading)))
-        if snapshot.warnings:
-            heading = Finding("Warnings", f"{len(snapshot.warnings):,}", "information", heading="!")
-            sections.append((heading, [Finding(each, heading="!") for each in snapshot.warnings]))
-        return sections
+    @property
+    def _is_stale(self) -> bool:
+        return self._document.review.findings.snapshot is not self._document.view.snapshot
 
     def _offer_fixes(self) -> None:
-        rows, document = self.rows.rows, self._document
-        if not rows or not self.isVisible():
-            self.fixes.show_notes([])
-            return
-        row = rows[max(self.table.currentIndex().row(), 0)]
-        if (group := row.group) and not document.view.snapshot.pending:
-            fixes = document.analysis.advice(
-                "a group",
-                (group.code, tuple(group.tensors)),
-                lambda advisor: advisor.group_fixes(group),
-            )
+        self.fixes.show_notes(list(self._notes()) if self.rows.rows and self.isVisible() else [])
+
+    def _notes(self) -> Iterator[Note]:
+        document = self._document
+        row: Finding = self.rows.rows[max(self.table.currentIndex().row(), 0)]
+        section = document.review.findings.sections.get(row.section)
+        if section and (group := section.group) and not document.view.snapshot.pending:
+            fixes = None
+            if not self._is_stale:
+                fixes = document.advice.fixes(
+                    "a group", group.code, lambda advisor: advisor.group_fixes(group)
+                )
             none = markup.toned("No one setting helps. Select a tensor to read why.", "muted")
             title = f"Fixes for all of “{group.title}”"
-            self.fixes.show_notes([Note("alert", "amber", title, none * (fixes == ()), fixes)])
+            yield Note("alert", "amber", title, none * (fixes == ()), fixes)
         elif not row.key and not row.icon:
-            self.fixes.show_notes(
-                [Note("information", "amber", "Warning", markup.plain(row.words))]
-            )
-        else:
-            self.fixes.show_notes([])
+            yield Note("information", "amber", "Warning", markup.plain(row.words))
 
     def _toggle(self, at: int) -> None:
-        self._fold(at, self.rows.rows[at].heading not in self.rows.folded)
+        self._fold(at, self.rows.rows[at].section not in self.rows.folded)
 
     def _fold(self, at: int, folded: bool) -> None:
-        heading = self.rows.rows[at].heading
-        (self.rows.folded.add if folded else self.rows.folded.discard)(heading)
+        section = self.rows.rows[at].section
+        (self.rows.folded.add if folded else self.rows.folded.discard)(section)
         self._show()
-        self.table.selectRow([row.heading for row in self.rows.rows].index(heading))
+        self.table.selectRow([row.section for row in self.rows.rows].index(section))

@@ -63,7 +63,7 @@ class Header(QFrame):
         )
         document.edited.connect(self._show_job)
         document.changed.connect(self._show_totals)
-        document.analysis.evaluated.connect(self._show_error)
+        document.evaluation.changed.connect(self._show_error)
 
     def _show_job(self) -> None:
         model, data = self._document.sources.model, self._document.sources.data
@@ -99,21 +99,21 @@ class Header(QFrame):
     def _show_error(self) -> None:
         if not self._document.is_open:
             return
-        analysis = self._document.analysis
-        errors, stale = analysis.outputs, analysis.outputs_stale
+        evaluation = self._document.evaluation
+        errors, stale = evaluation.outputs, evaluation.outputs_stale
         top1 = errors and errors.top1
         title = "SQNR · top-1" if top1 else "Output SQNR"
         self._error_title.setText(title + " · stale" * bool(errors and stale))
-        self.error.setToolTip(markup.tooltip(analysis.why_no_error or _ABOUT_ERROR))
+        self.error.setToolTip(markup.tooltip(evaluation.why_not or _ABOUT_ERROR))
         if errors is None or errors.sqnr is None:
             self.error.setText(
-                _large(toned("…" if stale and not analysis.why_no_error else "–", "muted"))
+                _large(toned("…" if stale and not evaluation.why_not else "–", "muted"))
             )
             return
         tone = "muted" if stale else "text"
         parts = [_large(link(text.decibels(errors.sqnr), "error", tone))]
         baseline = self._document.view.baseline_recipe
-        gain = errors.sqnr - (analysis.sqnr_of.get(baseline, math.inf) if baseline else math.inf)
+        gain = errors.sqnr - (evaluation.sqnr_of.get(baseline, math.inf) if baseline else math.inf)
         if not stale and 0.05 <= abs(gain) < math.inf:
             words = f"{gain:+.1f}".replace("-", "−")
             parts.append(toned(words, "accent" if gain > 0 else "amber", pixels=12))

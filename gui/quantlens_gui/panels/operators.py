@@ -50,7 +50,7 @@ class OperatorsPanel(QWidget):
         document.changed.connect(self._show)
         document.focus.changed.connect(self._follow)
         document.values.arrived.connect(self.table.refresh)
-        document.analysis.found.connect(self.table.refresh)
+        document.review.found.connect(self.table.refresh)
 
     def clear_filter(self) -> None:
         self.rows.folded.clear()

@@ -5,8 +5,8 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from quantlens import text
 from quantlens_gui.commands import Commands
 from quantlens_gui.kit.widgets import PADDING, STRETCH, Glyph, Text, button, frame, row
-from quantlens_gui.state.analysis import OUTPUTS
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.evaluation import OUTPUTS
 
 
 class StatusBar(QStatusBar):
@@ -29,7 +29,7 @@ class StatusBar(QStatusBar):
         self.addPermanentWidget(frame(parts), 1)
         document.jobs.changed.connect(self._show)
         document.edited.connect(self._show)
-        document.analysis.evaluated.connect(self._show)
+        document.evaluation.changed.connect(self._show)
         self._show()
 
     def _show(self) -> None:
@@ -56,9 +56,9 @@ class StatusBar(QStatusBar):
 
     @property
     def _error_lags(self) -> bool:
-        analysis = self._document.analysis
+        evaluation = self._document.evaluation
         expected = self._document.is_open and not self._document.previewing
-        return expected and analysis.outputs_stale and not analysis.why_no_error
+        return expected and evaluation.outputs_stale and not evaluation.why_not
 
     def _at_rest(self) -> tuple[str, str]:
         if not self._document.is_open:
@@ -68,7 +68,9 @@ class StatusBar(QStatusBar):
         if self._error_lags:
             return "pause", "The error was not measured again"
         if samples := self._document.view.snapshot.samples:
-            return "check", f"Up to date · measured on {text.count(samples, 'sample')}"
+            saved = text.listing(path.name for path in self._document.sources.stats)
+            where = f", as saved in {saved}" * bool(saved)
+            return "check", f"Up to date · measured on {text.count(samples, 'sample')}{where}"
         return "check", "Up to date · " + (
             "not measured" if self._document.sources.data else "no data"
         )

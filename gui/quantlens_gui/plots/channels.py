@@ -18,7 +18,6 @@ class ChannelPlot(Plot):
     def show_extremes(self, lows: Array, highs: Array) -> None:
         lows, highs = (np.nan_to_num(each, posinf=0, neginf=0) for each in (lows, highs))
         self._count = len(lows)
-        self.restyle()
         self._bars.setOpts(
             x=np.arange(self._count),
             y0=lows,

@@ -52,7 +52,6 @@ class Histogram(Plot):
         if self._held is not None and picture.subject == old.subject:
             picture = picture._replace(kept=old.kept)  # The hand is ahead of the plan.
         self.picture = picture
-        self.restyle()
         low, high = self.box.viewRange()[0]
         out_of_view = picture.kept != old.kept and any(
             not low <= bound <= high for bound in picture.kept or ()

@@ -23,7 +23,6 @@ class LayerErrorPlot(Plot):
         self.getAxis("bottom").setStyle(showValues=False)
 
     def show_layers(self, layers: Sequence[LayerError], stale: bool) -> None:
-        self.restyle()
         own, total = (
             np.clip(np.array([getattr(layer, name) for layer in layers], float), -20, _CEILING)
             for name in ("own", "total")

@@ -26,7 +26,6 @@ class TradeoffPlot(Plot):
         self.getAxis("left").setWidth(52)
 
     def show_points(self, points: Sequence[Point], taken: Point | None) -> None:
-        self.restyle()
         places = [(point.bytes, min(point.sqnr, _CEILING)) for point in points]
         self.places = np.array(places, float).reshape(-1, 2)
         self._dots.setData(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from quantlens.advice import tuning
 from quantlens.graph import TensorId
-from quantlens.plan import Status
+from quantlens.plan import Status, touched
 from quantlens.reasons import Cause
 from quantlens.report import Snapshot
 
@@ -52,8 +52,9 @@ class Census:
 
 def touched_tensors(before: Snapshot | None, after: Snapshot) -> Collection[TensorId]:
     """All those of either side that may have another decision. After a range edit, a few."""
-    old, new = before.plan.tensors if before else {}, after.plan.tensors
-    return [id for id in {**old, **new} if old.get(id) is not new.get(id)]
+    if before and (places := touched(before.plan, after.plan)):
+        return places.tensors
+    return {**(before.plan.tensors if before else {}), **after.plan.tensors}
 
 
 def _keys(snapshot: Snapshot | None, id: TensorId) -> set[Hashable]:

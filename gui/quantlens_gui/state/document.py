@@ -13,12 +13,15 @@ from quantlens.recipe import Recipe
 from quantlens.report import Snapshot
 from quantlens.task import Task
 from quantlens.workspace import Workspace
+from quantlens_gui.state.advice import Advice
 from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.baseline import Against, Baseline
+from quantlens_gui.state.evaluation import Evaluation
 from quantlens_gui.state.focus import Focus
 from quantlens_gui.state.jobs import OPENING, READING, Jobs
 from quantlens_gui.state.opening import Opened, open_model, with_data
 from quantlens_gui.state.planning import Planning
+from quantlens_gui.state.review import Review
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.values import Values
 from quantlens_gui.state.view import Request, View
@@ -47,11 +50,14 @@ class Document(QObject):
         self.focus = Focus(self)
         self.values = Values(self, self.jobs.reading)
         self.planning = Planning(self, self.jobs)
-        self.analysis = Analysis(self, self.jobs)
+        self.analysis = Analysis(self)
+        self.review = Review(self.analysis, self.jobs.judging)
+        self.evaluation = Evaluation(self.analysis, self.jobs.judging)
+        self.advice = Advice(self.analysis, self.jobs.slow)
         self.planning.replaced.connect(self._follow)
         self.planning.refused.connect(self._go_back)
         self.planning.failed.connect(self.failed)
-        self.analysis.failed.connect(self.failed)
+        self.evaluation.failed.connect(self.failed)
 
     @property
     def view(self) -> View:
@@ -159,7 +165,7 @@ class Document(QObject):
         self.planning.paused |= self.planning.stop()
         self.jobs.cancel_shown()
         if self.is_open:
-            self.analysis.give_way()
+            self.advice.stop()  # So that it may be asked again. The error waits for `resume`.
             self._refresh()
 
     def resume(self) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Signal
 
+from quantlens_gui.state.polite import PoliteWorker
 from quantlens_gui.state.view import Stage
 from quantlens_gui.state.worker import Worker
 
@@ -18,11 +19,13 @@ class Jobs(QObject):
     def __init__(self, parent: QObject, failed: Callable[[Exception], object]) -> None:
         super().__init__(parent)
         self.planning = Worker(self, failed)  # Opening, and the plan of each edit.
-        self.slow = Worker(self, failed)  # The workspace's other work: measuring, fixes, exports.
-        self.tuning = Worker(self, failed)
-        self.judging = Worker(self, failed)  # Findings, and the error on LiteRT.
+        self.slow = PoliteWorker(
+            self, failed
+        )  # The workspace's other work: measuring, fixes, exports.
+        self.tuning = PoliteWorker(self, failed)
+        self.judging = PoliteWorker(self, failed)  # Findings, and the error on LiteRT.
         self.reading = Worker(self, failed)  # What a panel needs in order to paint.
-        self.drawing = Worker(self, failed)
+        self.drawing = PoliteWorker(self, failed)
         self._shown = self.planning, self.slow, self.tuning, self.judging
         self._all = (*self._shown, self.reading, self.drawing)
         for worker in self._shown:

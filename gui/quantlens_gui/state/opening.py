@@ -22,7 +22,7 @@ class Opened(NamedTuple):
 
 
 def open_model(sources: Sources, history: History, task: Task) -> Opened:
-    workspace, refusal = Workspace(sources.model), None
+    workspace, refusal = Workspace(sources.model, None, sources.stats), None
     try:
         workspace = with_data(workspace, sources.data, history.recipe.settings)
     except InputError as error:
@@ -34,6 +34,6 @@ def open_model(sources: Sources, history: History, task: Task) -> Opened:
 
 def with_data(workspace: Workspace, data: Path | None, settings: Settings) -> Workspace:
     """Raises if the samples do not fit the model."""
-    other = workspace.with_data(data)
+    other = workspace.with_data(data, workspace.stats)
     other.dataset(settings)
     return other

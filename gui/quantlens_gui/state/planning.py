@@ -2,20 +2,18 @@
 
 from functools import partial
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
 from quantlens_gui.state.jobs import Jobs
+from quantlens_gui.state.patience import Patience
 from quantlens_gui.state.view import Request, Stage, View
 from quantlens_gui.state.view_maker import ViewMaker
-
-_PATIENCE_MS = 200  # Before a view that is to be replaced is shown as stale.
 
 
 class Planning(QObject):
     replaced = Signal(object)  # The view, with the one before it.
     refused = Signal(object, object)  # The newest request, and why it has no plan.
     failed = Signal(object)
-    aged = Signal()  # `stale` has changed.
 
     # These exist once it has been started.
     maker: ViewMaker
@@ -25,11 +23,9 @@ class Planning(QObject):
     def __init__(self, parent: QObject, jobs: Jobs) -> None:
         super().__init__(parent)
         self.paused = False  # A slow stage was cancelled or failed.
-        self.stale = False  # The view is about to be replaced by one that takes a while.
+        self.patience = Patience(self)  # With the view, while its successor is being made.
         self._quick, self._slow = jobs.planning, jobs.slow
         self._advancing: object = None
-        self._patience = QTimer(self, singleShot=True, interval=_PATIENCE_MS)
-        self._patience.timeout.connect(partial(self._age, True))
 
     @property
     def at_rest(self) -> bool:
@@ -50,8 +46,7 @@ class Planning(QObject):
 
     def ask(self, request: Request) -> None:
         self._request = request
-        if not self._patience.isActive():
-            self._patience.start()
+        self.patience.begin()
         work = partial(self.maker.view, request)
         self._quick.submit(Stage.PLAN, work, self._take, partial(self._refuse, request))
 
@@ -71,9 +66,9 @@ class Planning(QObject):
         ):
             return  # The old figures say more than a plan with no ranges.
         self.view = view
-        self._age(False)
+        self.patience.end()
         if not is_newest:
-            self._patience.start()
+            self.patience.begin()
         self.replaced.emit(before)
 
     def _advance(self, view: View, stage: Stage | None) -> None:
@@ -88,16 +83,10 @@ class Planning(QObject):
                 work = partial(self.maker.advance, recipes, stage)
                 self._slow.submit(stage, work, lambda _: self.ask(self._request), self._pause)
 
-    def _age(self, stale: bool) -> None:
-        self._patience.stop()
-        if stale != self.stale:
-            self.stale = stale
-            self.aged.emit()
-
     def _refuse(self, request: Request, error: Exception) -> None:
         if not self._quick.has(Stage.PLAN):
             self.paused |= self.view.is_sketch
-            self._age(False)
+            self.patience.end()
             self.refused.emit(request, error)
 
     def _pause(self, error: Exception) -> None:

@@ -9,3 +9,4 @@ class Sources:
     model: Path
     data: Path | None = None
     recipe: Path | None = None
+    stats: tuple[Path, ...] = ()  # Saved by `quantlens calibrate`.

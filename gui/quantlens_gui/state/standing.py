@@ -46,7 +46,7 @@ def standing_of(document: Document, key: str, flagged: bool = True) -> Standing:
     fitting = view.next_stage is Stage.REFINE and not document.planning.paused
     if fitting and snapshot.tensors[key].data:
         return standing._replace(icon="timer-sand", note="fitting")
-    if flagged and document.analysis.flags(snapshot, key):
+    if flagged and document.review.flags(snapshot, key):
         return standing._replace(icon="flag", tone="amber", note="poor")
     return standing
 

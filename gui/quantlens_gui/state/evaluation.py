@@ -1,0 +1,97 @@
+"""The error on LiteRT, measured again after each edit. The old figures stay, marked as stale."""
+
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+
+from quantlens.errors import QuantlensError
+from quantlens.evaluate import Evaluator, LayerError, OutputErrors, layer_errors
+from quantlens.recipe import Recipe
+from quantlens_gui.state.analysis import Analysis
+from quantlens_gui.state.view import View
+from quantlens_gui.state.worker import Worker
+
+OUTPUTS, _LAYERS = "Measuring the error", "Measuring each layer"
+
+
+class Evaluation(QObject):
+    changed = Signal()
+    failed = Signal(object)  # By a bug. Other failures are told where the figures would be.
+
+    def __init__(self, analysis: Analysis, worker: Worker) -> None:
+        super().__init__(analysis)
+        self._analysis, self._worker = analysis, worker
+        self._wants_layers: set[object] = set()
+        self._forget()
+        analysis.started.connect(self._start)
+        analysis.rested.connect(self._measure)
+        analysis.stopped.connect(self._stop)
+        analysis.forgot.connect(self._forget)
+
+    def want_layers(self, asker: object, wanted: bool) -> None:
+        """They cost three runs a sample, so they are measured only while a panel shows them."""
+        if wanted:
+            self._wants_layers.add(asker)
+            self._measure()
+        else:
+            self._wants_layers.discard(asker)
+        if not self._wants_layers:
+            self._worker.cancel(_LAYERS)
+
+    def _forget(self) -> None:
+        self.outputs: OutputErrors | None = None
+        self.layers: dict[str, LayerError] = {}  # By the id of a layer's output.
+        self.sqnr_of: dict[Recipe, float] = {}  # Of every step that was measured.
+        self.why_not = ""
+        self._evaluator = Evaluator()
+        self._stop()
+
+    def _stop(self) -> None:
+        self._worker.cancel(OUTPUTS, _LAYERS)
+        self.outputs_stale = self.layers_stale = True
+        self.changed.emit()
+
+    def _start(self, view: View) -> None:
+        self.why_not = _why_not(view)
+        if self.why_not:
+            self.outputs, self.layers = None, {}
+        self.changed.emit()
+
+    def _measure(self) -> None:
+        if self._analysis.subject is None or self.why_not:
+            return
+        view, worker = self._analysis.subject.view, self._worker
+        assert view.dataset is not None
+        if self.outputs_stale and not worker.has(OUTPUTS):
+            work = partial(self._evaluator.outputs, view.snapshot, view.dataset)
+            worker.submit(OUTPUTS, work, partial(self._take, view.snapshot.recipe), self._give_up)
+        if self._wants_layers and self.layers_stale and not worker.has(_LAYERS):
+            measure = partial(layer_errors, view.snapshot, view.dataset)
+            worker.submit(_LAYERS, measure, self._take_layers, self._give_up)
+
+    def _take(self, recipe: Recipe, outputs: OutputErrors) -> None:
+        self.outputs, self.outputs_stale = outputs, False
+        if outputs.sqnr is not None:
+            self.sqnr_of[recipe] = outputs.sqnr
+        self.changed.emit()
+
+    def _take_layers(self, layers: tuple[LayerError, ...]) -> None:
+        self.layers, self.layers_stale = {layer.tensor: layer for layer in layers}, False
+        self.changed.emit()
+
+    def _give_up(self, error: Exception) -> None:
+        self._worker.cancel(_LAYERS)
+        self.layers, self.why_not = {}, str(error)
+        if self.outputs_stale:
+            self.outputs = None
+        self.changed.emit()
+        if not isinstance(error, QuantlensError):
+            self.failed.emit(error)
+
+
+def _why_not(view: View) -> str:
+    if view.dataset is None:
+        return "Choose data to measure the error."
+    if view.snapshot.pending:
+        return "The error is measured once the ranges are."
+    return str(view.snapshot.obstacle or "")
