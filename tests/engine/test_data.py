@@ -1,11 +1,14 @@
 """The forms that samples come in, and what a model is given for them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from quantlens.errors import InputError
-from quantlens.graph import Graph, Signature
+from quantlens.data import noise_samples
+from quantlens.errors import InputError, JobError
+from quantlens.graph import Graph, Params, Signature
 from support.models import Net
 from support.samples import bound, model, values_of
 
@@ -176,3 +179,16 @@ def test_any_sample_can_be_had_alone_and_says_which_it_is(tmp_path):
     dataset = bound(path, graph)
     assert [dataset[index].inputs[0][0, 0, 1] for index in range(6)] == [-1, 1, -7, 7, 13, 19]
     assert dataset[-1].name == f"{path}: sample 3"
+
+
+@pytest.mark.parametrize("scale", [-1.0, np.nan, np.inf])
+def test_noise_for_an_input_with_a_senseless_scale(scale):
+    net = Net()
+    x = net.input((1, 4), "x", "int8")
+    net.tensors[x] = replace(net.tensors[x], params=Params.of(scale, 0))
+    assert np.isfinite(values_of(noise_samples(net.graph(x), 2))).all()
+
+
+def test_noise_is_refused_for_a_huge_input():
+    with pytest.raises(JobError, match="too many to check it on noise"):
+        noise_samples(model(x=(1, 2**31 - 1)), 8)

@@ -5,13 +5,24 @@ from collections.abc import Container
 import numpy as np
 
 from quantlens.data.dataset import Sample
+from quantlens.errors import JobError
 from quantlens.graph import Array, Graph, Tensor
 from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.numerics.ranges import LIMITS, Range, representable
 
+_MOST_VALUES = 1 << 26  # In all the samples together.
+_SAFE = Range(0.0, 1.0)  # Under a logarithm or a root, too.
+
 
 def noise_samples(graph: Graph, count: int, skipped: Container[int] = ()) -> list[Sample]:
-    """`skipped` holds the subgraphs that need none."""
+    """Fewer than `count` where the inputs are large. `skipped` has the subgraphs that need none."""
+    entries = [entry for entry in graph.entries if entry.index not in skipped]
+    size = sum(graph.tensors[id].size for entry in entries for id in entry.inputs)
+    if size > _MOST_VALUES:
+        raise JobError(
+            f"The model's inputs have {size:,} values, too many to check it on noise. Give data, "
+            "or use --no-check."
+        )
     random = np.random.default_rng(0)
     return [
         Sample(
@@ -19,20 +30,20 @@ def noise_samples(graph: Graph, count: int, skipped: Container[int] = ()) -> lis
             tuple(_noise(graph.tensors[id], random) for id in entry.inputs),
             name="Seeded noise",
         )
-        for _ in range(max(1, count // len(graph.entries)))
-        for entry in graph.entries
-        if entry.index not in skipped
+        for _ in range(max(1, min(count // len(graph.entries), _MOST_VALUES // max(size, 1))))
+        for entry in entries
     ]
 
 
 def _noise(input: Tensor, random: np.random.Generator) -> Array:
     if input.dtype not in NUMPY_TYPES:
         return np.full(input.shape, b"")
-    if input.params and input.dtype in LIMITS:
-        return random.uniform(*representable(input.encoding), input.shape).astype(np.float32)
-    if "float" not in input.dtype:
-        return random.integers(0, 2, input.shape).astype(input.dtype)  # Safe as an index or a flag.
-    range = Range(0.0, 1.0)  # Safe under a logarithm or a root, too.
-    if input.stored_range and all(np.isfinite(bounds).all() for bounds in input.stored_range):
+    range, dtype = _SAFE, input.dtype
+    if input.params and dtype in LIMITS:
+        range, dtype = representable(input.encoding), "float32"
+    elif "float" not in dtype:
+        return random.integers(0, 2, input.shape).astype(dtype)  # Safe as an index or a flag.
+    elif input.stored_range:
         range = Range(float(input.stored_range[0].min()), float(input.stored_range[1].max()))
-    return (range.low + random.random(input.shape) * (range.high - range.low)).astype(input.dtype)
+    low, high = range if (np.abs(range) <= float(np.finfo(dtype).max)).all() else _SAFE
+    return np.asarray(low + random.random(input.shape) * (high - low), dtype)
