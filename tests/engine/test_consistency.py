@@ -129,6 +129,16 @@ def test_an_activation_may_have_a_stale_shape(shape, tmp_path):
     assert result.all_layers_integer and result.sqnr() >= 25
 
 
+def test_a_variable_may_be_read_before_it_is_written(tmp_path):
+    net = Net()
+    x, state = net.input((1, 8), "x"), net.tensor((1, 8), "state", is_variable=True)
+    total = net.add("ADD", [x, net.times(state, 0.5)])
+    net.operator("TANH", [total], [state])
+    path = net.save(tmp_path / "model.tflite", net.dense(total, 8))
+    result = quantize(path, net.samples(), mode="dynamic", min_elements=0, check=True)
+    assert min(result.exported.check.sqnr["builtin"].values()) >= 30
+
+
 def test_one_zero_point_stands_for_all_and_a_vector_has_one_axis(source):
     graph = read_model(changed(source, tensor(2, quantization=scales(8, 1, axis=3))))
     params = graph.tensors["0:2"].params

@@ -13,6 +13,7 @@ from quantlens.formats.operands import check_operands
 from quantlens.formats.refusals import Damage, item
 from quantlens.graph import Graph, Operator, Subgraph, Tensor, TensorId
 from quantlens.graph.encoding import BITS, stored_size
+from quantlens.graph.model import UNPACKERS
 from quantlens.graph.sparse import sparsity_fault
 
 
@@ -69,20 +70,26 @@ def _scale_fault(tensor: Tensor) -> str | None:
 
 def _check_order(subgraph: Subgraph) -> None:
     """Each value has one origin, and comes before its readers."""
-    unwritten = {id for operator in subgraph.operators for id in operator.outputs}
+    unwritten = {id: operator for operator in subgraph.operators for id in operator.outputs}
     tensors = subgraph.tensors
     given = {*subgraph.inputs, *(id for id, tensor in tensors.items() if tensor.data)}
-    values = given | unwritten
+    values = given | unwritten.keys()
     for operator in subgraph.operators:
         for id in operator.inputs:
-            if id in unwritten:
+            if id in unwritten and not _reads_last_run(operator, tensors[id], unwritten[id]):
                 raise Damage(f"{operator.label} reads {tensors[id].name!r} before it is written")
         for id in operator.outputs:
             if id not in unwritten or id in given:
                 raise Damage(f"{operator.label} writes {tensors[id].name!r}, which has a value")
-            unwritten.remove(id)
+            del unwritten[id]
         if not values.isdisjoint(operator.intermediates):
             raise Damage(f"{operator.label} has an intermediate that holds another value")
+
+
+def _reads_last_run(reader: Operator, tensor: Tensor, writer: Operator) -> bool:
+    """A variable keeps its value between runs. Unpacking must not lead in a circle, though."""
+    unpacks = reader.kind in UNPACKERS and writer.kind in UNPACKERS
+    return tensor.is_variable and reader is not writer and not unpacks
 
 
 def _check_calls(graph: Graph) -> None:

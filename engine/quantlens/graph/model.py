@@ -12,7 +12,7 @@ from quantlens.graph.tensor import Tensor, TensorId
 
 # The fields of a tensor's quantization details that name other tensors.
 DETAIL_REFERENCES = ("scales", "zeroPoints")
-_UNPACKERS = ("DEQUANTIZE", "DENSIFY")
+UNPACKERS = ("DEQUANTIZE", "DENSIFY")
 
 
 class Signature(NamedTuple):
@@ -123,7 +123,7 @@ class Graph:
     def stored_form(self, id: TensorId) -> Tensor:
         """The constant that DEQUANTIZE and DENSIFY unpack into this tensor, or else itself."""
         tensor = self.tensors[id]
-        while (writer := self.writers.get(tensor.id)) and writer.kind in _UNPACKERS:
+        while (writer := self.writers.get(tensor.id)) and writer.kind in UNPACKERS:
             tensor = self.tensors[str(writer.inputs[0])]
         return tensor if tensor.data else self.tensors[id]
 
