@@ -8,11 +8,13 @@ from quantlens.ops import spec_for
 from quantlens.plan import Status
 from quantlens.plan.known_ranges import known_ranges
 from quantlens.reasons import Cause, ranges, weights
+from quantlens.reasons.operators import NO_RANGE
 from quantlens.recipe.settings import WEIGHT_MODES
 from quantlens.report import Snapshot
+from quantlens.task import Task
 
 
-def affected(snapshot: Snapshot) -> dict[str, int]:
+def affected(snapshot: Snapshot, task: Task | None = None) -> dict[str, int]:
     """Places for a pass, and tensors for the other settings that can be counted."""
     counts = Counter({outcome.setting: outcome.found for outcome in snapshot.prepared.outcomes})
     graph = snapshot.graph
@@ -23,7 +25,7 @@ def affected(snapshot: Snapshot) -> dict[str, int]:
     return {
         **counts,
         **{key: sum(graph.tensors[id].is_float for id in ids) for key, ids in edges.items()},
-        **{key: len(ids) for key, ids in _weights(snapshot).items()},
+        **{key: len(ids) for key, ids in _weights(snapshot, task or Task()).items()},
         "propagate_ranges": _derivable(snapshot),
         "remove_final_dequantize": sum(
             _is_dequantized(snapshot, id) for id in edges["output_type"]
@@ -44,14 +46,14 @@ def _having(snapshot: Snapshot, cause: Cause) -> set[TensorId]:
 
 def _without_range(snapshot: Snapshot) -> set[TensorId]:
     reasons = (reason for each in snapshot.plan.operators.values() for reason in each.reasons)
-    return {id for reason in reasons if reason.cause.code == "no_range" for id in reason.caused_by}
+    return {id for reason in reasons if reason.cause is NO_RANGE for id in reason.caused_by}
 
 
 def _derivable(snapshot: Snapshot) -> int:
     recipe = snapshot.recipe
     if not recipe.needs_ranges:
         return 0
-    found = known_ranges(
+    found, _ = known_ranges(
         snapshot.graph,
         snapshot.prepared.selection(recipe.with_settings({"propagate_ranges": True})),
         snapshot.stats,
@@ -67,7 +69,7 @@ def _is_dequantized(snapshot: Snapshot, output: TensorId) -> bool:
     return output in snapshot.plan.written
 
 
-def _weights(snapshot: Snapshot) -> dict[str, set[TensorId]]:
+def _weights(snapshot: Snapshot, task: Task) -> dict[str, set[TensorId]]:
     graph, plan = snapshot.graph, snapshot.plan
     keys = (
         "per_channel",
@@ -80,6 +82,7 @@ def _weights(snapshot: Snapshot) -> dict[str, set[TensorId]]:
     found: dict[str, set[TensorId]] = {key: set() for key in keys}
     found["min_elements"] = _having(snapshot, weights.TOO_FEW_ELEMENTS)
     for operator in graph.operators.values():
+        task.raise_if_cancelled()
         spec, decision = spec_for(operator), plan.operators[operator.id]
         kernel = spec.kernels.get(decision.kernel)
         # Behind DEQUANTIZE, any weights with a channel axis can have a scale for each channel.

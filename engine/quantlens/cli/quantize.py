@@ -31,7 +31,7 @@ def quantize(
     """Write a quantized model, and check it on the runtime."""
     from quantlens.advice import Advisor, find_flags
     from quantlens.advice.reports import check_ending, write_report
-    from quantlens.export.save import check_target
+    from quantlens.files import check_target
     from quantlens.report.handover import edge_formulas
 
     recipe, workspace = job.recipe(), job.workspace(model)

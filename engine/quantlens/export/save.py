@@ -1,15 +1,13 @@
 """The export itself."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from quantlens.data import Dataset, noise_samples
-from quantlens.errors import InputError
 from quantlens.export.check import CHECK_SAMPLES, Check, check_export
-from quantlens.files import check_writable, replacing
+from quantlens.files import replacing
 from quantlens.formats import write_model
 from quantlens.report import Snapshot
 from quantlens.task import Task
@@ -31,19 +29,6 @@ class Exported:
             "check": self.check.to_json(),
             "warnings": list(self.warnings),
         }
-
-
-def check_target(target: Path, inputs: Iterable[Path | None]) -> None:
-    """Refuse a target that cannot be written, or that is one of the job's own `inputs`."""
-    check_writable(target)
-    for path in filter(None, inputs):
-        if target.resolve() == path.resolve() or (
-            target.exists() and path.exists() and target.samefile(path)
-        ):
-            raise InputError(
-                f"Writing {target} would overwrite {path.name}, a source of this job. "
-                "Choose another name."
-            )
 
 
 def export_model(

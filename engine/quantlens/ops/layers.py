@@ -67,6 +67,8 @@ LAYERS = {
         weights=(1,),
         biases=(2,),
         weight_axis=0,
+        # Shuffled weights have no axis of channels, and only their own kernel reads them.
+        variant=lambda operator: OpSpec() if operator.option("weightsFormat") else None,
     ),
     "TRANSPOSE_CONV": OpSpec(
         {

@@ -58,9 +58,10 @@ def _dense(sparse: Tensor) -> ComputedConstant:
 def _folded(operator: Operator, source: Tensor, output: Tensor) -> Tensor | None:
     if source.data is None or source.dtype not in NUMPY_TYPES:
         return None
-    if operator.kind == "DENSIFY" and source.sparsity:
+    if operator.kind == "DENSIFY" and source.sparsity and output.dtype == source.dtype:
         return replace(output, shape=source.shape, data=_dense(source), params=source.params)
-    if operator.kind == "DEQUANTIZE" and source.dtype == "float16" and source.has_values:
+    is_half = source.dtype == "float16" and source.has_values
+    if operator.kind == "DEQUANTIZE" and is_half and output.is_float:
         data = ComputedConstant(
             stored_size("float32", source.size),
             lambda: (slab.astype(np.float32) for _, slab in source.slabs()),

@@ -48,6 +48,8 @@ def plain_constant(graph: Graph, id: TensorId) -> Tensor:
 
 
 def trace(graph: Graph, id: TensorId, gate: str) -> Affine:
+    if not graph.tensors[id].shape:
+        raise Unfit(why.LSTM_SHAPES_DIFFER())
     found = Affine()
     pending = [_Term(id, range(graph.tensors[id].shape[-1]))]
     while pending:
@@ -90,7 +92,7 @@ def _terms(graph: Graph, writer: Operator, term: _Term, found: Affine) -> list[_
 def _lines_up(graph: Graph, id: TensorId, total: _Term) -> bool:
     addend, shape = graph.tensors[id], graph.tensors[total.tensor].shape
     if _is_constant_row(graph, id):
-        return addend.size in (1, shape[-1])
+        return addend.size in (1, *shape[-1:])
     return addend.shape == shape if total.frame else addend.shape[-1:] == shape[-1:]
 
 

@@ -70,9 +70,11 @@ def cut_of(
     shape = shape or graph.tensors[source].free_shape
     known = map(indices or partial(constant_indices, graph), operands)
     arguments = [each.reshape(-1).tolist() for each in known if each is not None]
-    if len(arguments) != len(operands) or not shape:
+    if len(arguments) != len(operands) or not all(arguments) or not shape:
         return None
     picked = _PICKERS[operator.kind](operator, operator.outputs.index(id), shape, *arguments)
+    if not all(_has_axis(shape, axis) for axis in picked):
+        return None
     narrowed = [
         (axis % len(shape), run) for axis, run in picked.items() if not _is_all(run, shape[axis])
     ]
@@ -82,6 +84,11 @@ def cut_of(
         return None
     axis, run = narrowed[0]
     return Cut(source, axis, *run.indices(shape[axis])[:2])
+
+
+def _has_axis(shape: Sequence[int], axis: int) -> bool:
+    """A file's shapes may be stale, or missing."""
+    return -len(shape) <= axis < len(shape)
 
 
 def _is_all(run: slice, size: int) -> bool:
@@ -97,11 +104,15 @@ Shape = Sequence[int]
 
 
 def _split(operator: Operator, part: int, shape: Shape, axis: list[int]) -> Runs:
+    if not _has_axis(shape, axis[0]):
+        return {}
     size = shape[axis[0]] // len(operator.outputs)
     return {axis[0]: slice(part * size, (part + 1) * size)}
 
 
 def _split_v(_: Operator, part: int, shape: Shape, sizes: list[int], axis: list[int]) -> Runs:
+    if not _has_axis(shape, axis[0]):
+        return {}
     sizes = [shape[axis[0]] - sum(sizes) - 1 if size < 0 else size for size in sizes]
     return {axis[0]: slice(sum(sizes[:part]), sum(sizes[: part + 1]))}
 

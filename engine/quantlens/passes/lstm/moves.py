@@ -1,5 +1,6 @@
 """The operators that bring a layer's frames and states into the kernel's shapes, and back."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,8 +23,8 @@ class Moves:
     def rows(self, id: TensorId) -> tuple[int, int]:
         """Its shape as a matrix."""
         tensor = self.sketch.tensors[id]
-        width = tensor.shape[-1]
-        return -1 if -1 in tensor.free_shape[:-1] else tensor.size // width, width
+        *leading, width = tensor.shape or (1,)
+        return -1 if -1 in tensor.free_shape[:-1] else math.prod(leading), width
 
     def declare(self, id: TensorId, shape: Sequence[int]) -> TensorId:
         """A loop's results may have been left with a free length, which is now known."""
