@@ -1,9 +1,7 @@
 """A tuning job from end to end: setting the search up, and saying what it found."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 from quantlens import text
 from quantlens.errors import InputError, JobError
@@ -11,7 +9,7 @@ from quantlens.recipe import Recipe
 from quantlens.runtime import RuntimeFailure
 from quantlens.runtime.beside import Runner
 from quantlens.task import Task
-from quantlens.temporary import temporary_folder
+from quantlens.temporary import private_folder
 from quantlens.tune.budget import Budget
 from quantlens.tune.probes import Probes
 from quantlens.tune.recipes import Recipes, base_mode
@@ -37,7 +35,7 @@ def tune(
         raise InputError("Tuning measures errors, so it needs samples. Give them with --data.")
     split = split_samples(workspace, start.settings, all_labels=budget.kind == "max_drop")
     with (
-        temporary_folder(Path(tempfile.gettempdir()), 0o700) as folder,
+        private_folder() as folder,
         Runner(start.settings, quiet) as runner,
     ):
         task.report("Calibrating", 0, 1)

@@ -12,6 +12,7 @@ from quantlens.report import Snapshot
 from quantlens.report.summary import is_layer
 from quantlens.runtime import RuntimeFailure
 from quantlens.task import Task
+from quantlens.temporary import needing_room
 from quantlens.tune.result import Point
 from quantlens.tune.scorer import Score, Scorer, decibels
 from quantlens.tune.stages import LAYER_TYPES, layer_type
@@ -40,13 +41,8 @@ class Trials:
         return [point for point in self._tried.values() if point]
 
     def size(self, snapshot: Snapshot) -> int:
-        try:
+        with needing_room():
             write_model(snapshot.result, self._file, self._task)
-        except OSError as error:
-            raise JobError(
-                f"Cannot write a trial model in {self._file.parent}: {error.strerror}. "
-                "Make room there, or point TMPDIR elsewhere."
-            ) from error
         return self._file.stat().st_size
 
     def run(self, recipe: Recipe) -> Point | None:
