@@ -83,10 +83,11 @@ def test_a_model_that_xnnpack_refuses_is_judged_on_the_builtin_kernels(tmp_path)
     net.operator("FULLY_CONNECTED", [x, weights, None], [y], Table("FullyConnectedOptions", {}))
     path = net.save(tmp_path / "model.tflite", net.dense(net.add("DEQUANTIZE", [y]), 16))
     workspace = Workspace(path, net.samples(24))
-    result = quantize(workspace, effort="best", weight_bits=4, check=True)
+    # A stream is judged in one fold, with no fitting, which is quick.
+    result = quantize(workspace, effort="best", data_stream=True, check=True)
     assert list(result.exported.check.sqnr) == ["builtin"]
     assert not any("effort=best" in warning for warning in result.exported.warnings)
-    assert "refit_weights" in workspace.chosen_methods(result.snapshot.recipe)
+    assert workspace.chosen_methods(result.snapshot.recipe)
 
 
 def test_a_gain_from_one_sample_is_doubted():

@@ -32,16 +32,15 @@ class Job:
         self.folder, self.model = folder, net.save(folder / "model.tflite", logits)
         self.data, self.fresh = net.samples(samples), net.samples(128)
         self.data["y"] = run(self.model, self.data)[0].reshape(samples, -1).argmax(axis=1)
-        self.workspace = Workspace(self.model, self.data)
+        self.workspace, self.untouched = (Workspace(self.model, self.data) for _ in range(2))
 
     def tune(self, kind, limit, rules=(), **settings):
         return tune(self.workspace, recipe_of(rules, **settings), Budget(kind, limit))
 
     def export(self, recipe):
-        """As a user would: in a new workspace."""
-        workspace = Workspace(self.model, self.data)
-        self.snapshot = workspace.snapshot(recipe)
-        return workspace.export(self.snapshot, self.folder / "out.tflite", check=False)
+        """As a user would: in a workspace that no tuning has touched."""
+        self.snapshot = self.untouched.snapshot(recipe)
+        return self.untouched.export(self.snapshot, self.folder / "out.tflite", check=False)
 
     def fresh_sqnr(self, recipe):
         return worst_sqnr(self.model, self.export(recipe).path, self.fresh)
@@ -175,7 +174,8 @@ def test_a_start_in_dynamic_mode_stays_there(job):
     assert [job.type_of(name) for name in ("sum", "bulk/w")] == ["float32", "int4"]
 
 
-def test_effort_best_leaves_its_methods_in_the_recipe(tmp_path):
+def test_effort_best_leaves_its_methods_in_the_recipe(tmp_path, monkeypatch):
+    monkeypatch.setattr("quantlens.effort._FEW_OPERATORS", 0)  # One fold, as for a large model.
     net = Net()
     model = net.save(tmp_path / "model.tflite", net.dense(net.input((1, 32), "x"), 256))
     # Inputs that move together let one weight make up for another's rounding.
