@@ -44,7 +44,9 @@ class Tensor:
 
     @property
     def free_shape(self) -> tuple[int, ...]:
-        return self.shape_signature or self.shape
+        """A signature of another rank says nothing about this shape, and LiteRT ignores it."""
+        signature = self.shape_signature
+        return signature if signature and len(self.shape) in (0, len(signature)) else self.shape
 
     @property
     def encoding(self) -> Encoding:
