@@ -1,25 +1,27 @@
 """From a recipe to a snapshot, for one model and one set of samples, reusing what it can."""
 
-from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Literal
 
+from quantlens import text
 from quantlens.data import Samples
 from quantlens.errors import JobError
-from quantlens.graph import Graph, TensorId
-from quantlens.measure import calibrate, measurable
+from quantlens.graph import Graph
+from quantlens.measure import Measured
 from quantlens.ops.inner import with_inner_tensors
 from quantlens.passes import PassRunner, Prepared
 from quantlens.passes.equalize_channels import equalizer
-from quantlens.plan import Plan, make_plan
-from quantlens.plan.refinements import Refinements
+from quantlens.plan import Plan, Planner
+from quantlens.plan.refinements import UNREFINED, Refinements
+from quantlens.reasons.operators import NOT_FINITE
 from quantlens.recipe import Recipe, Selection
 from quantlens.recipe.settings import WEIGHT_MODES
 from quantlens.refine import SLOW_METHODS, needs_refining, refine, refining_obstacle
 from quantlens.report import Snapshot
 from quantlens.runtime import RuntimeFailure, on_first_that_runs
-from quantlens.stats import Stats
+from quantlens.stats.file import Calibration
 from quantlens.task import Task
 
 # "needed" measures only what the recipe's plan depends on; "never" makes do with what is known.
@@ -36,84 +38,98 @@ def _depends_on_data(recipe: Recipe) -> bool:
 
 
 class Pipeline:
-    def __init__(self, passes: PassRunner, samples: Samples | None) -> None:
+    """What it learns is swapped in whole, so a second thread may plan with measure="never"."""
+
+    def __init__(
+        self, passes: PassRunner, samples: Samples | None, saved: Calibration | None = None
+    ) -> None:
         self.samples = samples
-        self._passes = passes
+        self._measured = Measured(saved) if saved else Measured()
+        self._passes, self._planner = passes, Planner()
         self._with_inner_tensors = lru_cache(maxsize=4)(with_inner_tensors)
-        self._measurable = lru_cache(maxsize=4)(measurable)
-        # Statistics are kept by tensor, so that a pass toggle measures only what it made.
-        self._stats: Stats = {}
-        self._tried: set[TensorId] = set()  # No sample reaches some.
-        self._failure: str | None = None
-        self._equalizer = PassRunner(passes.source, [equalizer(lambda: self._stats)])
-        self._refined: OrderedDict[Recipe, Refinements] = OrderedDict()
+        self._equalizer = PassRunner(
+            passes.source, [equalizer(lambda: self._measured.calibration.stats)]
+        )
+        self._refined: dict[Recipe, Refinements] = {}
 
     def is_refined(self, recipe: Recipe) -> bool:
         return not self.samples or not needs_refining(recipe) or recipe in self._refined
 
     def snapshot(self, recipe: Recipe, task: Task, measure: Measure, refining: bool) -> Snapshot:
         measuring = measure == "always" or (measure == "needed" and _depends_on_data(recipe))
-        prepared = self._prepare(recipe, task, measuring)
+        prepared = self.passed(recipe)
+        measured = self._measure(prepared.graph, recipe, task) if measuring else self._measured
+        if self.samples and not measured.lacking(prepared.graph):
+            prepared = self._equalizer.run(recipe, after=prepared)
+            measured = self._measure(prepared.graph, recipe, task) if measuring else measured
         graph, selection = prepared.graph, prepared.selection(recipe)
-        stats, warnings = self._stats or None, [self._failure]
-        if needs_refining(recipe) and stats:
+        stats, warnings = measured.calibration.stats or None, []
+        if needs_refining(recipe) and stats and self.samples:
             if obstacle := refining_obstacle(graph, recipe):
                 warnings.append(f"The weights of this model cannot be fitted, since {obstacle}.")
-                self._refined[recipe] = Refinements()
+                self._keep(recipe, UNREFINED)
             elif refining and measuring and recipe not in self._refined:
-                self._refine(make_plan(graph, selection, stats), selection, task)
+                self._refine(self._planner.plan(graph, selection, stats), selection, task)
+        plan = self._planner.plan(graph, selection, stats, self._refined.get(recipe))
         return Snapshot(
             prepared,
             selection,
-            make_plan(graph, selection, stats, self._refined.get(recipe)),
+            plan,
             stats,
-            samples=len(self.samples) if self.samples and stats else 0,
-            pending=bool(self.samples) and not self._is_measured(graph),
-            data_warnings=tuple(filter(None, warnings)),
+            samples=measured.calibration.samples if stats else 0,
+            pending=bool(self.samples and measured.lacking(graph)),
+            data_warnings=(*self._warnings(measured, plan, recipe), *warnings),
         )
 
-    def _prepare(self, recipe: Recipe, task: Task, measuring: bool) -> Prepared:
+    def passed(self, recipe: Recipe) -> Prepared:
+        """After the passes that need no data."""
         prepared = self._passes.run(recipe)
-        prepared = replace(prepared, graph=self._with_inner_tensors(prepared.graph))
-        if measuring:
-            self._measure(prepared.graph, recipe, task)
-        if self.samples and self._is_measured(prepared.graph):
-            prepared = self._equalizer.run(recipe, after=prepared)
-            if measuring:
-                self._measure(prepared.graph, recipe, task)
-        return prepared
+        return replace(prepared, graph=self._with_inner_tensors(prepared.graph))
 
-    def _is_measured(self, graph: Graph) -> bool:
-        return self._measurable(graph) <= self._tried
+    def _measure(self, graph: Graph, recipe: Recipe, task: Task) -> Measured:
+        if self.samples:
+            measured = self._measured.completed(graph, self.samples, recipe.settings, task)
+            if measured.failure is not self._measured.failure and _has_no_other_ranges(
+                graph, recipe
+            ):
+                raise JobError(f"{self.failure(measured)} mode=dynamic needs no data.")
+            self._measured = measured
+        return self._measured
 
-    def _measure(self, graph: Graph, recipe: Recipe, task: Task) -> None:
-        if not self.samples or not (wanted := self._measurable(graph) - self._tried):
+    def failure(self, measured: Measured) -> str:
+        source = self._passes.source.source
+        name = source.path if source else "The model"
+        return f"{name} does not run on LiteRT, so the data cannot be measured: {measured.failure}."
+
+    def _warnings(self, measured: Measured, plan: Plan, recipe: Recipe) -> Iterator[str]:
+        if measured.failure:
+            yield self.failure(measured)
+        if (found := measured.not_finite) and (found.is_nan or plan.tensors_with(NOT_FINITE)):
+            yield found.message
+        if self.samples or not measured.calibration.stats:
             return
-        try:
-            # A new mapping, since earlier snapshots hold the old one.
-            self._stats = {
-                **self._stats,
-                **calibrate(graph, wanted, self.samples, recipe.settings, task),
-            }
-        except RuntimeFailure as failure:
-            source = self._passes.source.source
-            name = source.path if source else "The model"
-            message = f"{name} does not run on LiteRT, so the data cannot be measured: {failure}."
-            stores_ranges = any(t.stored_range for t in graph.tensors.values() if not t.data)
-            if recipe.needs_ranges and not stores_ranges and not recipe.settings.default_range:
-                raise JobError(f"{message} mode=dynamic needs no data.") from None
-            self._failure = message
-        self._tried |= wanted
+        if recipe.needs_ranges and (lacking := measured.lacking(plan.graph)):
+            yield (
+                f"The statistics lack {text.count(len(lacking), 'tensor')} that this recipe's "
+                "passes make. Calibrate with this recipe, or give --data too."
+            )
+        if methods := list(filter(recipe.turns_on, ("equalize_channels", *SLOW_METHODS))):
+            yield f"Statistics are not enough for {text.listing(methods)}. Give --data too."
 
     def _refine(self, plan: Plan, selection: Selection, task: Task) -> None:
         try:
-            self._refined[selection.recipe] = on_first_that_runs(
-                partial(refine, plan, selection, self.samples or (), task)
-            )
+            found = on_first_that_runs(partial(refine, plan, selection, self.samples or (), task))
         except RuntimeFailure as failure:
             raise JobError(
                 f"Fitting the weights failed: {failure}. Use effort=fast, without the methods "
                 "that fit weights."
             ) from None
-        while len(self._refined) > _REFINEMENTS_KEPT:
-            self._refined.popitem(last=False)
+        self._keep(selection.recipe, found)
+
+    def _keep(self, recipe: Recipe, refinements: Refinements) -> None:
+        self._refined = dict([*{**self._refined, recipe: refinements}.items()][-_REFINEMENTS_KEPT:])
+
+
+def _has_no_other_ranges(graph: Graph, recipe: Recipe) -> bool:
+    stores_ranges = any(each.stored_range for each in graph.tensors.values() if not each.data)
+    return recipe.needs_ranges and not stores_ranges and not recipe.settings.default_range

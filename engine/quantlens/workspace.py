@@ -1,48 +1,67 @@
 """One model and its data, and what has been worked out about them so far."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from quantlens import text
 from quantlens.data import Dataset, DataSource, RawData, bind, load_data
 from quantlens.effort import Effort
+from quantlens.errors import JobError
 from quantlens.export import Exported, export_model
-from quantlens.export.save import check_target
+from quantlens.files import check_target
 from quantlens.formats import read_model
+from quantlens.graph import SourceFile
+from quantlens.measure import Measured
 from quantlens.passes import PASSES, PassRunner
 from quantlens.pipeline import Measure, Pipeline
 from quantlens.recipe import Recipe, Settings
 from quantlens.recipe.feedback import feedback_pairs
 from quantlens.report import Snapshot
+from quantlens.stats.file import Calibration, read_calibrations, write_calibration
 from quantlens.task import Task
 
 
 class Workspace:
-    """Turns recipes into snapshots and exports. One thread at a time may use it."""
+    """Turns recipes into snapshots and exports.
 
-    def __init__(self, model: Path, data: DataSource | None = None) -> None:
+    Ranges come from the `stats` files, if any; the data then measures only what those lack. One
+    thread may do slow work here, while another takes snapshots with measure="never".
+    """
+
+    def __init__(
+        self, model: Path, data: DataSource | None = None, stats: Sequence[Path] = ()
+    ) -> None:
         self.path = model
         self.source = read_model(model)
         self._passes = PassRunner(self.source, PASSES)
-        self._set_data(data)
+        self._set_data(data, stats)
 
-    def with_data(self, data: DataSource | None) -> Self:
+    def with_data(self, data: DataSource | None, stats: Sequence[Path] = ()) -> Self:
         other = copy.copy(self)
-        other._set_data(data)
+        other._set_data(data, stats)
         return other
 
-    def _set_data(self, data: DataSource | None) -> None:
+    def _set_data(self, data: DataSource | None, stats: Sequence[Path]) -> None:
         self.data: RawData | None = None if data is None else load_data(data)
+        self.stats = tuple(stats)
+        self._saved = read_calibrations(stats, self._file) if stats else None
         self._by_data_settings: dict[tuple[Any, ...], tuple[Dataset | None, Pipeline, Effort]] = {}
+
+    @property
+    def _file(self) -> SourceFile:
+        assert self.source.source is not None
+        return self.source.source
 
     def _state(self, settings: Settings) -> tuple[Dataset | None, Pipeline, Effort]:
         key = settings.of_group("data")
         if key not in self._by_data_settings:
             dataset = bind(self.data, self.source, settings) if self.data else None
-            pipeline, effort = Pipeline(self._passes, dataset), Effort(self._passes, dataset)
-            self._by_data_settings[key] = dataset, pipeline, effort
+            pipeline = Pipeline(self._passes, dataset, self._saved)
+            state = dataset, pipeline, Effort(self._passes, dataset)
+            self._by_data_settings.setdefault(key, state)
         return self._by_data_settings[key]
 
     def dataset(self, settings: Settings) -> Dataset | None:
@@ -78,6 +97,7 @@ class Workspace:
         )
         warnings = (
             *(dataset.warnings if dataset else ()),
+            *self._stale_statistics(recipe.settings),
             *snapshot.data_warnings,
             *(choice.warnings if choice else ()),
         )
@@ -85,6 +105,30 @@ class Workspace:
             snapshot.selection if snapshot.recipe == recipe else snapshot.prepared.selection(recipe)
         )
         return replace(snapshot, selection=selection, data_warnings=warnings)
+
+    def _stale_statistics(self, settings: Settings) -> Iterator[str]:
+        given = _data_settings(settings)
+        if self._saved and (given or self.data) and {*given} != {*self._saved.data_settings}:
+            then = text.listing(self._saved.data_settings) or "the default data settings"
+            yield f"The statistics were measured with {then}, which other settings do not change."
+
+    def save_statistics(self, recipe: Recipe, target: Path, task: Task) -> Measured:
+        """Those of the data and the `stats` files together, enough for toggling any one pass."""
+        self.check_target(target)
+        parts, measured = [self._saved] if self._saved else [], Measured()
+        if dataset := self.dataset(recipe.settings):
+            pipeline = Pipeline(self._passes, dataset)
+            toggles = ({each.setting: not recipe.settings.get(each.setting)} for each in PASSES)
+            for toggle in {}, *toggles:
+                graph = pipeline.passed(recipe.with_settings(toggle)).graph
+                measured = measured.completed(graph, dataset, recipe.settings, task)
+                if measured.failure:
+                    raise JobError(pipeline.failure(measured))
+            settings = _data_settings(recipe.settings)
+            parts.append(replace(measured.calibration, data_settings=settings))
+        whole = Calibration.merged(parts)
+        write_calibration(whole, self._file, target)
+        return Measured(whole, not_finite=measured.not_finite)
 
     def export(
         self, snapshot: Snapshot, target: Path, check: bool = True, task: Task | None = None
@@ -94,4 +138,13 @@ class Workspace:
         return export_model(snapshot, dataset, target, check, task or Task())
 
     def check_target(self, target: Path) -> None:
-        check_target(target, [self.path, self.data.path if self.data else None])
+        sources = [self.path, self.data.path if self.data else None, *self.stats]
+        if self.data and target.exists():
+            folders = (each for each in self.data.columns.values() if isinstance(each, list))
+            sources += (each for column in folders for each in column if isinstance(each, Path))
+        check_target(target, sources)
+
+
+def _data_settings(settings: Settings) -> tuple[str, ...]:
+    changed = (each for each in settings.differences(Settings()) if each.group == "data")
+    return tuple(f"{each.key}={each.kind.text(settings.get(each.key))}" for each in changed)

@@ -11,7 +11,12 @@ from quantlens.ops.releases import first_release
 _MIN_RUNTIME = "min_runtime_version"
 _MIN_RUNTIME_BYTES = 16
 # These hold positions of tensors or operators, which mean nothing once those have moved.
-_POSITIONAL = ("OfflineMemoryAllocation", "model_control_dependencies")
+_POSITIONAL = (
+    "OfflineMemoryAllocation",
+    "model_control_dependencies",
+    "ONE_op_table",
+    "ONE_execution_plan_table",
+)
 
 
 def updated_metadata(graph: Graph, source: Graph) -> Graph:

@@ -38,7 +38,7 @@ class _Rewriter:
         self._forms: dict[tuple[TensorId, Encoding], TensorId] = {}
         self._constants: dict[tuple[TensorId, Encoding, Fitted | None], TensorId] = {}
         for id in subgraph.tensors.keys() & plan.written.keys():
-            self._tensors[id] = _activation(self._tensors[id], plan.written[id])
+            self._tensors[id] = _activation(self._tensors[id], plan.as_written(id))
 
     def result(self) -> Subgraph:
         for operator in self._subgraph.operators:

@@ -1,5 +1,6 @@
 """The command line."""
 
+from quantlens.cli.calibrate import calibrate
 from quantlens.cli.diff import diff
 from quantlens.cli.evaluate import evaluate
 from quantlens.cli.explain import explain
@@ -8,7 +9,7 @@ from quantlens.cli.inspect import inspect
 from quantlens.cli.quantize import quantize
 from quantlens.cli.tune import tune
 
-for _command in inspect, explain, quantize, diff, evaluate, tune:
+for _command in inspect, explain, quantize, diff, evaluate, tune, calibrate:
     commands.add_command(_command)
 
 __all__ = ["commands"]

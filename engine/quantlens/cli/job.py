@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from quantlens.cli.output import timeout_option
 from quantlens.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Job:
     recipe_path: Path | None
     assignments: tuple[str, ...]
     rules: tuple[str, ...] = ()
+    stats: tuple[Path, ...] = ()
 
     @property
     def data_path(self) -> Path | None:
@@ -55,14 +57,25 @@ class Job:
     def workspace(self, model: Path | None) -> "Workspace":
         from quantlens.workspace import Workspace
 
-        return Workspace(model_path(model, self.example), self.data_path)
+        return Workspace(model_path(model, self.example), self.data_path, self.stats)
 
 
 def job_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options of a `Job`, and hands the command one as `job`."""
 
     @example_option
-    @click.option("--data", type=PATH, help="Samples: an .npz or .npy file, or a folder.")
+    @click.option(
+        "--data",
+        type=PATH,
+        help="Samples: an .npz, .npy or .csv file, or a folder of images or .npy files.",
+    )
+    @click.option(
+        "--stats",
+        type=PATH,
+        multiple=True,
+        metavar="FILE",
+        help="Statistics from `quantlens calibrate`. May be repeated, and the files merge.",
+    )
     @click.option("--recipe", type=PATH, metavar="FILE", help="Settings and rules, as TOML.")
     @click.option(
         "--set",
@@ -78,6 +91,7 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
         metavar="TOML",
         help="""A rule after the recipe's, as 'tensor="x", range=[0, 6]'. May be repeated.""",
     )
+    @timeout_option
     @functools.wraps(command)
     def with_job(
         example: bool,
@@ -85,9 +99,10 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
         recipe: Path | None,
         assignments: tuple[str, ...],
         rules: tuple[str, ...],
+        stats: tuple[Path, ...],
         **rest: Any,
     ) -> None:
-        command(job=Job(example, data, recipe, assignments, rules), **rest)
+        command(job=Job(example, data, recipe, assignments, rules, stats), **rest)
 
     return with_job
 

@@ -1,17 +1,26 @@
-"""Running a dataset through a graph, in the child process."""
+"""Running a dataset through a graph, shared out among child processes."""
 
-from collections.abc import Set
+from collections import deque
+from collections.abc import Sequence, Set
+from contextlib import ExitStack
+from itertools import cycle
 
 from quantlens.data import Samples
 from quantlens.graph import Graph, TensorId
 from quantlens.graph.encoding import NUMPY_TYPES
-from quantlens.measure.program import Program, compile_program
+from quantlens.measure.program import compile_program
 from quantlens.measure.stepper import Stepper
 from quantlens.recipe import Settings
+from quantlens.recipe.feedback import is_stream
 from quantlens.runtime import Child, Scratch, on_first_that_runs
-from quantlens.runtime.model import Streaming
-from quantlens.stats import TensorStats
+from quantlens.runtime.model import Streaming, cores
+from quantlens.stats import TensorStats, merge
 from quantlens.task import Task
+
+# Costs, as the number of values that could be measured in that time.
+_A_TENSOR, _MERGING_A_TENSOR, _A_PROCESS = 1e3, 4e4, 2e8
+_LEAST_SAMPLES_A_PROCESS = 4
+_MOST_VALUES_HELD = 1 << 30  # By all the processes together: each has its own copy of the model.
 
 
 def measurable(graph: Graph) -> set[TensorId]:
@@ -26,30 +35,44 @@ def measurable(graph: Graph) -> set[TensorId]:
 
 
 def calibrate(
-    graph: Graph,
-    wanted: Set[TensorId],
-    dataset: Samples,
-    settings: Settings,
-    task: Task,
+    graph: Graph, wanted: Set[TensorId], samples: Samples, settings: Settings, task: Task
 ) -> dict[TensorId, TensorStats]:
     """A tensor that no sample reaches is missing from the result."""
-    task.report("Measuring", 0, len(dataset))
-    with Scratch(task) as scratch:
+    task.report("Measuring", 0, len(samples))
+    processes = 1 if is_stream(graph, settings) else processes_worth(graph, len(samples))
+    with Scratch(task) as scratch, ExitStack() as stack:
+        children = [stack.enter_context(Child(task)) for _ in range(processes)]
         program, streaming = compile_program(graph, wanted, scratch), Streaming.of(graph, settings)
-        return on_first_that_runs(lambda kernels: _run(program, streaming, kernels, dataset, task))
+
+        def run(kernels: str) -> dict[TensorId, TensorStats]:
+            with ExitStack() as running:  # If one fails, the others' replies are void too.
+                for child in map(running.enter_context, children):
+                    child.create(Stepper, program, streaming, kernels, cores() // processes)
+                return _share_out(samples, children, task)
+
+        return on_first_that_runs(run)
 
 
-def _run(
-    program: Program,
-    streaming: Streaming,
-    kernels: str,
-    dataset: Samples,
-    task: Task,
+def processes_worth(graph: Graph, samples: int) -> int:
+    """Threads speed up only the model; processes do the statistics too, but cost more to start."""
+    values, tensors = sum(each.size for each in graph.tensors.values()), len(graph.operators)
+    repaid = samples * (values + _A_TENSOR * tensors) / (_A_PROCESS + _MERGING_A_TENSOR * tensors)
+    limits = repaid, cores(), samples / _LEAST_SAMPLES_A_PROCESS, _MOST_VALUES_HELD / (values + 1)
+    return max(int(min(limits)), 1)
+
+
+def _share_out(
+    samples: Samples, children: Sequence[Child], task: Task
 ) -> dict[TensorId, TensorStats]:
-    with Child(task) as child:
-        child.create(Stepper, program, streaming, kernels)
-        for done, sample in enumerate(dataset, start=1):
-            child.call("run", sample.entry, sample.inputs)
-            task.report("Measuring", done, len(dataset))
-        stats: dict[TensorId, TensorStats] = child.call("finish")
-    return stats
+    """In turns, so that the result does not depend on which is quicker."""
+    running: deque[Child] = deque()
+    for sent, (sample, child) in enumerate(zip(samples, cycle(children)), start=1):
+        child.send("run", sample.entry, sample.inputs)
+        running.append(child)
+        # One more waits for each child, so that none idles while the next is read.
+        while len(running) > (2 * len(children) if sent < len(samples) else 0):
+            running.popleft().receive()
+            task.report("Measuring", sent - len(running), len(samples))
+    for child in children:
+        child.send("finish")
+    return merge(child.receive() for child in children)

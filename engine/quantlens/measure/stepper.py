@@ -1,19 +1,23 @@
 """Stepping through a program in the child process, recording each value on the way."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 from quantlens.graph import Array, Operator, TensorId
 from quantlens.measure.program import Probe, Program, Segment
 from quantlens.numerics.values import decode
 from quantlens.ops.control_flow import variable_name
-from quantlens.runtime.model import XNNPACK, LoadedModel, Streaming
+from quantlens.runtime.model import LoadedModel, Streaming
 from quantlens.stats import Collector, TensorStats
 
 
 class Stepper:
-    def __init__(self, program: Program, streaming: Streaming, kernels: str = XNNPACK) -> None:
-        self._program, self._streaming, self._kernels = program, streaming, kernels
+    def __init__(
+        self, program: Program, streaming: Streaming, kernels: str, threads: int | None = None
+    ) -> None:
+        self._program, self._streaming = program, streaming
+        self._load = partial(LoadedModel, kernels=kernels, threads=threads, keep_all_tensors=True)
         self._collector = Collector()
         self._models: dict[Segment, LoadedModel] = {}
         self._variables: dict[Hashable, Array] = {}
@@ -56,7 +60,7 @@ class Stepper:
 
     def _run_segment(self, segment: Segment, inputs: Sequence[Array]) -> list[Array]:
         if segment not in self._models:
-            self._models[segment] = LoadedModel(segment.path, self._kernels, keep_all_tensors=True)
+            self._models[segment] = self._load(segment.path)
         model = self._models[segment]
         model.set_inputs(inputs)
         if segment.probe:

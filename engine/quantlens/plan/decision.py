@@ -1,13 +1,14 @@
 """The values that a plan is made of."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from quantlens.graph import Constant, Encoding, Graph, OperatorId, Table, TensorId, Use
 from quantlens.numerics.ranges import Range
-from quantlens.reasons import Reason
+from quantlens.reasons import Cause, Reason
 
 INTEGER_KERNELS = ("int8", "uint8", "int16")
 FLOAT_KERNEL = "float"
@@ -52,21 +53,65 @@ class OperatorDecision(NamedTuple):
         return self.kernel in INTEGER_KERNELS
 
 
+class Touched(NamedTuple):
+    """The only places where two plans can differ."""
+
+    tensors: Set[TensorId] = frozenset()
+    operators: Set[OperatorId] = frozenset()
+
+    def joined(self, other: "Touched") -> "Touched":
+        return Touched(self.tensors | other.tensors, self.operators | other.operators)
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     graph: Graph
     operators: Mapping[OperatorId, OperatorDecision]
     tensors: Mapping[TensorId, Decision]  # One for each tensor: what its row shows.
     reads: Mapping[Use, Decision]  # A use with none reads the tensor as the graph has it.
-    written: Mapping[TensorId, Encoding]  # The activations that change type where they are made.
+    written: Mapping[TensorId, Decision]  # The activations that change type where they are made.
     dropped: frozenset[OperatorId]  # The model's own conversions that are no longer needed.
+    origin: "Plan | None" = None  # The plan made afresh that this one revises.
+    revised: Touched = Touched()  # noqa: RUF009  Immutable. Since then.
+    laid_out_as: "Plan | None" = None  # An earlier one whose result differs only in its values.
+
+    def in_order(self, ids: Iterable[TensorId | OperatorId]) -> list[str]:
+        return sorted(ids, key=(self.origin or self)._positions.__getitem__)
+
+    def tensors_with(self, cause: Cause) -> list[TensorId]:
+        """Those that have it among their reasons."""
+        if self.origin is None:
+            return list(self._by_cause.get(cause, ()))
+        candidates = {*self.origin.tensors_with(cause), *self.revised.tensors}
+        return self.in_order(
+            id for id in candidates if any(r.cause is cause for r in self.tensors[id].reasons)
+        )
+
+    @cached_property
+    def _positions(self) -> dict[TensorId | OperatorId, int]:
+        return {id: position for position, id in enumerate((*self.tensors, *self.operators))}
+
+    @cached_property
+    def _by_cause(self) -> Mapping[Cause, dict[TensorId, None]]:
+        found: dict[Cause, dict[TensorId, None]] = {}
+        for id, decision in self.tensors.items():
+            for reason in decision.reasons:
+                found.setdefault(reason.cause, {})[id] = None
+        return found
 
     def fitted(self, use: Use) -> Fitted | None:
         return self.reads[use].fitted if use in self.reads else None
 
     def as_written(self, tensor: TensorId) -> Encoding:
-        return self.written.get(tensor) or self.graph.tensors[tensor].encoding
+        return (self.written.get(tensor) or self.graph.tensors[tensor]).encoding
 
     def as_read(self, use: Use) -> Encoding:
         decision = self.reads.get(use)
         return decision.encoding if decision else self.graph.tensors[use.tensor].encoding
+
+
+def touched(before: Plan, after: Plan) -> Touched | None:
+    """None if they are not revisions of one plan, since then anything may differ."""
+    if (before.origin or before) is not (after.origin or after):
+        return None
+    return before.revised.joined(after.revised)

@@ -1,13 +1,14 @@
 """A plan in the making. Each step of the planner reads it and fills in its part."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from quantlens.graph import Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
 from quantlens.numerics.ranges import Range
-from quantlens.plan.decision import Decision, OperatorDecision
+from quantlens.plan.decision import Decision, OperatorDecision, Plan
 from quantlens.plan.refinements import Refinements
+from quantlens.plan.region import Region
 from quantlens.reasons import Reason
 from quantlens.recipe import Selection, Settings
 from quantlens.stats import Stats
@@ -31,9 +32,12 @@ class Draft:
     refinements: Refinements
 
     operators: dict[OperatorId, OperatorDecision] = field(default_factory=dict)
+    # Of each integer layer, before its bias has a say.
+    weights: dict[OperatorId, dict[Use, Decision]] = field(default_factory=dict)
     reads: dict[Use, Decision] = field(default_factory=dict)
     # Activations as their writers or the application make them, where that is an integer.
     written: dict[TensorId, Decision] = field(default_factory=dict)
+    tensors: dict[TensorId, Decision] = field(default_factory=dict)  # What their rows show.
     carried_in_float: dict[TensorId, Reason] = field(default_factory=dict)
     dropped: dict[OperatorId, Reason] = field(default_factory=dict)
     objections: dict[OperatorId, Reason] = field(default_factory=dict)  # For the next attempt.
@@ -52,5 +56,38 @@ class Draft:
 
     def amend(self, operator: Operator, version: int = 1, **changes: object) -> None:
         decision = self.operators[operator.id]
-        version = max(version, decision.version)
-        self.operators[operator.id] = decision._replace(version=version, **changes)  # type: ignore[arg-type]
+        if changes or version > decision.version:
+            version = max(version, decision.version)
+            self.operators[operator.id] = decision._replace(version=version, **changes)  # type: ignore[arg-type]
+
+    def plan(self) -> Plan:
+        dropped = frozenset(self.dropped)
+        return Plan(self.graph, self.operators, self.tensors, self.reads, self.written, dropped)
+
+    def heeding_objections(self) -> "Draft":
+        """An empty draft for the next attempt."""
+        refused = {**self.refused, **self.objections}
+        return Draft(self.graph, self.selection, self.stats, self.ranges, refused, self.refinements)
+
+    def copy(self, selection: Selection) -> "Draft":
+        """One to revise, while the plan that was made from this one stays as it is."""
+        return replace(
+            self,
+            selection=selection,
+            operators=self.operators.copy(),
+            weights=self.weights.copy(),
+            reads=self.reads.copy(),
+            written=self.written.copy(),
+            tensors=self.tensors.copy(),
+            dropped=self.dropped.copy(),
+            objections={},
+        )
+
+    def forget(self, region: Region, kernels: Mapping[OperatorId, OperatorDecision]) -> None:
+        for operator in region.operators:
+            self.operators[operator.id] = kernels[operator.id]
+            self.dropped.pop(operator.id, None)
+        for use in region.reads:
+            self.reads.pop(use, None)
+        for id in region.tensors:
+            self.written.pop(id, None)

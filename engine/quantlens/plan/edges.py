@@ -1,6 +1,7 @@
 """Step 6: the types of the model's inputs and outputs, and its own conversions."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from quantlens.graph import Encoding, Operator, TensorId, Use
 from quantlens.numerics.ranges import retyped
@@ -10,9 +11,12 @@ from quantlens.plan.draft import Draft
 from quantlens.plan.group import Group
 from quantlens.plan.groups import Groups
 from quantlens.plan.known_ranges import unusable_values
-from quantlens.plan.scales import Scales
+from quantlens.plan.region import Region
 from quantlens.reasons.ranges import EDGE
 from quantlens.reasons.weights import CONVERSION_DROPPED, FINAL_DEQUANTIZE
+
+if TYPE_CHECKING:
+    from quantlens.plan.scales import Scales
 
 _TWINS = {"int8": "uint8", "uint8": "int8"}
 
@@ -43,9 +47,12 @@ def integer_edges(draft: Draft, groups: Groups) -> Iterator[Edge]:
                 yield end, dtype, groups.find(id, dtype) or twin or groups.form(id, dtype)
 
 
-def plan_edges(draft: Draft, edges: list[Edge], scales: Scales) -> None:
+def plan_edges(draft: Draft, edges: list[Edge], scales: "Scales", region: Region) -> None:
     for end, dtype, group in edges:
-        decision = scales.decision(end.tensor if isinstance(end, Use) else end, group.root)
+        id = end.tensor if isinstance(end, Use) else end
+        if id not in region.tensors:
+            continue
+        decision = scales.decision(id, group.root)
         encoding = retyped(decision.encoding, dtype)
         assert encoding.params is not None
         scale, zero_point = encoding.params.largest_scale, int(encoding.params.zero_point[0])
@@ -57,15 +64,16 @@ def plan_edges(draft: Draft, edges: list[Edge], scales: Scales) -> None:
             draft.written[end] = decision
 
 
-def plan_conversions(draft: Draft) -> None:
+def plan_conversions(draft: Draft, region: Region) -> None:
     """Let the model's own conversions fit in with the new ones."""
-    for operator in draft.graph.operators.values():
+    for operator in region.operators:
         if spec_for(operator).takes_any_type:
             _read_as_written(draft, operator)
     if draft.settings.remove_final_dequantize:
-        for use in (use for entry in draft.graph.entries for use in entry.output_uses()):
+        exits = {entry.exit_id for entry in draft.graph.entries}
+        for use in (use for use in region.exits if use.reader in exits):
             _keep_output_integer(draft, use)
-    for operator in draft.graph.operators.values():
+    for operator in region.operators:
         if operator.kind == "DEQUANTIZE":
             _drop_if_unread(draft, operator)
 

@@ -10,9 +10,9 @@ from quantlens.graph import Graph, TensorId
 from quantlens.numerics.ranges import Range
 from quantlens.plan.known_ranges import Ranges
 from quantlens.stats import Stats, TensorStats, constant_stats
+from quantlens.stats.collector import LEAST_FILLER
 
-# A filler is at least this large, and this many times larger than every real value.
-_LEAST_FILLER = 1000.0
+# A filler is this many times larger than every real value.
 _LEAST_GAP = 32.0
 
 
@@ -29,7 +29,7 @@ class Filled:
     ranges: Ranges  # Before any is narrowed.
 
     def filler(self, id: TensorId) -> float | None:
-        return self.split(id).filler if self.magnitude(id) >= _LEAST_FILLER else None
+        return self.split(id).filler if self.magnitude(id) >= LEAST_FILLER else None
 
     def magnitude(self, id: TensorId) -> float:
         """NaN, which no comparison takes, where there is no range."""
@@ -47,7 +47,7 @@ def _split(stats: TensorStats) -> Split:
     lows, highs = np.clip(lows, *stats.range), np.clip(highs, *stats.range)
     sizes = np.maximum(np.abs(lows), np.abs(highs))
     steps = np.unique([0.0, *sizes, stats.range.magnitude])
-    gaps = steps[1:][(steps[1:] >= _LEAST_FILLER) & (steps[1:] >= _LEAST_GAP * steps[:-1])]
+    gaps = steps[1:][(steps[1:] >= LEAST_FILLER) & (steps[1:] >= _LEAST_GAP * steps[:-1])]
     is_real = sizes < (gaps[0] if gaps.size else np.inf)
     real = Range(lows[is_real].min(), highs[is_real].max()) if is_real.any() else Range(0.0, 0.0)
     least = min(sizes[is_real & (sizes > 0)], default=0.0)

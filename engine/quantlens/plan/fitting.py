@@ -32,10 +32,10 @@ def fitted_weights(decision: Decision, fit: LayerFit) -> Decision:
     return decision._replace(encoding=fit.encoding, fitted=fitted, reasons=reasons)
 
 
-def shift_biases(draft: Draft) -> None:
+def shift_biases(draft: Draft, layers: Sequence[Operator]) -> None:
     """Layers that share their weights and bias get one correction, and so go on sharing."""
     alike = defaultdict(list)
-    for operator in draft.graph.operators.values():
+    for operator in layers:
         weights = draft.reads.get(operator.use(1))
         if (
             not weights
@@ -54,13 +54,14 @@ def shift_biases(draft: Draft) -> None:
                     reason,
                 )
         elif linear := _correctable(draft, operator, weights.encoding):
-            bias = _bias(draft, operator).encoding
-            alike[linear, operator.inputs[1], operator.input(2), weights.encoding, bias].append(
-                operator
-            )
+            input = draft.reads.get(operator.use(0))
+            scale = input and input.encoding.params and input.encoding.params.largest_scale
+            bias = operator.input(2), _bias(draft, operator).encoding, scale
+            alike[linear, operator.inputs[1], weights.encoding, bias].append(operator)
 
-    for (linear, weights_id, _, encoding, _), operators in alike.items():
-        mean = np.mean([_mean_patch(draft, operator, linear) for operator in operators], axis=0)
+    for (linear, weights_id, encoding, _), operators in alike.items():
+        patches = [_mean_patch(draft, operator, linear) for operator in operators]
+        mean = np.mean(patches, axis=0) if len(patches) > 1 else patches[0]
         if np.isfinite(mean).all():
             lost = partial(_lost_in_rounding, draft.graph, str(weights_id), encoding, linear, mean)
             reason = why.BIAS_CORRECTED([str(weights_id)])

@@ -1,6 +1,7 @@
 """What an integer operator needs once its scales are known: a version, or a return to float."""
 
 import math
+from collections.abc import Iterable
 
 from quantlens.graph import Operator, TensorId
 from quantlens.numerics.ranges import Range
@@ -15,7 +16,9 @@ _STEPS = 255
 def finish_operator(draft: Draft, operator: Operator, dtype: str) -> None:
     spec = spec_for(operator)
     kernel = spec.kernels[dtype]
-    draft.amend(operator, kernel.version, options=kernel.options)
+    draft.amend(operator, kernel.version)
+    if kernel.options:
+        draft.amend(operator, options=kernel.options)
     if spec.guard and (objection := spec.guard(operator, _operands(draft, operator))):
         draft.objections[operator.id] = objection
     ruled = operator.id in draft.selection.mode_rules
@@ -39,13 +42,12 @@ def _operands(draft: Draft, operator: Operator) -> list[Operand]:
     ]
 
 
-def guard_float_poles(draft: Draft) -> None:
+def guard_float_poles(draft: Draft, in_float: Iterable[Operator]) -> None:
     """A float LOG or divisor must not be given a 0 that is only there by rounding."""
-    for steep in draft.graph.operators.values():
-        if not draft.operators[steep.id].is_integer:
-            for slot in present(steep, spec_for(steep).poles):
-                way = _way_to_rounded_zero(draft, str(steep.inputs[slot]))
-                _keep_small_values(draft, way, steep)
+    for steep in in_float:
+        for slot in present(steep, spec_for(steep).poles):
+            way = _way_to_rounded_zero(draft, str(steep.inputs[slot]))
+            _keep_small_values(draft, way, steep)
 
 
 def _way_to_rounded_zero(draft: Draft, id: TensorId) -> list[TensorId]:

@@ -22,13 +22,19 @@ def known(cause: Cause, range: Range, caused_by: Iterable[TensorId] = (), **fact
     return Known(range, (cause(caused_by, low=range.low, high=range.high, **facts),))
 
 
-def known_ranges(graph: Graph, selection: Selection, stats: Stats | None) -> Ranges:
+def known_ranges(
+    graph: Graph, selection: Selection, stats: Stats | None
+) -> tuple[Ranges, set[TensorId]]:
+    """Also the tensors with no usable range of their own, for which one by hand stands in."""
     found: Ranges = {}
-    for tensor in graph.tensors.values():
-        if tensor.is_float and (own := _own_range(graph, tensor, stats or {})):
+    floats = [tensor for tensor in graph.tensors.values() if tensor.is_float]
+    unread = _only_weights(graph).difference(selection.ranges)
+    for tensor in floats:
+        if tensor.id not in unread and (own := _own_range(graph, tensor, stats or {})):
             found[tensor.id] = own
+    lacking = {each.id for each in floats if not _is_usable(found.get(each.id), stats, each.id)}
     for id, ((low, high), rule) in selection.ranges.items():
-        if low is not None and high is not None and not _is_usable(found.get(id), stats, id):
+        if low is not None and high is not None and id in lacking:
             found[id] = known(ranges.BY_HAND, Range(low, high), rule=rule)
     for operator in graph.operators.values():
         fixed = spec_for(operator).kernels.get("int8")
@@ -39,14 +45,34 @@ def known_ranges(graph: Graph, selection: Selection, stats: Stats | None) -> Ran
             )
 
     def missing() -> list[TensorId]:
-        return [id for id, tensor in graph.tensors.items() if tensor.is_float and id not in found]
+        return [each.id for each in floats if each.id not in found and each.id not in unread]
 
     settings = selection.recipe.settings
     if settings.propagate_ranges and missing():
         _propagate(graph, found)
     if settings.default_range:
         found |= dict.fromkeys(missing(), known(ranges.DEFAULT, Range(*settings.default_range)))
-    return found
+    # A layer with no range stays float, so a large model opens without its weights being read.
+    for id in unread:
+        if any(layer.outputs[0] in found for layer in graph.readers(id)):
+            found[id] = known(ranges.CONSTANT, constant_range(graph.tensors[id]))
+            if _is_usable(found[id], stats, id):
+                lacking.remove(id)
+    return found, lacking
+
+
+def _only_weights(graph: Graph) -> set[TensorId]:
+    """The stored floats that nothing but layers' weight slots read."""
+    slots = {op.use(slot) for op in graph.operators.values() for slot in spec_for(op).weights}
+    tensors = (graph.tensors[id] for id in {use.tensor for use in slots} if id)
+    return {
+        tensor.id
+        for tensor in tensors
+        if tensor.is_float
+        and tensor.has_values
+        and not tensor.is_variable
+        and slots.issuperset(graph.uses(tensor.id))
+    }
 
 
 def _is_usable(own: Known | None, stats: Stats | None, id: TensorId) -> bool:

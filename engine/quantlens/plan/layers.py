@@ -1,11 +1,13 @@
 """Step 5 for integer operators: weights, and the biases that follow from them."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from quantlens.graph import Encoding, Operator, Params, Tensor, TensorId, Use
 from quantlens.numerics.ranges import range_params
 from quantlens.numerics.weights import BIAS_LIMITS, bias_dtype, bias_params, magnitudes
-from quantlens.ops import spec_for
+from quantlens.ops import OpSpec, spec_for
 from quantlens.ops.spec import present
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
@@ -14,9 +16,17 @@ from quantlens.reasons import weights as why
 from quantlens.reasons.operators import UNFIT_WEIGHTS
 
 
-def plan_weights(draft: Draft, operator: Operator, dtype: str) -> float | None:
-    """Decide an operator's stored weights, and return their largest scale."""
-    spec, largest = spec_for(operator), None
+def choose_weights(draft: Draft, operators: Iterable[tuple[Operator, str]]) -> None:
+    """The floors need their scales, so this comes before the activations' are settled."""
+    for operator, dtype in operators:
+        spec = spec_for(operator)
+        if spec.weights:
+            draft.weights[operator.id] = dict(_stored_weights(draft, operator, spec, dtype))
+
+
+def _stored_weights(
+    draft: Draft, operator: Operator, spec: OpSpec, dtype: str
+) -> Iterator[tuple[Use, Decision]]:
     kernel = spec.kernels[dtype]
     for slot in present(operator, sorted({*spec.weights, *kernel.weight_types})):
         stored = draft.graph.stored_form(str(operator.inputs[slot]))
@@ -29,14 +39,14 @@ def plan_weights(draft: Draft, operator: Operator, dtype: str) -> float | None:
         else:
             reason = why.ALREADY_QUANTIZED(dtype=stored.dtype)
             decision = Decision(Status.ALREADY_QUANTIZED, stored.encoding, (reason,))
-        draft.reads[operator.use(slot)] = decision
-        draft.amend(operator, weight_version(kernel, decision.encoding))
-        largest = _params(decision).largest_scale
-    return largest
+        yield operator.use(slot), decision
 
 
-def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
+def plan_layer(draft: Draft, operator: Operator, dtype: str) -> None:
     spec = spec_for(operator)
+    for use, decision in draft.weights.get(operator.id, {}).items():
+        draft.reads[use] = decision
+        draft.amend(operator, weight_version(spec.kernels[dtype], decision.encoding))
     bias_type = bias_dtype(dtype)
     for slot in spec.biases:
         bias = operator.input(slot)
@@ -46,7 +56,7 @@ def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
         if bias:
             _make_room(draft, operator, weights, draft.graph.tensors[bias], input_scale, bias_type)
         decision = draft.reads[weights]
-        axis = max(len(draft.graph.tensors[bias].shape) - 1, 0) if bias else 0
+        axis = _channel_axis(draft.graph.tensors[bias]) if bias else 0
         encoding = Encoding(bias_type, bias_params(input_scale, _params(decision), axis))
         if bias:
             reason = why.BIAS(causes, operator=operator.label, dtype=bias_type, scale=input_scale)
@@ -55,6 +65,11 @@ def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
             added = why.BIAS_ADDED(operator=operator.label)
             draft.amend(operator, added_bias=Decision(Status.QUANTIZED, encoding, (added,)))
             draft.reads[weights] = decision._replace(reasons=(*decision.reasons, added))
+
+
+def _channel_axis(bias: Tensor) -> int:
+    """The kernels take a bias of any shape that has an element for each channel."""
+    return int(np.argmax(bias.shape or (1,)))
 
 
 def _factors(draft: Draft, operator: Operator, slot: int) -> tuple[list[TensorId], float, Use]:
@@ -70,7 +85,8 @@ def _factors(draft: Draft, operator: Operator, slot: int) -> tuple[list[TensorId
     weights = operator.use(weight_slot)
     if not isinstance(input, str):
         return [weights.tensor], input, weights
-    reads = (draft.reads[use] for use in operator.uses() if use.tensor == input and use != weights)
+    uses = (use for use in operator.uses() if use.tensor == input and use != weights)
+    reads = (draft.reads[use] for use in uses if use.slot not in spec.biases)
     decision = next(reads, None) or draft.written[input]
     return [input, weights.tensor], _params(decision).largest_scale, weights
 
@@ -81,7 +97,7 @@ def _make_room(
     """Widen the scale of each channel whose bias would not fit, as a nearly dead one's does not."""
     decision = draft.reads[weights]
     params = _params(decision)
-    least = magnitudes(bias, max(len(bias.shape) - 1, 0)) / (BIAS_LIMITS[dtype] * input_scale)
+    least = magnitudes(bias, _channel_axis(bias)) / (BIAS_LIMITS[dtype] * input_scale)
     if least.size != params.scale.size:
         least = least.max(keepdims=True)
     too_fine = params.scale < least

@@ -1,24 +1,19 @@
-"""The steps of planning, in order."""
+"""From a recipe to a plan, by revising an earlier one where only hand ranges differ."""
 
-from quantlens.graph import Graph, OperatorId
-from quantlens.plan.carriers import integer_carried
+import threading
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+from quantlens.graph import Graph, OperatorId, TensorId
+from quantlens.plan.attempt import Attempt
 from quantlens.plan.decision import Plan
 from quantlens.plan.draft import Draft
-from quantlens.plan.edges import integer_edges, plan_conversions, plan_edges
 from quantlens.plan.fillers import Fillers
-from quantlens.plan.fitting import shift_biases
-from quantlens.plan.float_activations import plan_float_activations
-from quantlens.plan.groups import Groups
-from quantlens.plan.guards import finish_operator, guard_float_poles
-from quantlens.plan.kernels import choose_kernels
 from quantlens.plan.known_ranges import Ranges, known_ranges
-from quantlens.plan.layers import plan_biases, plan_weights
+from quantlens.plan.layout import same_layout
 from quantlens.plan.range_method import narrowed_ranges
-from quantlens.plan.refinements import Refinements
-from quantlens.plan.scales import Scales
-from quantlens.plan.states import follow_states
-from quantlens.plan.uneven import keep_uneven_in_float, note_uneven_joins
-from quantlens.plan.verdicts import verdict
+from quantlens.plan.refinements import UNREFINED, Refinements
 from quantlens.reasons import Reason
 from quantlens.recipe import Selection
 from quantlens.stats import Stats
@@ -27,49 +22,100 @@ from quantlens.stats import Stats
 def make_plan(
     graph: Graph, selection: Selection, stats: Stats | None, refinements: Refinements | None = None
 ) -> Plan:
+    return Planner().plan(graph, selection, stats, refinements)
+
+
+@dataclass(frozen=True)
+class _Workings:
+    """How a plan came about."""
+
+    attempts: Sequence[Attempt]
+    decisive: Set[TensorId]  # A hand range on one of these can change kernels and ties.
+
+    def edited_in(self, draft: Draft) -> Set[TensorId] | None:
+        """The tensors whose hand ranges differ, or None if more than such ranges does."""
+        own = self.attempts[0].draft
+        same = own.graph is draft.graph and own.stats is draft.stats
+        same = same and own.refinements is draft.refinements
+        if not same or own.selection.apart_from_ranges != draft.selection.apart_from_ranges:
+            return None
+        edited = {id for id, _ in own.selection.ranges.items() ^ draft.selection.ranges.items()}
+        return edited if edited.isdisjoint(self.decisive) else None
+
+
+class Planner:
+    """It can revise any plan of its own that is still held somewhere. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._workings: WeakKeyDictionary[Plan, _Workings] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def plan(
+        self,
+        graph: Graph,
+        selection: Selection,
+        stats: Stats | None,
+        refinements: Refinements | None = None,
+    ) -> Plan:
+        empty = Draft(graph, selection, stats, {}, {}, refinements or UNREFINED)
+        with self._lock:
+            known = dict(self._workings)
+        edits = {
+            plan: edited
+            for plan, workings in known.items()
+            if (edited := workings.edited_in(empty)) is not None
+        }
+        if edits:
+            nearest = min(edits, key=lambda plan: len(edits[plan]))
+            if not edits[nearest]:
+                return nearest
+            plan, workings = _revised(nearest, known[nearest], selection, edits[nearest])
+        else:
+            plan, workings = _afresh(graph, selection, stats, empty.refinements)
+        with self._lock:
+            self._workings[plan] = workings
+        return plan
+
+
+def _afresh(
+    graph: Graph, selection: Selection, stats: Stats | None, refinements: Refinements
+) -> tuple[Plan, _Workings]:
     ranges: Ranges = {}
     refused: dict[OperatorId, Reason] = {}
+    decisive: set[TensorId] = set()
     if selection.recipe.needs_ranges:
-        ranges = known_ranges(graph, selection, stats)
+        ranges, decisive = known_ranges(graph, selection, stats)
         refused = Fillers(graph, stats or {}, ranges).saturate()
+        decisive.update(reason.caused_by[0] for reason in refused.values())
         ranges |= narrowed_ranges(graph, selection, stats or {}, ranges)
+    first = Attempt.afresh(Draft(graph, selection, stats, ranges, refused, refinements))
+    attempts = _until_accepted([first])
+    return attempts[-1].draft.plan(), _Workings(attempts, decisive)
 
-    # Some objections show only once the scales are known; each sends an operator back to float.
-    while True:
-        draft = Draft(graph, selection, stats, ranges, refused, refinements or Refinements())
-        choose_kernels(draft)
-        keep_uneven_in_float(draft)
-        follow_states(draft)
-        _plan_integers(draft)
-        if not draft.objections:
+
+def _revised(
+    earlier: Plan, workings: _Workings, selection: Selection, edited: Set[TensorId]
+) -> tuple[Plan, _Workings]:
+    attempts = []
+    for attempt in workings.attempts:
+        attempts.append(attempt.revised(selection, edited))
+        if attempts[-1].draft.objections != attempt.draft.objections:
             break
-        refused |= draft.objections
-
-    note_uneven_joins(draft)
-    plan_float_activations(draft)
-    shift_biases(draft)
-    plan_conversions(draft)
-    return Plan(
-        graph,
-        draft.operators,
-        {id: verdict(draft, tensor) for id, tensor in graph.tensors.items()},
-        draft.reads,
-        {id: decision.encoding for id, decision in draft.written.items()},
-        frozenset(draft.dropped),
-    )
+    last = _until_accepted(attempts)[-1]
+    plan = last.draft.plan()
+    if last.frame is workings.attempts[-1].frame:
+        alike = same_layout(earlier, plan, last.touched, last.frame.shared_constants)
+        plan = replace(
+            plan,
+            origin=earlier.origin or earlier,
+            revised=earlier.revised.joined(last.touched),
+            laid_out_as=(earlier.laid_out_as or earlier) if alike else None,
+        )
+    return plan, _Workings(attempts, workings.decisive)
 
 
-def _plan_integers(draft: Draft) -> None:
-    operators = draft.integer_operators()
-    groups = Groups(draft, integer_carried(draft))
-    edges = list(integer_edges(draft, groups))
-    groups.tie_feedback()  # Again, for the forms that only the edges need.
-    scales = Scales(draft, groups)
-    weight_scales = {op.id: plan_weights(draft, op, dtype) for op, dtype in operators}
-    scales.raise_to_floors({id: scale for id, scale in weight_scales.items() if scale})
-    scales.record()
-    plan_edges(draft, edges, scales)
-    for operator, dtype in operators:
-        plan_biases(draft, operator, dtype)
-        finish_operator(draft, operator, dtype)
-    guard_float_poles(draft)
+def _until_accepted(attempts: list[Attempt]) -> list[Attempt]:
+    """Some objections show only once the scales are known; each sends an operator back to float."""
+    while (draft := attempts[-1].draft).objections:
+        attempts.append(Attempt.afresh(draft.heeding_objections()))
+    return attempts

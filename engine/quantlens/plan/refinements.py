@@ -26,3 +26,6 @@ class LayerFit:
 class Refinements:
     layers: Mapping[OperatorId, LayerFit] = field(default_factory=dict)
     logit_ranges: Mapping[TensorId, tuple[Range, Reason]] = field(default_factory=dict)
+
+
+UNREFINED = Refinements()

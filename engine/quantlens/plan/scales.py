@@ -1,8 +1,10 @@
 """Steps 3 and 4: a range for each group, then scales raised to the kernels' floors."""
 
+import copy
+import heapq
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Set
+from typing import NamedTuple, Self
 
 from quantlens.errors import InputError
 from quantlens.graph import Encoding, Operator, Params, TensorId, Use
@@ -10,8 +12,9 @@ from quantlens.numerics.ranges import SMALLEST_SCALE, Range, range_params, repre
 from quantlens.ops import spec_for
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
+from quantlens.plan.frame import Frame
 from quantlens.plan.group import Group
-from quantlens.plan.groups import Groups
+from quantlens.plan.region import Region
 from quantlens.reasons import Reason
 from quantlens.reasons import ranges as why
 
@@ -22,13 +25,12 @@ _UNIT_SCALE = 1 / 255
 _SURPRISES = (why.OWN_RANGE_KEPT, why.DEFAULT, why.SATURATED)
 
 
-@dataclass
-class _Choice:
+class _Choice(NamedTuple):
     range: Range
     params: Params
     leader: TensorId  # The member that the others follow.
     reason: Reason | None = None  # The leader's, where it is not its own range.
-    notes: list[Reason] = field(default_factory=list)
+    notes: tuple[Reason, ...] = ()
 
 
 def _power_of_two(
@@ -40,17 +42,42 @@ def _power_of_two(
     covered = representable(Encoding("int16", params))
     cause = why.POWER_OF_TWO if needed <= exponent else why.POWER_OF_TWO_CLAMPED
     note = cause(exponent=exponent, covered=-covered.low, needed=range.magnitude)
-    return _Choice(range if needed <= exponent else covered, params, leader, reason, [note])
+    return _Choice(range if needed <= exponent else covered, params, leader, reason, (note,))
 
 
 class Scales:
-    def __init__(self, draft: Draft, groups: Groups) -> None:
-        self._draft = draft
-        self._reads, self._writes = groups.reads, groups.writes
-        self._choices = {group: self._choose(group) for group in groups.all()}
-        for group, choice in self._choices.items():
-            if choice.params.largest_scale <= SMALLEST_SCALE:
-                self._revive(group, choice)
+    def __init__(self, draft: Draft, frame: Frame) -> None:
+        self._draft, self._frame = draft, frame
+        self._reads, self._writes = frame.reads, frame.writes
+        self._choices: dict[Group, _Choice] = {}
+        self._adjusted: set[Group] = set()  # Their scales follow from other groups'.
+
+    def copy(self, draft: Draft) -> Self:
+        other = copy.copy(self)
+        other._draft, other._choices = draft, self._choices.copy()
+        return other
+
+    def settle(self, groups: Set[Group], operators: Iterable[Operator]) -> set[Group]:
+        """Choose for these groups, and apply the floors around them and of these operators.
+
+        Returns those groups, and any others that end up otherwise than they were.
+        """
+        earlier = {group: self._choices[group] for group in self._adjusted}
+        stale = sorted({*groups, *earlier}, key=self._frame.groups.__getitem__)
+        neighbours = self._frame.around(id for g in stale if g in self._choices for id in g.members)
+        operators = [*operators, *neighbours]
+        self._adjusted = set()
+        self._choices.update({group: self._choose(group) for group in stale})
+        for group in stale:
+            if self._choices[group].params.largest_scale <= SMALLEST_SCALE:
+                self._revive(group)
+        self._raise_to_floors(operators)
+        adjusted = {*earlier, *self._adjusted}
+        return {*groups, *(each for each in adjusted if self._choices[each] != earlier.get(each))}
+
+    def scale_of(self, use: Use) -> float | None:
+        group = self._reads.get(use)
+        return self._choices[group].params.largest_scale if group else None
 
     def encoding(self, group: Group) -> Encoding:
         return Encoding(group.dtype, self._choices[group].params)
@@ -82,50 +109,59 @@ class Scales:
             return _power_of_two(range, group.exponents, leader, reason)
         return _Choice(range, range_params(range, group.dtype, group.zero_centred), leader, reason)
 
-    def _revive(self, group: Group, choice: _Choice) -> None:
+    def _revive(self, group: Group) -> None:
         """A tensor of zeros borrows a neighbour's scale: a tiny one would break the multipliers."""
-        graph = self._draft.graph
-        around = [graph.writers.get(choice.leader), *graph.readers(choice.leader)]
-        neighbours = (self._reads.get(use) for op in filter(None, around) for use in op.uses())
-        scales = (self._choices[each].params.largest_scale for each in neighbours if each)
+        graph, choice = self._draft.graph, self._choices[group]
+        around = filter(None, [graph.writers.get(choice.leader), *graph.readers(choice.leader)])
+        scales = (self.scale_of(use) or 0.0 for operator in around for use in operator.uses())
         scale = next((scale for scale in scales if scale > SMALLEST_SCALE), _UNIT_SCALE)
-        choice.params = range_params(choice.range, group.dtype, group.zero_centred, scale)
-        if not graph.tensors[choice.leader].data:
-            choice.reason = why.DEAD(scale=scale)
+        reason = choice.reason if graph.tensors[choice.leader].data else why.DEAD(scale=scale)
+        self._adjust(group, scale, choice._replace(reason=reason))
 
-    def raise_to_floors(self, weight_scales: Mapping[str, float]) -> None:
-        """`weight_scales` has the largest for each operator with stored weights."""
-        for _ in range(_MOST_ROUNDS):
-            raised = [
-                self._apply_floors(operator, dtype, weight_scales.get(operator.id))
-                for operator, dtype in self._draft.integer_operators()
-            ]
-            if not any(raised):
-                return
+    def _adjust(self, group: Group, least_scale: float, choice: _Choice) -> None:
+        params = range_params(choice.range, group.dtype, group.zero_centred, least_scale)
+        self._choices[group] = choice._replace(params=params)
+        self._adjusted.add(group)
 
-    def _apply_floors(self, operator: Operator, dtype: str, weight_scale: float | None) -> bool:
-        kernel = spec_for(operator).kernels[dtype]
-        if not kernel.floor and not kernel.least_input_scale:
-            return False
-        inputs = [self._reads[use] for use in operator.uses() if use in self._reads]
+    def _raise_to_floors(self, operators: Iterable[Operator]) -> None:
+        """In running order, round after round, visiting only those whose scales have moved."""
+        frame = self._frame
+        waiting = sorted({(0, frame.positions[each.id], each.id) for each in operators})
+        queued = set(waiting)
+        while waiting and waiting[0][0] < _MOST_ROUNDS:
+            round, position, id = heapq.heappop(waiting)
+            raised = self._apply_floor(frame.graph.operators[id])
+            for other in frame.around(raised.members if raised else ()):
+                at = frame.positions[other.id]
+                if (visit := (round + (at <= position), at, other.id)) not in queued:
+                    queued.add(visit)
+                    heapq.heappush(waiting, visit)
+
+    def _apply_floor(self, operator: Operator) -> Group | None:
+        """Returns the group that it raised, if any."""
+        decision = self._frame.kernels[operator.id]
+        kernel = spec_for(operator).kernels[decision.kernel] if decision.is_integer else None
+        if not kernel or not (kernel.floor or kernel.least_input_scale):
+            return None
+        inputs = [group for use in operator.uses() if (group := self._reads.get(use))]
         if not kernel.floor:
             return self._raise(inputs[0], kernel.least_input_scale, operator)
-        scales = [self._choices[group].params.largest_scale for group in inputs]
-        floor = kernel.floor([*scales, weight_scale] if weight_scale else scales)
+        weights = [*self._draft.weights.get(operator.id, {}).values()][-1:]
+        params = [self._choices[group].params for group in inputs]
+        params += filter(None, (each.encoding.params for each in weights))
+        floor = kernel.floor([each.largest_scale for each in params])
         return self._raise(self._writes[operator.outputs[0]], floor, operator)
 
-    def _raise(self, group: Group, floor: float, operator: Operator) -> bool:
+    def _raise(self, group: Group, floor: float, operator: Operator) -> Group | None:
         choice = self._choices[group]
         before = choice.params.largest_scale
         if group.pin or group.exponents or before >= floor:
-            return False
-        # A hair above, so that rounding to float32 cannot land just below the floor.
-        choice.params = range_params(
-            choice.range, group.dtype, group.zero_centred, floor * 1.000001
-        )
+            return None
         before = float(choice.notes[0].facts["before"]) if choice.notes else before
-        choice.notes = [why.RAISED(before=before, after=floor, operator=operator.label)]
-        return True
+        note = why.RAISED(before=before, after=floor, operator=operator.label)
+        # A hair above, so that rounding to float32 cannot land just below the floor.
+        self._adjust(group, floor * 1.000001, choice._replace(notes=(note,)))
+        return group
 
     def decision(self, tensor: TensorId, group: Group) -> Decision:
         choice, own = self._choices[group], self._draft.ranges.get(tensor)
@@ -146,15 +182,17 @@ class Scales:
             Status.QUANTIZED, self.encoding(group), (*reasons, *choice.notes), choice.range
         )
 
-    def record(self) -> None:
+    def record(self, region: Region) -> None:
         draft = self._draft
         decisions: dict[tuple[TensorId, Group], Decision] = {}
-        for id, group in self._writes.items():
-            draft.written[id] = decisions[id, group] = self.decision(id, group)
-        for use, group in self._reads.items():
-            if (use.tensor, group) not in decisions:
-                decisions[use.tensor, group] = self._read_decision(use, group)
-            draft.reads[use] = decisions[use.tensor, group]
+        for id in region.tensors:
+            if group := self._writes.get(id):
+                draft.written[id] = decisions[id, group] = self.decision(id, group)
+        for use in region.reads:
+            if group := self._reads.get(use):
+                if (use.tensor, group) not in decisions:
+                    decisions[use.tensor, group] = self._read_decision(use, group)
+                draft.reads[use] = decisions[use.tensor, group]
 
     def _read_decision(self, use: Use, group: Group) -> Decision:
         decision = self.decision(use.tensor, group)

@@ -31,9 +31,9 @@ def keep_uneven_in_float(draft: Draft) -> None:
     _cut_in_float(draft, movers, in_float)
 
 
-def note_uneven_joins(draft: Draft) -> None:
+def note_uneven_joins(draft: Draft, operators: _Movers) -> None:
     """Where such a join has to be integer, its result says what that costs."""
-    for operator, dtype in draft.integer_operators():
+    for operator, dtype in operators:
         if uneven := _uneven_join(draft, operator, dtype):
             note = FORCED_TO_ONE_SCALE(uneven.caused_by, **uneven.facts)
             decision = draft.written[operator.outputs[0]]

@@ -1,14 +1,22 @@
 """What a recipe's rules select in a graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from quantlens.graph import Graph, Operator, OperatorId, TensorId
 from quantlens.recipe.recipe import Recipe
 from quantlens.recipe.rule import HandRange, Rule
 from quantlens.recipe.settings import Settings
+
+T = TypeVar("T")
+
+# Every edit selects again, and must not search a large model again for each rule.
+_SEARCHES: WeakKeyDictionary[Graph, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 class Selection:
@@ -39,18 +47,23 @@ class Selection:
     def settings(self, operator: Operator) -> Settings:
         return self._settings.get(operator.id, self.recipe.settings)
 
+    @cached_property
+    def apart_from_ranges(self) -> Hashable:
+        """Equal for two selections in one graph that differ only in their hand ranges."""
+        rules = enumerate(self.recipe.rules, start=1)
+        return self.recipe.settings, *(
+            (number, replace(rule, range=None))
+            for number, rule in rules
+            if rule.enabled and (rule.settings or rule.edge_type)
+        )
+
     def _add(self, rule: Rule, number: int) -> None:
         if rule.tensor:
             tensors = list(self._tensors(rule.tensor))
             operators = [operator for id in tensors for operator in self._owners(id)]
             self.named.update(dict.fromkeys(tensors, number))
         else:
-            kind = str(rule.op).lower()
-            operators = [
-                operator
-                for operator in self._graph.operators.values()
-                if kind in (operator.kind.lower(), operator.display_kind.lower())
-            ]
+            operators = _remembered(_of_kind, self._graph, str(rule.op).lower())
             tensors = [id for operator in operators for id in operator.outputs]
         if not tensors and not operators:
             self.unmatched.append(number)
@@ -68,18 +81,29 @@ class Selection:
 
     def _tensors(self, pattern: str) -> Iterator[TensorId]:
         graphs = self._source, self._graph
-        ids = [id for graph in graphs for id in graph.names.get(pattern, ())]
+        names = pattern, unicodedata.normalize("NFC", pattern)  # macOS types accents apart.
+        ids = [id for name in names for graph in graphs for id in graph.names.get(name, ())]
         ids = ids or [pattern for graph in graphs if pattern in graph.tensors]
-        ids = ids or [
-            id
-            for graph in graphs
-            for name, named in graph.names.items()
-            if fnmatchcase(name, pattern)
-            for id in named
-        ]
+        ids = ids or [id for graph in graphs for id in _remembered(_matching, graph, pattern)]
         for id in dict.fromkeys(ids):
             yield from [id] if id in self._graph.tensors else self._became.get(id, ())
 
     def _owners(self, tensor: TensorId) -> list[Operator]:
         writer = self._graph.writers.get(tensor)
         return [writer] if writer else self._graph.readers(tensor)
+
+
+def _remembered(search: Callable[[Graph, str], list[T]], graph: Graph, text: str) -> list[T]:
+    searches = _SEARCHES.setdefault(graph, {})
+    if (search, text) not in searches:
+        searches[search, text] = search(graph, text)
+    return list(searches[search, text])
+
+
+def _of_kind(graph: Graph, kind: str) -> list[Operator]:
+    operators = graph.operators.values()
+    return [each for each in operators if kind in (each.kind.lower(), each.display_kind.lower())]
+
+
+def _matching(graph: Graph, glob: str) -> list[TensorId]:
+    return [id for name, ids in graph.names.items() if fnmatchcase(name, glob) for id in ids]

@@ -40,15 +40,12 @@ def find_warnings(plan: Plan, selection: Selection, name_of: NameOf) -> Iterator
         hint = text.suggestion(rule.tensor or str(rule.op), known)
         yield f"Rule {number} ({rule.selector}) matches nothing.{hint}"
 
-    noted = defaultdict(list)
-    for id, decision in plan.tensors.items():
-        for reason in decision.reasons:
-            noted[reason.cause].append((id, reason))
-    if defaulted := [name_of(id) for id, _ in noted[ranges.DEFAULT]]:
+    if defaulted := list(map(name_of, plan.tensors_with(ranges.DEFAULT))):
         yield f"default_range was used for {text.listing(defaulted, most=_MOST_LISTED)}."
     for cause in _WORTH_A_WARNING:
-        for id, reason in noted[cause][:1]:
-            others = len(noted[cause]) - 1
+        if noted := plan.tensors_with(cause):
+            id, others = noted[0], len(noted) - 1
+            reason = next(each for each in plan.tensors[id].reasons if each.cause is cause)
             likewise = f" Likewise for {text.count(others, 'other tensor')}." if others else ""
             message, remedy = reason.message(name_of), reason.remedy(name_of)
             yield f"{name_of(id)}: {message}{likewise} {remedy}".rstrip()
@@ -80,7 +77,6 @@ def find_obstacle(
 ) -> QuantlensError | None:
     name = source.source.path.name if source.source else "The model"
     decisions = plan.operators.values()
-    lacks_ranges = any(reason.cause is NO_RANGE for each in decisions for reason in each.reasons)
     has_ranges = any(
         reason.cause in _GIVEN_RANGES for each in plan.tensors.values() for reason in each.reasons
     ) or any(
@@ -88,11 +84,11 @@ def find_obstacle(
         for tensor in plan.graph.tensors.values()
         if not tensor.data
     )
-    if lacks_ranges and not has_ranges:
+    if not has_ranges and any(r.cause is NO_RANGE for each in decisions for r in each.reasons):
         mode = text.listing(sorted(recipe.modes & INTEGER_MODES.keys()))
         return NoRanges(
             f"{name} stores no ranges for its activations, and {mode} needs them. Give samples "
-            "with --data, or use mode=dynamic, which needs none."
+            "with --data or statistics with --stats, or use mode=dynamic, which needs none."
         )
     if recipe.settings.strict and (lines := list(_float_operators(plan, name_of))):
         return JobError("strict is on, and these would stay float:\n" + "\n".join(lines))

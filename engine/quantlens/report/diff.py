@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, overload
@@ -10,7 +10,7 @@ from typing import Any, overload
 from quantlens import text
 from quantlens.graph import FLOAT, Graph, Operator, OperatorId, Tensor, TensorId
 from quantlens.graph.encoding import BITS, stored_size
-from quantlens.plan import Status
+from quantlens.plan import Status, touched
 from quantlens.reasons.ranges import BY_HAND
 from quantlens.report.blame import cause_of
 from quantlens.report.change import Change, OperatorChange, Rewrite
@@ -19,6 +19,8 @@ from quantlens.report.snapshot import Snapshot, as_it_is
 
 DIFF_FORMAT = 1
 _BYTES_A_SCALE = 12  # With its zero point.
+
+_Twin = tuple[OperatorId | None, OperatorId | None]  # An operator before and after.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +96,14 @@ class Diff(Sequence[Change]):
 
 def diff(before: Snapshot, after: Snapshot) -> Diff:
     """Two plans for one model."""
-    ids = dict.fromkeys((*after.reported, *before.reported))
+    ids, operators = _where_they_may_differ(before, after)
     changed = dict.fromkeys(id for id in ids if _outcome(before, id) != _outcome(after, id))
     causes = {id: _cause(id, changed, after, before) for id in changed}
     followers = defaultdict(list)
     for id in changed:
         followers[_root(id, causes)].append(id)
-    passes = _passes_by_operator(before) | _passes_by_operator(after)
+    same_graph = before.graph is after.graph
+    passes = {} if same_graph else _passes_by_operator(before) | _passes_by_operator(after)
     rewrites = {id: _pass_behind(id, before, after, passes) for id in changed}
 
     def change(id: TensorId, root: TensorId) -> Change:
@@ -123,8 +126,29 @@ def diff(before: Snapshot, after: Snapshot) -> Diff:
         for root, group in followers.items()
         for id in (root, *(each for each in group if each != root))
     )
-    twins = {id: id for id in before.graph.operators if id in after.graph.operators}
-    return Diff(before, after, changes, tuple(_operator_changes(before, after, twins, passes)))
+    return Diff(before, after, changes, tuple(_operator_changes(before, after, operators, passes)))
+
+
+def _where_they_may_differ(before: Snapshot, after: Snapshot) -> tuple[list[TensorId], list[_Twin]]:
+    if (reached := touched(before.plan, after.plan)) is None:
+        twins = {id: id for id in before.graph.operators if id in after.graph.operators}
+        return list(dict.fromkeys((*after.reported, *before.reported))), _twins(
+            before, after, twins
+        )
+    # The source's tensors come first, as in the report.
+    ids = sorted(
+        after.plan.in_order(reached.tensors), key=lambda id: id not in after.source.tensors
+    )
+    operators = after.plan.in_order(reached.operators)
+    return list(filter(after.has_row, ids)), [(id, id) for id in operators]
+
+
+def _twins(
+    before: Snapshot, after: Snapshot, paired: Mapping[OperatorId, OperatorId]
+) -> list[_Twin]:
+    earlier = {twin: id for id, twin in paired.items()}
+    gone = ((id, None) for id in before.graph.operators if id not in paired)
+    return [*((earlier.get(id), id) for id in after.graph.operators), *gone]
 
 
 def diff_models(first: Graph, second: Graph) -> Diff:
@@ -146,7 +170,7 @@ def diff_models(first: Graph, second: Graph) -> Diff:
         bytes = _stored_bytes(after, new_id or "") - _stored_bytes(before, old_id or "")
         name = first.tensors[old_id].name if old_id else second.tensors[str(new_id)].name
         changes.append(Change(str(new_id or old_id), name, old, new, cause=cause, bytes=bytes))
-    operators = _operator_changes(before, after, pairing.operators, {})
+    operators = _operator_changes(before, after, _twins(before, after, pairing.operators), {})
     return Diff(before, after, tuple(changes), tuple(operators))
 
 
@@ -158,19 +182,15 @@ def _digest(tensor: Tensor) -> bytes:
 
 
 def _operator_changes(
-    before: Snapshot,
-    after: Snapshot,
-    twins: dict[OperatorId, OperatorId],
-    passes: dict[OperatorId, str],
+    before: Snapshot, after: Snapshot, twins: Iterable[_Twin], passes: dict[OperatorId, str]
 ) -> Iterator[OperatorChange]:
-    earlier = {twin: before.graph.operators[id] for id, twin in twins.items()}
-    for id, operator in after.graph.operators.items():
-        old, new = _types(before, earlier[id]) if id in earlier else None, _types(after, operator)
-        if old != new:
-            yield OperatorChange(id, operator.label, old, new, None if old else passes.get(id))
-    for id, operator in before.graph.operators.items():
-        if id not in twins:
-            yield OperatorChange(id, operator.label, _types(before, operator), None, passes.get(id))
+    for old_id, new_id in twins:
+        old = _types(before, before.graph.operators[old_id]) if old_id else None
+        new = _types(after, after.graph.operators[new_id]) if new_id else None
+        if old != new or not new_id:
+            id, side = (new_id, after) if new_id else (str(old_id), before)
+            rewrite = None if old and new_id else passes.get(id)
+            yield OperatorChange(id, side.graph.operators[id].label, old, new, rewrite)
 
 
 def _types(snapshot: Snapshot, operator: Operator) -> str | None:

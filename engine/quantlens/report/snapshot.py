@@ -1,9 +1,10 @@
 """Everything that follows from one model, its statistics and one recipe."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from quantlens import text
 from quantlens.apply import apply_plan
@@ -19,6 +20,9 @@ from quantlens.report.summary import Summary, summarize
 from quantlens.stats import Stats, TensorStats, constant_stats
 
 REPORT_FORMAT = 1
+
+# A summary costs a whole `apply_plan`, and most range edits leave it as it was.
+_SUMMARIES: WeakKeyDictionary[Plan, Summary] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,17 +56,23 @@ class Snapshot:
         return apply_plan(self.plan, self.source)
 
     @cached_property
-    def tensors(self) -> dict[TensorId, Tensor]:
+    def tensors(self) -> Mapping[TensorId, Tensor]:
         """Those of the source, then those that passes made."""
+        if self.graph is self.source:
+            return self.graph.tensors
         return {**self.source.tensors, **self.graph.tensors}
 
     @cached_property
     def summary(self) -> Summary:
-        return summarize(self.plan, self.source, self.result)
+        key = self.plan.laid_out_as or self.plan
+        if key not in _SUMMARIES:
+            _SUMMARIES[key] = summarize(self.plan, self.source, self.result)
+        return _SUMMARIES[key]
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
-        return (*self.data_warnings, *find_warnings(self.plan, self.selection, self.name_of))
+        planned = find_warnings(self.plan, self.selection, self.name_of)
+        return (*self.source.warnings, *self.data_warnings, *planned)
 
     @cached_property
     def obstacle(self) -> QuantlensError | None:
@@ -113,13 +123,12 @@ class Snapshot:
 
     @cached_property
     def reported(self) -> tuple[TensorId, ...]:
-        """The tensors that get a row: an operator's inner values only where they have a scale."""
-        hidden = self.graph.inner_owners.keys() - self.source.tensors.keys()
-        return tuple(
-            id
-            for id in self.tensors
-            if id not in hidden or self.decision(id).status is Status.QUANTIZED
-        )
+        return tuple(filter(self.has_row, self.tensors))
+
+    def has_row(self, id: TensorId) -> bool:
+        """An operator's inner values get one only where they have a scale."""
+        is_inner = id in self.graph.inner_owners and id not in self.source.tensors
+        return not is_inner or self.decision(id).status is Status.QUANTIZED
 
     @property
     def left_alone(self) -> list[Reason]:

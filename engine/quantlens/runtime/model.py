@@ -1,6 +1,7 @@
 """A model loaded on LiteRT. Only ever used in the child process."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,11 @@ from quantlens.recipe.feedback import feedback_pairs
 XNNPACK, BUILTIN = "XNNPACK", "builtin"
 
 _MOST_THREADS = 8
+
+
+def cores() -> int:
+    """Those that this process may use, which in a container or a job system are not all."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,17 @@ class Streaming:
 
 
 class LoadedModel:
-    def __init__(self, path: Path, kernels: str, keep_all_tensors: bool = False) -> None:
+    def __init__(
+        self, path: Path, kernels: str, threads: int | None = None, keep_all_tensors: bool = False
+    ) -> None:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+        # LiteRT cannot open other names on Windows, nor anywhere one that is not UTF-8.
+        by_name = str(path).isascii()
         self.interpreter = Interpreter(
-            model_path=str(path),
-            num_threads=min(os.cpu_count() or 1, _MOST_THREADS),
+            model_path=str(path) if by_name else None,
+            model_content=None if by_name else path.read_bytes(),
+            num_threads=min(threads or cores(), _MOST_THREADS),
             experimental_op_resolver_type=OpResolverType.AUTO
             if kernels == XNNPACK
             else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,

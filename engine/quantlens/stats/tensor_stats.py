@@ -1,7 +1,7 @@
-"""The statistics of one tensor, and collecting them from a stream of values."""
+"""The statistics of one tensor."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,7 @@ import numpy as np
 
 from quantlens.graph import Array, TensorId
 from quantlens.numerics.ranges import Range, union
-from quantlens.stats.channels import MOST_CHANNELS, ChannelStats
+from quantlens.stats.channels import ChannelStats
 from quantlens.stats.histogram import Histogram
 
 
@@ -86,38 +86,10 @@ class TensorStats:
 Stats = Mapping[TensorId, TensorStats]
 
 
-class Collector:
-    """Small tensors wait until there is enough of them to be worth NumPy's cost for a call."""
-
-    _WORTH_A_CALL = 1 << 15
-    _MOST_WAITING = 1 << 23
-
-    def __init__(self) -> None:
-        self._stats: dict[TensorId, TensorStats] = {}
-        self._waiting: dict[tuple[TensorId, int], list[Array]] = {}
-        self._waiting_size = 0
-
-    def add(self, key: TensorId, values: Array) -> None:
-        width = values.shape[-1] if values.ndim else 1
-        if values.size >= self._WORTH_A_CALL:
-            self._count(key, values.reshape(-1, width))
-        elif values.size:
-            self._waiting.setdefault((key, width), []).append(values.flatten())
-            self._waiting_size += max(values.size, 32)  # An array's own header counts too.
-            if self._waiting_size > self._MOST_WAITING:
-                self._count_waiting()
-
-    def finish(self) -> dict[TensorId, TensorStats]:
-        self._count_waiting()
-        return self._stats
-
-    def _count_waiting(self) -> None:
-        for (key, width), pieces in self._waiting.items():
-            self._count(key, np.concatenate(pieces).reshape(-1, width))
-        self._waiting, self._waiting_size = {}, 0
-
-    def _count(self, key: TensorId, rows: Array) -> None:
-        new = TensorStats.of(
-            rows, ChannelStats.of(rows) if rows.shape[1] <= MOST_CHANNELS else None
-        )
-        self._stats[key] = self._stats[key].merged(new) if key in self._stats else new
+def merge(parts: Iterable[Stats]) -> dict[TensorId, TensorStats]:
+    """What one run over all the parts' samples would give."""
+    whole: dict[TensorId, TensorStats] = {}
+    for part in parts:
+        for id, stats in part.items():
+            whole[id] = whole[id].merged(stats) if id in whole else stats
+    return whole

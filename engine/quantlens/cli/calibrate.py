@@ -1,0 +1,44 @@
+"""quantlens calibrate"""
+
+from pathlib import Path
+
+import click
+
+from quantlens import text
+from quantlens.cli.job import PATH, Job, job_options, json_option
+from quantlens.cli.output import progress, say, say_json, warn
+from quantlens.errors import InputError
+
+
+@click.command()
+@click.argument("model", type=PATH, required=False)
+@click.option(
+    "-o", "--output", type=PATH, required=True, metavar="STATS", help="The file to write."
+)
+@job_options
+@json_option
+def calibrate(model: Path | None, output: Path, job: Job, as_json: bool) -> None:
+    """Measure the samples once, and save the statistics for --stats.
+
+    Any --stats files are merged into the result, with or without new --data.
+    """
+    from quantlens.files import check_target
+
+    if not job.data_path and not job.stats:
+        raise InputError("Give samples with --data, or statistics to merge with --stats.")
+    recipe, workspace = job.recipe(), job.workspace(model)
+    check_target(output, [job.recipe_path])
+    with progress() as task:
+        measured = workspace.save_statistics(recipe, output, task)
+
+    dataset = workspace.dataset(recipe.settings)
+    warnings = list(dataset.warnings if dataset else ())
+    if measured.not_finite and measured.not_finite.is_nan:
+        warnings.append(measured.not_finite.message)
+    warn(warnings)
+    tensors, samples = len(measured.calibration.stats), measured.calibration.samples
+    if as_json:
+        counts = {"tensors": tensors, "samples": samples}
+        say_json({"format": 1, "path": str(output), **counts, "warnings": warnings})
+    else:
+        say(f"Wrote {output}: {text.count(tensors, 'tensor')}, on {text.count(samples, 'sample')}")

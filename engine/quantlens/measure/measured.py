@@ -1,0 +1,52 @@
+"""What is known of a model's values so far, from saved statistics and from its samples."""
+
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
+
+from quantlens.data import Samples
+from quantlens.graph import Graph, TensorId
+from quantlens.measure.calibrate import calibrate, measurable
+from quantlens.measure.not_finite import NotFinite, find_not_finite
+from quantlens.recipe import Settings
+from quantlens.runtime import RuntimeFailure
+from quantlens.stats.file import Calibration
+from quantlens.task import Task
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Kept by tensor, so that a pass toggle measures only what it made."""
+
+    calibration: Calibration = field(default_factory=lambda: Calibration({}, 0))
+    failure: RuntimeFailure | None = None
+    not_finite: NotFinite | None = None
+    _lacking: WeakKeyDictionary[Graph, Set[TensorId]] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
+
+    def lacking(self, graph: Graph) -> Set[TensorId]:
+        if graph not in self._lacking:
+            known = self.calibration
+            self._lacking[graph] = measurable(graph) - known.stats.keys() - known.unreached
+        return self._lacking[graph]
+
+    def completed(
+        self, graph: Graph, samples: Samples, settings: Settings, task: Task
+    ) -> "Measured":
+        """With the graph's other tensors. If it does not run, they count as unreached."""
+        if not (wanted := self.lacking(graph)):
+            return self
+        failure, not_finite, known = self.failure, self.not_finite, self.calibration
+        try:
+            new = calibrate(graph, wanted, samples, settings, task)
+            not_finite = not_finite or find_not_finite(graph, new, samples, settings, task)
+        except RuntimeFailure as error:
+            failure, new = error, {}
+        known = replace(
+            known,
+            stats={**known.stats, **new},
+            samples=known.samples or len(samples),
+            unreached=known.unreached.union(wanted - new.keys()),
+        )
+        return Measured(known, failure, not_finite)

@@ -1,0 +1,95 @@
+"""One attempt at a plan, made afresh or revised for other hand ranges.
+
+Both run the same steps. A revision runs them on the few operators that the edit reaches, and keeps
+the other decisions, so its cost follows the edit rather than the model.
+"""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from typing import Self
+
+from quantlens.graph import Operator, TensorId
+from quantlens.plan.decision import Touched
+from quantlens.plan.draft import Draft
+from quantlens.plan.edges import plan_conversions, plan_edges
+from quantlens.plan.fitting import shift_biases
+from quantlens.plan.float_activations import plan_float_operator
+from quantlens.plan.frame import Frame
+from quantlens.plan.guards import finish_operator, guard_float_poles
+from quantlens.plan.layers import choose_weights, plan_layer
+from quantlens.plan.region import Region
+from quantlens.plan.scales import Scales
+from quantlens.plan.uneven import note_uneven_joins
+from quantlens.plan.verdicts import verdict
+from quantlens.recipe import Selection
+
+
+@dataclass(frozen=True)
+class Attempt:
+    frame: Frame
+    scales: Scales
+    draft: Draft  # If it has objections, another attempt follows.
+    touched: Touched = Touched()  # noqa: RUF009  Immutable. By the last revision.
+
+    @classmethod
+    def afresh(cls, draft: Draft) -> Self:
+        graph, frame = draft.graph, Frame(draft)
+        whole = Region.of(graph, list(graph.operators.values()), graph.tensors)
+        choose_weights(draft, frame.integer(whole.operators))
+        scales = Scales(draft, frame)
+        scales.settle(frame.groups.keys(), whole.operators)
+        _decide(draft, frame, scales, whole)
+        draft.tensors = {id: verdict(draft, tensor) for id, tensor in graph.tensors.items()}
+        return cls(frame, scales, draft)
+
+    def revised(self, selection: Selection, edited: Set[TensorId]) -> "Attempt":
+        """`edited` has the tensors whose hand ranges differ in `selection`."""
+        frame, graph, draft = self.frame, self.frame.graph, self.draft.copy(selection)
+        readers = [reader for id in edited for reader in graph.readers(id)]
+        choose_weights(draft, frame.integer(readers))
+        scales = self.scales.copy(draft)
+        moved = scales.settle(frame.groups_of(edited), readers)
+
+        reached = {*edited, *(id for group in moved for id in group.members)}
+        # A lookup's result has its table's scale.
+        reached |= {id for id in _outputs(readers) if id not in frame.writes}
+        operators = {each.id for each in frame.around(reached)} | self.draft.objections.keys()
+        operators |= {each.id for id in operators for each in self._corrected_alike(id, scales)}
+        region = Region.of(graph, frame.in_order(operators), reached)
+        draft.forget(region, frame.kernels)
+        _decide(draft, frame, scales, region)
+
+        reread = (use for use in region.reads if draft.reads.get(use) != self.draft.reads.get(use))
+        shown = {*region.tensors, *(use.tensor for use in reread)}
+        draft.tensors.update({id: verdict(draft, graph.tensors[id]) for id in shown})
+        return Attempt(frame, scales, draft, Touched(shown, operators))
+
+    def _corrected_alike(self, id: str, scales: Scales) -> Iterator[Operator]:
+        """Layers with the same weights and input scale share one correction of their bias."""
+        graph = self.frame.graph
+        layer = graph.operators[id]
+        if self.draft.stats and (weights := layer.input(1)) and layer.use(1) in self.draft.reads:
+            own = {each.scale_of(layer.use(0)) for each in (scales, self.scales)}
+            if graph.tensors[weights].data and layer.use(1) not in self.frame.reads:
+                others = graph.readers(weights)
+                yield from (each for each in others if scales.scale_of(each.use(0)) in own)
+
+
+def _outputs(operators: list[Operator]) -> Iterator[TensorId]:
+    return (id for operator in operators for id in operator.outputs)
+
+
+def _decide(draft: Draft, frame: Frame, scales: Scales, region: Region) -> None:
+    """Steps 5 and 6."""
+    integer = frame.integer(region.operators)
+    scales.record(region)
+    plan_edges(draft, frame.edges, scales, region)
+    for operator, dtype in integer:
+        plan_layer(draft, operator, dtype)
+        finish_operator(draft, operator, dtype)
+    note_uneven_joins(draft, integer)
+    for operator in region.operators:
+        plan_float_operator(draft, operator)
+    shift_biases(draft, region.operators)
+    plan_conversions(draft, region)
+    guard_float_poles(draft, frame.steep_in_float)
