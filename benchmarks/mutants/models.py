@@ -28,6 +28,8 @@ _WEIGHTS |= {"QuantizationParameters": 3, "SubGraph": 2}
 class ModelSeed:
     def __init__(self, path: Path) -> None:
         self.path, self.graph, self._content = path, read_model(path), path.read_bytes()
+        beside = path.with_suffix(".npz"), path.with_name("calibration.npz")
+        self.data = next((each for each in beside if each.exists()), None)
         self._schema = schema_for(self.graph.format)
         assert self.graph.source
         self._model = Decoder(self._schema, self._content, self.graph.source).model()

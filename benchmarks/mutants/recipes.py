@@ -12,7 +12,7 @@ from quantlens.recipe.kinds import Choice, Flag, Kind
 from quantlens.recipe.rule import RULE_KEYS
 
 _KINDS = {key: setting.kind for key, setting in SETTINGS.items()}
-_PLANNING = {k: kind for k, kind in _KINDS.items() if SETTINGS[k].group in ("settings", "passes")}
+_PLANNING = {key: kind for key, kind in _KINDS.items() if SETTINGS[key].group != "data"}
 _MODES = ("int8",) * 4 + ("dynamic",) * 2 + ("weight_only", "float16", "uint8", "int16x8", "float")
 _PIECES = (
     *("[", "]", "[[rule]]\n", "[rule]\n", "[data]\n", "{", '"', "'''", "=", ".", ",", "\r", "\n"),
@@ -24,6 +24,7 @@ _PIECES = (
 def sound_recipe(random: Random) -> Recipe:
     """Ranges have a default, so that a model is quantized without being run."""
     settings = {"mode": random.choice(_MODES), "default_range": (-6, 6), "min_elements": 0}
+    settings["range_method"] = random.choice(_options(_KINDS["range_method"]))
     for key in random.sample(list(_PLANNING), random.randrange(4)):
         if options := _options(_PLANNING[key]):
             settings[key] = random.choice(options)

@@ -25,7 +25,7 @@ _SECONDS_A_RUN = 3
 def use_model(path: Path, data: Path | None, random: Random) -> str:
     """Returns the last step that it came to. Refusals are raised only if it does not open."""
     workspace = Workspace(path)
-    json.dumps(overview(workspace.source), allow_nan=False)
+    json.dumps(overview(workspace.source, {}), allow_nan=False)
     with suppress(InputError, JobError):
         recipe = sound_recipe(random)
         if random.random() >= RUN:

@@ -67,6 +67,19 @@ def test_a_vast_shape(shape, message, tmp_path):
     assert_refused_cheaply(relu(tmp_path, shape), message)
 
 
+@pytest.mark.parametrize(
+    "name", ["RECORDS", "STRUCTURE_BYTES", "CUSTOM_BYTES", "SIGNATURES", "ATTACHMENTS"]
+)
+def test_each_plain_count_is_checked(name, tmp_path, monkeypatch):
+    net, options = Net(), ComputedConstant.holding(np.zeros(3, np.uint8))
+    output = net.add("CUSTOM", [net.input((4,))], custom_name="Mine", custom_options=options)
+    path = attach(net.save(tmp_path / "model.tflite", output), "labels", b"cat")
+    assert read_model(path).operators["0#0"].custom_options.nbytes == 3
+    monkeypatch.setattr(limits, name, limit := getattr(limits, name)._replace(most=0))
+    with pytest.raises(InputError, match=f"{limit.what}, and the limit is 0"):
+        read_model(path)
+
+
 def test_a_vector_longer_than_the_file(tmp_path):
     path = relu(tmp_path, (12345, 6))
     shape = struct.pack("<3i", 2, 12345, 6)

@@ -26,6 +26,7 @@ STRUCTURE_BYTES = Limit("bytes of names, shapes, scales and other structure", 10
 CUSTOM_BYTES = Limit("bytes of custom operators' options", 1000 * _MB)
 RANK = Limit("dimensions in one tensor", 16)
 ELEMENTS = Limit("elements in one tensor", 2**34)
+SIGNATURES = Limit("signatures", 1000)
 CALL_DEPTH = Limit("levels of subgraphs inside each other", 32)
 ATTACHMENTS = Limit("attached files", 10_000)
 ATTACHED_BYTES = Limit("bytes of attached files", 250 * _MB)

@@ -1,12 +1,15 @@
 """A model as it is, before any plan: what `quantlens inspect` shows."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from quantlens.graph import Graph, Operator, Tensor
+from quantlens.graph import Graph, Operator, Tensor, TensorId
 from quantlens.text import finite
 
+Ranges = Mapping[TensorId, tuple[float, float]]
 
-def overview(graph: Graph) -> dict[str, Any]:
+
+def overview(graph: Graph, measured: Ranges) -> dict[str, Any]:
     def names(ids: tuple[str, ...], positions: dict[str, int]) -> dict[str, str]:
         return {name: ids[position] for name, position in positions.items()}
 
@@ -28,7 +31,7 @@ def overview(graph: Graph) -> dict[str, Any]:
             for each in graph.subgraphs
         ],
         "operators": [_operator(operator) for operator in graph.operators.values()],
-        "tensors": [_tensor(tensor) for tensor in graph.tensors.values()],
+        "tensors": [_tensor(tensor, measured.get(id)) for id, tensor in graph.tensors.items()],
         "metadata": [name for name, _ in graph.metadata],
         "attached_files": [attachment.name for attachment in graph.attachments or ()],
     }
@@ -45,7 +48,7 @@ def _operator(operator: Operator) -> dict[str, Any]:
     }
 
 
-def _tensor(tensor: Tensor) -> dict[str, Any]:
+def _tensor(tensor: Tensor, measured: tuple[float, float] | None) -> dict[str, Any]:
     stored = tensor.stored_range
     return {
         "id": tensor.id,
@@ -54,4 +57,5 @@ def _tensor(tensor: Tensor) -> dict[str, Any]:
         **tensor.encoding.to_json(),
         "bytes": tensor.data.nbytes if tensor.data else 0,
         "stored_range": stored and [finite(float(stored[0].min())), finite(float(stored[1].max()))],
+        "measured_range": measured and list(map(finite, measured)),
     }

@@ -1,11 +1,12 @@
 """From the schema's tables to tensors and operators."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from quantlens import text
+from quantlens.formats import limits
 from quantlens.formats.decode import Decoder
 from quantlens.formats.refusals import Damage, Unsupported, item
 from quantlens.formats.schema import AXIS
@@ -70,8 +71,9 @@ class Unpacker:
         )
 
     def _signatures(
-        self, tables: Iterable[Table], subgraphs: Sequence[Subgraph]
+        self, tables: Sequence[Table], subgraphs: Sequence[Subgraph]
     ) -> Iterator[Signature]:
+        limits.SIGNATURES.check(len(tables))
         for _, fields in tables:
             if signature := _signature(fields, subgraphs):
                 yield signature
