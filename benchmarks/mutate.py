@@ -9,6 +9,7 @@ import shutil
 import signal
 import tempfile
 import traceback
+import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def main(folders: list[Path], count: int, first: int, kinds: list[str], keep: Pa
     with tempfile.TemporaryDirectory() as scratch:
         campaign = Campaign(models, Path(scratch))
         _set_caps()
+        warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, on values such as NaN.
         for number in range(first, first + count):
             mutant = campaign.mutant(number, kinds)
             signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
@@ -48,6 +50,7 @@ def main(folders: list[Path], count: int, first: int, kinds: list[str], keep: Pa
                     click.echo(f"Input {number}, {mutant.kind} of {mutant.seed}: {place}")
                     click.echo("".join(traceback.format_exception(error, limit=-4)))
                     if keep:
+                        keep.mkdir(parents=True, exist_ok=True)
                         shutil.copy(mutant.path, keep / f"{number}{mutant.path.suffix}")
             signal.setitimer(signal.ITIMER_PROF, 0)
             if (done := number - first + 1) % 1000 == 0:

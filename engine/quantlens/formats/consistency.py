@@ -6,11 +6,11 @@ stale ones or none.
 
 import math
 from collections.abc import Container
-from graphlib import CycleError, TopologicalSorter
 
 from quantlens.formats import limits
+from quantlens.formats.calls import check_calls
 from quantlens.formats.operands import check_operands
-from quantlens.formats.refusals import Damage, item
+from quantlens.formats.refusals import Damage
 from quantlens.graph import Graph, Operator, Subgraph, Tensor, TensorId
 from quantlens.graph.encoding import BITS, stored_size
 from quantlens.graph.model import UNPACKERS
@@ -31,7 +31,7 @@ def check_consistency(graph: Graph, file_bytes: int) -> None:
     limits.UNSHARED_CONSTANTS.check(constant_bytes, file_bytes)
     custom = {operator.custom_options for operator in graph.operators.values()}
     limits.CUSTOM_BYTES.check(sum(options.nbytes for options in custom if options))
-    _check_calls(graph)
+    check_calls(graph)
 
 
 def _dense_bytes(tensor: Tensor) -> int:
@@ -90,41 +90,3 @@ def _reads_last_run(reader: Operator, tensor: Tensor, writer: Operator) -> bool:
     """A variable keeps its value between runs. Unpacking must not lead in a circle, though."""
     unpacks = reader.kind in UNPACKERS and writer.kind in UNPACKERS
     return tensor.is_variable and reader is not writer and not unpacks
-
-
-def _check_calls(graph: Graph) -> None:
-    calls = {
-        subgraph.index: [index for op in subgraph.operators for index in _callees(graph, op)]
-        for subgraph in graph.subgraphs
-    }
-    try:
-        innermost_first = list(TopologicalSorter(calls).static_order())
-    except CycleError:
-        raise Damage("its subgraphs call each other without end") from None
-    depths: dict[int, int] = {}
-    sizes: dict[int, int] = {}
-    for index in innermost_first:
-        depths[index] = 1 + max((depths[callee] for callee in calls[index]), default=0)
-        sizes[index] = len(graph.subgraphs[index].operators) + sum(
-            map(sizes.__getitem__, calls[index])
-        )
-        limits.CALL_DEPTH.check(depths[index])
-        limits.UNSHARED_OPERATORS.check(sizes[index])
-
-
-def _callees(graph: Graph, operator: Operator) -> tuple[int, ...]:
-    if not operator.callee_fields:
-        return ()
-    indices = operator.callees
-    callees = [item(graph.subgraphs, index, "subgraph") for index in indices]
-    counts = [(len(callee.inputs), len(callee.outputs)) for callee in callees]
-    given, returned = len(operator.inputs), len(operator.outputs)
-    expected = {
-        "WHILE": [(given, 1), (given, given)],
-        "IF": [(given - 1, returned)] * 2,
-    }
-    if counts != expected.get(operator.kind, counts) or (
-        operator.kind == "WHILE" and given != returned
-    ):
-        raise Damage(f"{operator.label} does not match the inputs and outputs of its subgraphs")
-    return indices
