@@ -130,7 +130,7 @@ def test_no_room_for_a_working_copy(tmp_path, monkeypatch):
     path = saved(tmp_path, "compressed.npz", np.zeros((10, 100)))
     monkeypatch.setattr(stored, "_IN_MEMORY", 100)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
-    with pytest.raises(JobError, match="working copy of the data"):
+    with pytest.raises(JobError, match="working copy in"):
         load_data(path)
 
 

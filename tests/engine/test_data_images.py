@@ -101,15 +101,15 @@ def test_bgr_and_channels_first_for_files_and_arrays(tmp_path):
     expected = [(PIXELS[..., ::-1] - [1.0, 2, 3]).transpose(2, 0, 1)]
     from_files = bound(put(tmp_path, "a.png"), graph, **settings)
     np.testing.assert_array_equal(values_of(from_files), expected)
-    with pytest.raises(InputError, match=r"Set data\.layout=channels_first"):
+    with pytest.raises(InputError, match=r"Set data\.channels=first"):
         bound([PIXELS], graph)
-    from_arrays = bound([PIXELS], graph, data_layout="channels_first", **settings)
+    from_arrays = bound([PIXELS], graph, data_channels="first", **settings)
     np.testing.assert_array_equal(values_of(from_arrays), expected)
 
 
 def test_a_shape_that_fits_both_layouts(tmp_path):
     put(tmp_path, "a.png", image=Image.fromarray(PIXELS[:, :4]))
-    dataset = bound(tmp_path, model(x=(1, 3, 4, 4)), data_layout="channels_first")
+    dataset = bound(tmp_path, model(x=(1, 3, 4, 4)), data_channels="first")
     np.testing.assert_array_equal(values_of(dataset), [PIXELS[:, :4].transpose(2, 0, 1)])
 
 

@@ -27,9 +27,9 @@ def fitted_shape(shape: tuple[int, ...], input: Tensor) -> tuple[int, ...] | Non
 
 def with_channels_moved(row: Array, input: Tensor, settings: Settings) -> Array:
     """Only where the user has named the model's layout, and the row has the other one."""
-    if settings.data_layout == "auto" or row.ndim < 3 or _fits(row.shape, input):
+    if settings.data_channels == "auto" or row.ndim < 3 or _fits(row.shape, input):
         return row
-    moved = _moved(row, settings.data_layout)
+    moved = _moved(row, settings.data_channels)
     return moved if _fits(moved.shape, input) else row
 
 
@@ -62,7 +62,7 @@ def _fits(shape: tuple[int, ...], input: Tensor) -> bool:
 
 
 def _moved(row: Array, layout: str) -> Array:
-    return np.moveaxis(row, -1, -3) if layout == "channels_first" else np.moveaxis(row, -3, -1)
+    return np.moveaxis(row, -1, -3) if layout == "first" else np.moveaxis(row, -3, -1)
 
 
 def _misfit(row: Array, name: str, input: Tensor) -> InputError:
@@ -72,9 +72,9 @@ def _misfit(row: Array, name: str, input: Tensor) -> InputError:
     fix = "The first axis of the data counts samples; reshape the rest to match."
     if sides(row.shape) == sides(input.shape):
         fix = "Its axes are in another order: transpose them, since reshaping would scramble it."
-    for layout in ("channels_first", "channels_last") * (row.ndim >= 3):
+    for layout in ("first", "last") * (row.ndim >= 3):
         if row.size and _fits(_moved(row, layout).shape, input):
-            fix = f"Set data.layout={layout} to move its channels."
+            fix = f"Set data.channels={layout} to move its channels."
     return InputError(
         f"{name} has the shape {text.shape(row.shape)}, but the input {input.name!r} "
         f"takes {text.shape(input.free_shape)}. {fix}"

@@ -34,14 +34,14 @@ class Frame(NamedTuple):
 
 
 def frame_of(input: Tensor, settings: Settings) -> Frame | None:
-    shape, layout = input.free_shape, settings.data_layout
+    shape, layout = input.free_shape, settings.data_channels
     if len(shape) in (3, 4):
         last, first = shape[-1] in _MODES, shape[-3] in _MODES
         if len(shape) == 3 and shape[0] == 1:  # That is a batch axis, and no channel.
             first = False
-        if first and (layout == "channels_first" or (layout == "auto" and not last)):
+        if first and (layout == "first" or (layout == "auto" and not last)):
             return Frame(shape[-2], shape[-1], shape[-3], -3)
-        if last and layout != "channels_first":
+        if last and layout != "first":
             return Frame(shape[-3], shape[-2], shape[-1], -1)
     if len(shape) in (2, 3) and len(shape) - (input.shape[0] == 1) == 2:
         return Frame(shape[-2], shape[-1], 1, None)
@@ -66,13 +66,13 @@ def read_image(path: Path, input: Tensor, settings: Settings) -> Array:
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     if not (frame := frame_of(input, settings)):
-        layout = settings.data_layout
+        layout = settings.data_channels
         raise InputError(
             f"{path} is an image, but the input {input.name!r} is {text.shape(input.free_shape)}, "
             + (
                 "not height × width × channels. Give the samples as arrays in an .npz file."
                 if layout == "auto"
-                else f"which is no image with data.layout={layout}. Set data.layout=auto."
+                else f"which is no image with data.channels={layout}. Set data.channels=auto."
             )
         )
     try:

@@ -13,9 +13,10 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
-from quantlens.errors import InputError, JobError
+from quantlens.errors import InputError
 from quantlens.graph import Array
 from quantlens.graph.constant import SourceFile
+from quantlens.temporary import needing_room
 
 Reader = Callable[[int, int], bytes]  # So many bytes from an offset.
 
@@ -63,15 +64,10 @@ class Spool:
         """At the end, unless there is an offset."""
         offset = self.size if offset is None else offset
         self.size = max(self.size, offset + len(content))
-        try:
+        with needing_room():
             self._file.seek(offset)
             self._file.write(content)
             self._file.flush()
-        except OSError as error:
-            raise JobError(
-                f"Cannot write a working copy of the data in {tempfile.gettempdir()}: "
-                f"{error.strerror}. Make room there, or point TMPDIR elsewhere."
-            ) from error
 
     def read(self, offset: int, count: int) -> bytes:
         with self._lock:

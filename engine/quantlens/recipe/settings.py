@@ -322,10 +322,10 @@ class Settings:
         "the mean and std.",
         group="data",
     )
-    data_layout: str = _declare(
+    data_channels: str = _declare(
         "auto",
-        Choice(("auto", "channels_last", "channels_first")),
-        "Layout",
+        Choice(("auto", "last", "first")),
+        "Channels",
         "Where the model's input has its channels; auto tells by its shape. Naming it also moves "
         "the channels of arrays that have them at the other end.",
         group="data",
