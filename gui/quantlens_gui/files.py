@@ -6,10 +6,11 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from quantlens.data.load import DATA_ENDINGS
 from quantlens.errors import QuantlensError
-from quantlens.export.save import check_target
-from quantlens.files import write_text
+from quantlens.files import check_target, write_text
 from quantlens.recipe import Recipe, read_recipe, recipe_to_toml
+from quantlens_gui.panels.data_dialog import DataDialog
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Leftover
@@ -17,14 +18,14 @@ from quantlens_resources import EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
 
 MODELS = "Models (*.tflite *.circle *.lite *.bin);;All files (*)"
 
-_DATA = "Samples (*.npz *.npy);;All files (*)"
+_DATA = f"Samples ({' '.join(f'*{each}' for each in sorted(DATA_ENDINGS))});;All files (*)"
 _RECIPES = "Recipes (*.toml);;All files (*)"
-_DATA_ENDINGS = (".npz", ".npy", ".csv")
 
 
 class Files:
     def __init__(self, window: QWidget, document: Document) -> None:
         self._window, self._document = window, document
+        self.data_dialog: DataDialog | None = None
 
     def beside_model(self, ending: str) -> Path:
         """A name to suggest. The example's folder belongs to the installation."""
@@ -41,7 +42,7 @@ class Files:
 
     def open_dropped(self, paths: Sequence[Path]) -> None:
         """A model, data and a recipe, in any order and any combination."""
-        data = [path for path in paths if path.suffix.lower() in _DATA_ENDINGS or path.is_dir()]
+        data = [path for path in paths if path.suffix.lower() in DATA_ENDINGS or path.is_dir()]
         recipes = [path for path in paths if path.suffix.lower() == ".toml"]
         models = [path for path in paths if path not in data and path not in recipes]
         if models or not self._document.is_open:
@@ -63,13 +64,19 @@ class Files:
             self.open(Sources(path))
 
     def choose_data(self) -> None:
-        if path := self.ask_to_open("Choose data", _DATA):
-            self._document.set_data(path)
+        """Data that is in use is shown first; the dialog offers to choose another."""
+        if path := self._document.sources.data:
+            self._preview(path)
+        else:
+            self._choose_data_file()
 
     def choose_folder(self) -> None:
-        title = "Choose a folder of images or of .npy files"
-        if path := QFileDialog.getExistingDirectory(self._window, title, str(self._folder)):
-            self._document.set_data(Path(path))
+        title, parent = (
+            "Choose a folder of images or of .npy files",
+            self.data_dialog or self._window,
+        )
+        if path := QFileDialog.getExistingDirectory(parent, title, str(self._folder)):
+            self._preview(Path(path))
 
     def choose_recipe(self) -> None:
         if path := self.ask_to_open("Open recipe", _RECIPES):
@@ -114,12 +121,28 @@ class Files:
         return answer == buttons.Discard or (answer == buttons.Save and self.save_recipe())
 
     def ask_to_open(self, title: str, kinds: str) -> Path | None:
-        path, _ = QFileDialog.getOpenFileName(self._window, title, str(self._folder), kinds)
+        parent = self.data_dialog or self._window
+        path, _ = QFileDialog.getOpenFileName(parent, title, str(self._folder), kinds)
         return Path(path) if path else None
 
     def ask_to_save(self, title: str, suggestion: Path, kinds: str) -> Path | None:
         path, _ = QFileDialog.getSaveFileName(self._window, title, str(suggestion), kinds)
         return Path(path) if path else None
+
+    def _choose_data_file(self) -> None:
+        if path := self.ask_to_open("Choose data", _DATA):
+            self._preview(path)
+
+    def _preview(self, data: Path) -> None:
+        if self.data_dialog is None:
+            choices = self._choose_data_file, self.choose_folder
+            self.data_dialog = DataDialog(self._window, self._document, *choices)
+            self.data_dialog.finished.connect(self._forget_dialog)
+            self.data_dialog.open()
+        self.data_dialog.load(data)
+
+    def _forget_dialog(self) -> None:
+        self.data_dialog = None
 
     @property
     def _folder(self) -> Path:

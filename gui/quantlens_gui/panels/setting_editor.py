@@ -6,8 +6,23 @@ from quantlens.recipe import Setting
 from quantlens.recipe.kinds import Choice, Flag
 from quantlens_gui.kit import markup
 from quantlens_gui.kit.fields import Field, Picker, Toggle
+from quantlens_gui.kit.widgets import Text
 
 Editor = Toggle | Picker | Field
+
+
+class Complaint(Text):
+    """What is wrong with the text in an editor, for as long as it is."""
+
+    def __init__(self, editor: Editor) -> None:
+        super().__init__("", "problem", wrap=True)
+        self.hide()
+        if isinstance(editor, Field):
+            editor.complained.connect(self._show)
+
+    def _show(self, complaint: str) -> None:
+        self.setText(complaint)
+        self.setVisible(bool(complaint))
 
 
 def editor_for(setting: Setting) -> Editor:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 from quantlens import text
 from quantlens.recipe import SETTINGS, Setting
 from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Field, Toggle
+from quantlens_gui.kit.fields import Toggle
 from quantlens_gui.kit.widgets import (
     PADDING,
     STRETCH,
@@ -21,10 +21,10 @@ from quantlens_gui.kit.widgets import (
     row,
     scrolling,
 )
-from quantlens_gui.panels.setting_editor import editor_for, help_for
+from quantlens_gui.panels.setting_editor import Complaint, editor_for, help_for
 from quantlens_gui.state.document import Document
 
-_EDITOR_WIDTH = 90
+_EDITOR_WIDTH, _COUNT_WIDTH = 90, 25
 _TUCKED_AWAY = "data"  # This group waits behind "All settings".
 
 
@@ -35,10 +35,9 @@ class SettingRow(QWidget):
         self.editor = editor_for(setting)
         self.editor.edited.connect(lambda value: document.set(setting.key, value))
         self.count = Text("", "muted")
-        self.count.setMinimumWidth(25)
+        self.count.setMinimumWidth(_COUNT_WIDTH)
         self.count.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.complaint = Text("", "problem", wrap=True)
-        self.complaint.hide()
+        self.complaint = Complaint(self.editor)
         self.dot = Glyph("circle", "accent", 7)
         self.dot.setToolTip(markup.tooltip("It differs from what the changes are compared with."))
         if isinstance(self.editor, Toggle):
@@ -48,14 +47,10 @@ class SettingRow(QWidget):
             label.setToolTip(help_for(setting))
             self.editor.setFixedWidth(_EDITOR_WIDTH)
             controls = row(label, self.dot, STRETCH, self.editor, self.count, gap=3)
-        if isinstance(self.editor, Field):
-            self.editor.complained.connect(self._complain)
+        if setting.group == _TUCKED_AWAY:  # These have no counts, and long labels.
+            self.count.hide()
         self.chosen = Text("", "caption")
         self.setLayout(column(controls, self.chosen, self.complaint, gap=0))
-
-    def _complain(self, complaint: str) -> None:
-        self.complaint.setText(complaint)
-        self.complaint.setVisible(bool(complaint))
 
 
 class SettingsPanel(QWidget):
@@ -79,7 +74,8 @@ class SettingsPanel(QWidget):
         title = bar(Text("Passes", "heading"), STRETCH, Text("found", "caption"))
         self.setLayout(column(title, line(), self._area, gap=0))
         document.edited.connect(self._show_values)
-        document.changed.connect(self._show_counts)
+        document.changed.connect(self._show_marks)
+        document.review.counted.connect(self._show_counts)
 
     def reveal(self, key: str) -> None:
         if key not in self.rows:  # The mode, which is in the header.
@@ -111,7 +107,7 @@ class SettingsPanel(QWidget):
         for group, section in self._sections.items():
             section.setVisible(group in shown)
 
-    def _show_counts(self) -> None:
+    def _show_marks(self) -> None:
         view = self._document.view
         settings = view.snapshot.recipe.settings
         compared = view.baseline_recipe.settings if view.baseline_recipe else settings
@@ -121,7 +117,15 @@ class SettingsPanel(QWidget):
             each.chosen.setVisible(choice != settings.get(key))
             value = "on" if choice is True else each.setting.kind.text(choice)
             each.chosen.setText(f"{value}, by effort=best")
-            count = view.affected.get(key)
+
+    def _show_counts(self) -> None:
+        review = self._document.review
+        widest = f"{max(review.affected.values(), default=0):,}"  # So that the editors line up.
+        for key, each in self.rows.items():
+            count = review.affected.get(key)
+            width = each.count.fontMetrics().horizontalAdvance(widest) + 2
+            each.count.setMinimumWidth(max(width, _COUNT_WIDTH))
+            each.count.setEnabled(not review.affected_stale)
             each.count.setText("" if count is None else f"{count:,}")
             noun = "place" if each.setting.group == "passes" else "tensor"
             tip = f"It bears on {text.count(count or 0, noun)}, whether it is on or off."

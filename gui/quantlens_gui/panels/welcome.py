@@ -34,7 +34,7 @@ class Welcome(QWidget):
         title = Text("Drop a .tflite or .circle model here", "hero")
         about = Text(
             "See what happens to every tensor and why, tune it, and export a checked file.\n"
-            "Drop samples with it, as .npz, .npy or a folder of images, to measure activations."
+            "Drop samples with it, to measure activations: .npz, .npy, .csv or a folder of images."
         )
         for label in title, about:
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
