@@ -72,15 +72,11 @@ def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
     from quantlens.report import diff_models
     from quantlens_resources import EXAMPLE_MODEL
 
-    if (
-        job.data
-        or job.recipe_path
-        or job.assignments
-        or job.rules
-        or any(path.suffix == ".toml" for path in files)
-    ):
+    planning = job.data, job.stats, job.recipe_path, job.assignments, job.rules
+    if any(planning) or any(path.suffix == ".toml" for path in files):
         raise InputError(
-            "Recipes, settings and data need a model to plan. Give two recipes and --model."
+            "Recipes, settings, data and statistics need a model to plan. "
+            "Give two recipes and --model."
         )
     first, second = (EXAMPLE_MODEL, *files)[-2:]
     return diff_models(read_model(first), read_model(second))

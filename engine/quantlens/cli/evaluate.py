@@ -1,6 +1,7 @@
 """quantlens evaluate"""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,26 +34,27 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
         raise InputError("Give a model, or --example, and at most one other to compare with it.")
     recipe = job.recipe()
     workspace = job.workspace(None if job.example else next(iter(models), None))
-    source, settings = workspace.source, recipe.settings
-    other = read_model(others[0]) if others else None
-    if (dataset := workspace.dataset(settings)) is None:
+    if (dataset := workspace.dataset(recipe.settings)) is None:
         raise InputError("Evaluating needs samples. Give them with --data.")
 
     layers: Sequence[LayerError] = ()
     with progress() as task:
-        snapshot = None if other else workspace.snapshot(recipe, task)
-        if snapshot and snapshot.obstacle:
-            raise snapshot.obstacle
-        warnings = list(snapshot.warnings if snapshot else dataset.warnings)
-        if snapshot:
+        if others:
+            both = workspace.source, read_model(others[0]), dataset, recipe.settings
+            warnings = list(dataset.warnings)
+            if job.stats:
+                warnings.append(f"--stats has no effect, since {others[0]} is compared as it is.")
+            outputs = Evaluator().between(*both, task)
+            measure_layers = partial(layer_errors_between, *both)
+        else:
+            snapshot = workspace.snapshot(recipe, task)
+            if snapshot.obstacle:
+                raise snapshot.obstacle
+            warnings = list(snapshot.warnings)
             outputs = Evaluator().outputs(snapshot, dataset, task)
-        elif other:
-            outputs = Evaluator().between(source, other, dataset, settings, task)
+            measure_layers = partial(layer_errors, snapshot, dataset)
         try:
-            if snapshot and not no_layers:
-                layers = layer_errors(snapshot, dataset, task)
-            elif other and not no_layers:
-                layers = layer_errors_between(source, other, dataset, settings, task)
+            layers = () if no_layers else measure_layers(task)
         except JobError as error:
             warnings.append(f"The layers could not be compared: {error}")
 

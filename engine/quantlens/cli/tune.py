@@ -45,7 +45,7 @@ def tune(
 
     budget = _budget(max_size, min_sqnr, max_drop)
     start, workspace = job.recipe(), job.workspace(model)
-    check_target(output, [workspace.path, job.data_path, job.recipe_path])
+    check_target(output, [workspace.path, job.data_path, job.recipe_path, *job.stats])
     with progress() as task:
         tuning = search(workspace, start, budget, task)
     write_text(output, tuning.to_toml())
@@ -56,7 +56,8 @@ def tune(
     else:
         _say_tables(tuning)
         say(tuning.verdict)
-        say(f"Wrote {output}. `quantlens quantize` takes it as --recipe, with the same data.")
+        same = "data and statistics" if job.stats else "data"
+        say(f"Wrote {output}. `quantlens quantize` takes it as --recipe, with the same {same}.")
     if not tuning.met:
         raise JobError(f"The budget of {budget} cannot be met. {output} holds the nearest recipe.")
 

@@ -1,7 +1,7 @@
 """A model, its data and a history of recipes, for scripts and notebooks."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,6 +38,7 @@ class Session:
         data: DataSource | None = None,
         *,
         recipe: PathLike | None = None,
+        stats: PathLike | Iterable[PathLike] | None = None,
         timeout: float = TIMEOUT,
     ) -> None:
         if not (isinstance(timeout, int | float) and timeout >= 0):
@@ -50,7 +51,7 @@ class Session:
         self._history.recipe.check()
         if isinstance(data, str | os.PathLike):
             data = _source(data, "data")
-        self._workspace = Workspace(_source(model, "model"), data)
+        self._workspace = Workspace(_source(model, "model"), data, _statistics(stats))
         self._workspace.dataset(self._history.recipe.settings)  # Wrong data is refused here.
         self._planned: Snapshot | None = None
         self._evaluator = Evaluator()
@@ -157,6 +158,13 @@ def _path(value: object, name: str) -> Path:
 def _source(value: object, name: str) -> Path:
     """Absolute, since it is read when it is needed, and a notebook may have changed folder."""
     return _path(value, name).absolute()
+
+
+def _statistics(stats: object) -> list[Path]:
+    if stats is None:
+        return []
+    paths = stats if isinstance(stats, Iterable) and not isinstance(stats, str) else [stats]
+    return [_source(each, "stats") for each in paths]
 
 
 def _kind(value: object) -> str:

@@ -52,7 +52,7 @@ def _first(workspace: Workspace, settings: Settings, count: int | None) -> list[
 
 
 def _with_half(workspace: Workspace, data: RawData, half: int, in_order: bool) -> Workspace:
-    other = workspace.with_data(None)
+    other = workspace.with_data(None, workspace.stats)
     other.data = replace(data, chosen=partial(_half, half, in_order))
     return other
 
