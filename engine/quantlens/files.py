@@ -76,6 +76,3 @@ def write_text(target: Path, content: str) -> None:
     with replacing(target) as draft:
         # A path's undecodable bytes reach a report as lone surrogates, which UTF-8 refuses.
         draft.write_text(content, encoding="utf-8", errors="backslashreplace", newline="")
-
-
-check_writable = check_target

@@ -30,8 +30,8 @@ def run_window(sources: Sources | None, recipe: Recipe) -> None:
     window = Window(Store(Path(folder)))
     # Leaving the loop asks no question; unsaved tuning stays behind for recovery. It goes by a
     # timer since `exit` does nothing before the loop has begun.
-    stop = partial(QTimer.singleShot, 0, QApplication.exit)
-    _fit_python_to_qt(window, stop, window.notices.show_error)
+    on_stop_signals(partial(QTimer.singleShot, 0, QApplication.exit))
+    _fit_python_to_qt(window, window.notices.show_error)
     with _shown(window):
         if sources:
             window.document.open(sources, recipe)
@@ -40,8 +40,9 @@ def run_window(sources: Sources | None, recipe: Recipe) -> None:
 
 def take_screenshot(sources: Sources | None, recipe: Recipe, target: Path) -> None:
     failures: list[BaseException] = []
+    on_stop_signals(partial(failures.append, Cancelled(STOPPED)))
     with scratch_window() as window:
-        _fit_python_to_qt(window, partial(failures.append, Cancelled(STOPPED)), failures.append)
+        _fit_python_to_qt(window, failures.append)
         window.document.failed.connect(failures.append)
         if sources:
             window.document.open(sources, recipe)
@@ -71,11 +72,8 @@ def _shown(window: Window) -> Iterator[None]:
         window.hide()
 
 
-def _fit_python_to_qt(
-    window: Window, stop: Callable[[], object], bug: Callable[[BaseException], object]
-) -> None:
+def _fit_python_to_qt(window: Window, bug: Callable[[BaseException], object]) -> None:
     """For the rest of the process. No exception can pass through Qt's event loop."""
-    on_stop_signals(stop)
     sys.excepthook = lambda kind, error, trace: bug(error)
     sys.setswitchinterval(_SWITCH_SECONDS)
     Collector(window)  # Its ticks also let Python see a signal, which it does only while it runs.

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from quantlens.cli import commands
-from quantlens.cli.group import WINDOW, run
+from quantlens.cli.group import STOPPED, WINDOW, on_stop_signals, run
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, model_path
 from quantlens.cli.output import timeout
 from quantlens.errors import InputError
@@ -23,7 +23,7 @@ from quantlens.errors import InputError
 def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     """Open the window. This is what `quantlens` does when it is given no command."""
     from quantlens.files import check_target
-    from quantlens_gui.startup import start_qt
+    from quantlens_gui.startup import leave, start_qt
 
     if model or job.example:
         model = model_path(model, job.example)
@@ -34,6 +34,7 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     if screenshot:
         check_target(screenshot, [model, job.data_path, job.recipe_path, *job.stats])
 
+    on_stop_signals(lambda: leave(STOPPED))  # Until there is a window, and work to wind up.
     start_qt(offscreen=screenshot is not None)
     from quantlens_gui import app
     from quantlens_gui.state.sources import Sources

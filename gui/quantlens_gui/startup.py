@@ -56,7 +56,7 @@ def start_qt(offscreen: bool) -> None:
         # Qt's own hints are dropped: they blame xcb-cursor whatever the cause.
         if kind == QtCore.QtMsgType.QtFatalMsg:
             plugins = QtCore.QLibraryInfo.path(QtCore.QLibraryInfo.LibraryPath.PluginsPath)
-            _leave(_why_no_platform(Path(plugins)) if sys.platform == "linux" else message)
+            leave(_why_no_platform(Path(plugins)) if sys.platform == "linux" else message)
 
     QtCore.qInstallMessageHandler(on_message)
     QtWidgets.QApplication(["quantlens", *["-platform", "offscreen"] * offscreen])
@@ -101,6 +101,7 @@ def _load_error(library: str) -> str | None:
     return None
 
 
-def _leave(message: str) -> NoReturn:
+def leave(message: str) -> NoReturn:
+    """At once: while Qt starts, an exception or a return from a fatal message would abort it."""
     complain("error", message)
-    os._exit(EXIT_FAILED)  # Qt aborts as soon as its handler returns.
+    os._exit(EXIT_FAILED)

@@ -18,6 +18,7 @@ from quantlens.report import Snapshot
 from quantlens.runtime import Child, RuntimeFailure
 from quantlens.task import Task
 from quantlens.workspace import Workspace
+from support.bad_days import endless_loop
 from support.models import Net, classifier
 from support.quantizing import measured, opened, quantize, recipe_of
 
@@ -168,12 +169,7 @@ def test_each_stage_reports_progress_and_can_be_cancelled(stage, tmp_path, earli
 
 
 def test_a_model_that_never_returns_can_be_cancelled(tmp_path):
-    net, condition, body = Net(), Net(1), Net(2)
-    x = net.input((4,), "x")
-    condition.like(net, x)
-    always = condition.add("LOGICAL_NOT", [condition.constant(False, dtype="bool")], dtype="bool")
-    others = [condition.subgraph(always), body.subgraph(body.add("NEG", [body.like(net, x)]))]
-    workspace, task = measured(tmp_path, net, *net.loop([x], 1, 2), others=others), Task()
+    workspace, task = Workspace(*endless_loop(tmp_path / "loop.tflite")), Task()
     threading.Timer(0.6, task.cancel).start()
     with pytest.raises(Cancelled):
         workspace.snapshot(Recipe(), task)

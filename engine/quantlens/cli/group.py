@@ -4,6 +4,8 @@ import io
 import os
 import signal
 import sys
+import threading
+from _thread import interrupt_main
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +22,7 @@ EXIT_FAILED, EXIT_WRONG_INPUT = 1, 2
 STOPPED = "Stopped. No file is half written."
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # No system has all four.
+_SECONDS_TO_REPEAT = 0.5
 
 
 class _Commands(click.Group):
@@ -67,6 +70,10 @@ def run() -> None:
         nonlocal stopped
         stopped = True
         if not isinstance(sys.exception(), _Stopped):  # A second Ctrl-C spares the cleaning up.
+            # Native code and finalizers can swallow an exception, so the signal comes again.
+            again = threading.Timer(_SECONDS_TO_REPEAT, interrupt_main, [signal.SIGTERM])
+            again.daemon = True
+            again.start()
             raise _Stopped
 
     try:
