@@ -114,3 +114,12 @@ def test_the_same_model_data_and_recipe_give_the_same_bytes(tmp_path):
     used = Workspace(path, data)
     quantize(used, mode="int16x8", weight_bits=4, conv_to_depthwise=True)
     assert quantize(used).path.read_bytes() == first.path.read_bytes()
+
+
+def test_the_edges_follow_an_npu_unless_they_are_set():
+    npu = recipe_of(target="ethos_u")
+    mixed = npu.with_settings({"output_type": "float32"}).with_settings({"mode": "int16x8"})
+    back = npu.with_settings({"target": "litert"})
+    edges = [(each.settings.input_type, each.settings.output_type) for each in (npu, mixed, back)]
+    assert edges == [("int8", "int8"), ("int16", "float32"), ("float32", "float32")]
+    assert all(recipe_from_toml(recipe_to_toml(each)) == each for each in (npu, mixed, back))

@@ -31,6 +31,7 @@ WEIGHT_MODES = ("dynamic", "weight_only")
 MODES = ("int8", "dynamic", "weight_only", "float16", "uint8", "int16x8", "float")
 EDGE_TYPES = Choice(("float32", "int8", "uint8", "int16"))
 
+_EDGES = ("input_type", "output_type")
 _INTEGER = tuple(INTEGER_MODES)
 _INTEGER_WEIGHTS = (*_INTEGER, *WEIGHT_MODES)
 _SYMMETRIC_WEIGHTS = ("int8", "int16x8", *WEIGHT_MODES)
@@ -80,7 +81,7 @@ class Settings:
         Choice(("litert", "tflm", "ethos_u")),
         "Target",
         "Limits the plan to what the device runs: LiteRT, TFLite Micro, or an Ethos-U beside "
-        "TFLite Micro.",
+        "TFLite Micro. With ethos_u, the input and output types default to the mode's integers.",
     )
 
     fuse_lstm: bool = _declare(
@@ -370,7 +371,21 @@ class Settings:
         for key, value in _flattened(values):
             setting = find_setting(key)
             parsed[setting.attribute] = setting.parse(value)
-        return replace(self, **parsed)
+        changed = replace(self, **parsed)
+        # An edge that has the usual type follows the target and the mode, unless it is given too.
+        usual = [key for key in _EDGES if key not in parsed and self.get(key) == self._usual_edge]
+        return replace(changed, **dict.fromkeys(usual, changed._usual_edge))  # type: ignore[arg-type]
+
+    @property
+    def _usual_edge(self) -> str:
+        """An NPU has no floats, so converting them would fall to the CPU."""
+        return INTEGER_MODES.get(self.mode, "float32") if self.target == "ethos_u" else "float32"
+
+    def stated(self) -> list[Setting]:
+        """What must be written down to get these settings back."""
+        usual = Settings().changed({"mode": self.mode, "target": self.target})
+        differing = self.differences(Settings()) + self.differences(usual)
+        return [setting for setting in SETTINGS.values() if setting in differing]
 
     def differences(self, other: "Settings") -> list[Setting]:
         return [setting for key, setting in SETTINGS.items() if self.get(key) != other.get(key)]

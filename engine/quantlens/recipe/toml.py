@@ -100,7 +100,7 @@ def recipe_to_toml(recipe: Recipe) -> str:
     """The mode, the settings that differ from their defaults, and the rules."""
     values = {"format": FORMAT, "mode": recipe.settings.mode}
     data = {}
-    for setting in recipe.settings.differences(Settings()):
+    for setting in recipe.settings.stated():
         value = setting.kind.dump(recipe.settings.get(setting.key))
         if setting.group == "data":
             data[setting.key.removeprefix("data.")] = value
