@@ -66,7 +66,6 @@ class Workbench(QWidget):
         commands.mode_after.triggered.connect(self._set_mode_after)
         document.focus.setting_wanted.connect(self.settings.reveal)
         document.focus.rule_wanted.connect(self.rules.edit)
-        document.planning.patience.changed.connect(self._mute_if_stale)
         for view in *self.findChildren(Table), self.explorer.graph.canvas:
             view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
             view.customContextMenuRequested.connect(partial(self._offer_menu, view))
@@ -89,10 +88,6 @@ class Workbench(QWidget):
             self._splitters["whole"].setSizes([left, width - left])
             self._splitters["right"].setSizes([height - bottom, bottom])
             self._splitters["upper"].setSizes([width - left - _SETTINGS_WIDTH, _SETTINGS_WIDTH])
-
-    def _mute_if_stale(self) -> None:
-        for table in self.explorer.operators.table, self.changes.table:
-            table.set_stale(self._document.planning.patience.is_out)
 
     def _offer_menu(self, view: QWidget, at: QPoint) -> None:
         commands, menu = self._commands, QMenu(self)

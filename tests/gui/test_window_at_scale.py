@@ -16,7 +16,7 @@ from quantlens_gui import collector
 from quantlens_gui.app import settle
 from quantlens_gui.graph import panel as graph_panel
 from quantlens_gui.kit.table import Table
-from quantlens_gui.state import census, findings, listing, values, view_maker
+from quantlens_gui.state import census, findings, listing, polite, values, view_maker
 from support.models import RELU, Net
 
 LAYERS = 60
@@ -139,6 +139,39 @@ def test_an_edit_neither_waits_for_measuring_nor_starts_it_again(
     gate.set()
     user.wait()
     assert user.snapshot.samples == 32 and stages == ["Measuring"]
+
+
+def test_figures_that_a_slow_plan_will_replace_are_marked(
+    user, classifier, qtbot, gate, monkeypatch
+):
+    user.drop(*classifier)
+    view = view_maker.ViewMaker.view
+    monkeypatch.setattr(view_maker.ViewMaker, "view", lambda *given: gate.wait() and view(*given))
+    user.document.set("per_channel", False)
+    qtbot.waitUntil(lambda: "stale" in user.read(user.inspector))
+    assert not user.bench.settings.rows["per_channel"].count.isEnabled()
+    gate.set()
+    settle(user.window)
+    assert "stale" not in user.read(user.window)
+    assert user.bench.settings.rows["per_channel"].count.isEnabled()
+
+
+def test_background_work_stands_aside_until_the_event_loop_comes_round(user, monkeypatch):
+    monkeypatch.setattr(polite, "_TURN_SECONDS", -1)
+    monkeypatch.setattr(polite, "_LONGEST_WAIT", 60)
+    order, begun = [], threading.Event()
+
+    def work(task):
+        begun.set()
+        task.raise_if_cancelled()
+        order.append("worker")
+
+    user.document.jobs.judging.submit("Testing", work, lambda _: None)
+    begun.wait()
+    threading.Event().wait(0.05)  # The GIL is free, but no event is handled.
+    order.append("window")
+    user.wait()
+    assert order == ["window", "worker"]
 
 
 def test_a_heavy_model_shows_its_structure_before_its_weights_are_read(

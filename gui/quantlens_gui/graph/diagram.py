@@ -16,7 +16,7 @@ from quantlens_gui.graph.layout import Edge, Layout, lay_out
 from quantlens_gui.state.outline import brief, outline_of
 from quantlens_gui.state.standing import operator_standing
 
-COLUMN, LAYER = 196, 72  # In pixels, at full size.
+COLUMN, LAYER = 216, 72  # In pixels, at full size.
 
 # More readers than this, or one this far on, are labelled stubs: as edges they would bury the
 # picture, and the layout would take minutes.

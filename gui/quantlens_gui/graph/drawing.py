@@ -13,7 +13,7 @@ from quantlens_gui.kit import theme
 # A node's colour, how strongly it is filled from 0 to 255, and its second line.
 Style = Callable[[Node], tuple[QColor, int, str]]
 
-_BOX = QRectF(-88, -21, 176, 42)
+_BOX = QRectF(-98, -21, 196, 42)
 _LEAST_ZOOM_FOR_TEXT = 0.42
 
 

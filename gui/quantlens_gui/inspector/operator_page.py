@@ -37,7 +37,7 @@ class OperatorPage(QWidget):
         operator, decision = snapshot.graph.operators[id], snapshot.plan.operators[id]
         self.mode.show_value(decision.mode if id in snapshot.selection.mode_rules else None)
         standing = standing_of(self._document, id)
-        told = [(standing, each) for each in decision.reasons if not self._document.awaits_ranges]
+        told = [(standing, each) for each in decision.reasons if not self._document.undecided]
         if passed_over := snapshot.prepared.left_alone.get(id):
             told.append((_NOTE, passed_over))
         notes = []

@@ -12,6 +12,7 @@ from quantlens_gui.kit.widgets import (
     Elided,
     Glyph,
     Rich,
+    Text,
     bar,
     column,
     copy_text,
@@ -32,12 +33,24 @@ class Inspector(QWidget):
         self.title = Elided("", "title")
         self._copy = icon_button("content-copy", "Copy the full name", self._copy_name)
         self._icon, self.verdict = Glyph(), Rich(wrap=False)
+        self._stale = Text("stale ·", "muted")
+        self._stale.hide()
         self.tensor, self.operator = TensorPage(document), OperatorPage(document)
-        top = bar(self.back, self.title, self._copy, STRETCH, self._icon, self.verdict, left=12)
+        top = bar(
+            self.back,
+            self.title,
+            self._copy,
+            STRETCH,
+            self._stale,
+            self._icon,
+            self.verdict,
+            left=12,
+        )
         pages = column(self.tensor, self.operator, gap=0, margins=(PADDING, 8, PADDING, 12))
         self._area = scrolling(pages)
         self.setLayout(column(top, line(), self._area, gap=0))
         document.changed.connect(self._show)
+        document.planning.patience.changed.connect(self._stale.setVisible)
         document.focus.changed.connect(self._show)
 
     def _show(self) -> None:
@@ -55,7 +68,7 @@ class Inspector(QWidget):
         self.title.setToolTip(markup.tooltip(view.full_name(key)))
         standing = standing_of(self._document, key, flagged=False)
         words = standing.word
-        if is_tensor and not self._document.awaits_ranges:
+        if is_tensor and not self._document.undecided:
             decision, dtype = view.snapshot.decision(key), view.snapshot.tensors[key].dtype
             if decision.status is Status.QUANTIZED:
                 words = f"{dtype} → {decision.encoding.dtype}"

@@ -99,7 +99,7 @@ class RangeEditor(QWidget):
         lock = tuning.range_lock(snapshot, id)
         quantized = decision.status is Status.QUANTIZED
         skipped_constant = snapshot.tensors[id].data and not quantized
-        settable = not (lock or skipped_constant or self._document.awaits_ranges)
+        settable = not (lock or skipped_constant or self._document.undecided)
         self.movable = settable and self._kept is not None
         hand, params = self._hand(snapshot), decision.encoding.params
         for side, (title, field) in enumerate(zip(self._titles, self.bounds, strict=True)):

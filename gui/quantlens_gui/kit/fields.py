@@ -50,9 +50,8 @@ class Entry(QLineEdit):
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
             keys = QKeySequence.StandardKey
             undoes = event.matches(keys.Undo) or event.matches(keys.Redo)
-            exports = QKeySequence(event.keyCombination()) == QKeySequence(
-                "Ctrl+E"
-            )  # X11: end of line.
+            # On X11, a field would take it for the end of the line.
+            exports = QKeySequence(event.keyCombination()) == QKeySequence("Ctrl+E")
             if exports or (undoes and not self.isModified()):
                 return False
         return super().event(event)

@@ -1,9 +1,10 @@
 """The cells of the diff: muted old, then bold new."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from quantlens import text
+from quantlens.graph import Params
 from quantlens.plan import Decision, Status
 from quantlens_gui.kit.cells import CENTRE, RIGHT, Column, Rows, Span
 from quantlens_gui.state.document import Document
@@ -76,22 +77,25 @@ class ChangeRows(Rows):
         if isinstance(row, Rewrite):
             return [row.title, row.detail]
         sides = row.before, row.after
-        params = [side and side.encoding.params for side in sides]
+        params = list(map(_params, sides))
         scales = [each.largest_scale if each else "" for each in params]
         zero_points = [int(each.zero_point.flat[0]) if each else "" for each in params]
         return [row.name, *map(_plan, sides), *scales, *zero_points, row.bytes, row.cause]
 
-    def sort_key(self, line: Line, column: int) -> Any:
-        params = line.after and line.after.encoding.params
-        return (
-            line.name,
-            _plan(line.after),
-            params.largest_scale if params else 0,
-            line.ratio or 1,
-            int(params.zero_point.flat[0]) if params else 0,
-            line.bytes,
-            line.cause,
-        )[column]
+
+SORT_KEYS: dict[int, Callable[[Line], Any]] = {
+    NAME: lambda line: line.name,
+    PLAN: lambda line: _plan(line.after),
+    SCALE: lambda line: params.largest_scale if (params := _params(line.after)) else 0,
+    RATIO: lambda line: line.ratio or 1,
+    ZERO_POINT: lambda line: params.zero_point.flat[0] if (params := _params(line.after)) else 0,
+    SIZE: lambda line: line.bytes,
+    CAUSE: lambda line: line.cause,
+}
+
+
+def _params(decision: Decision | None) -> Params | None:
+    return decision.encoding.params if decision else None
 
 
 def _from_to(old: str, new: str) -> Sequence[Span]:
@@ -109,7 +113,7 @@ def _plan(decision: Decision | None) -> str:
 
 
 def _scales(*sides: Decision | None) -> list[str]:
-    params = [side and side.encoding.params for side in sides]
+    params = list(map(_params, sides))
     regrouped = len({each.scale.size for each in params if each}) > 1
     return [
         "none"
@@ -122,5 +126,5 @@ def _scales(*sides: Decision | None) -> list[str]:
 
 
 def _zero_point(decision: Decision | None) -> str:
-    params = decision and decision.encoding.params
+    params = _params(decision)
     return str(params.zero_point.flat[0]).replace("-", "−") if params else "none"

@@ -7,7 +7,7 @@ from quantlens_gui.kit import markup
 from quantlens_gui.kit.fields import Picker, Search
 from quantlens_gui.kit.table import Table
 from quantlens_gui.kit.widgets import STRETCH, Elided, Text, bar, button, column
-from quantlens_gui.panels.change_rows import ChangeRows
+from quantlens_gui.panels.change_rows import SORT_KEYS, ChangeRows
 from quantlens_gui.state.baseline import Against
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.lines import Line, Rewrite
@@ -44,6 +44,8 @@ class ChangesPanel(QWidget):
         document.advanced.connect(lambda: setattr(self.rows, "unfolded", False))
         document.edited.connect(self._show_baseline)
         document.changed.connect(self._list)
+        document.planning.patience.changed.connect(self.table.set_stale)
+        document.planning.patience.changed.connect(self.headline.setDisabled)
         document.focus.changed.connect(lambda: self.table.follow(document.focus.key))
 
     def _compare_with(self, kind: Against) -> None:
@@ -90,8 +92,9 @@ class ChangesPanel(QWidget):
                 if not families or not line.knock_on:
                     families.append([])
                 families[-1].append(line)
-            families.sort(key=lambda each: self.rows.sort_key(each[0], column), reverse=descending)
+            key = SORT_KEYS[column]
+            families.sort(key=lambda each: key(each[0]), reverse=descending)
             lines = [line for family in families for line in family]
         for word in words:
-            lines = [line for line in lines if word in f"{line.name} {line.cause}".lower()]
+            lines = [line for line in lines if word in line.words]
         return lines

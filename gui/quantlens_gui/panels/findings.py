@@ -65,6 +65,7 @@ class FindingsPanel(QWidget):
         document.review.found.connect(self._show)
         document.advice.arrived.connect(self._offer_fixes)
         document.changed.connect(self._show)
+        document.planning.patience.changed.connect(self._show)
         document.focus.changed.connect(lambda: self.table.follow(document.focus.key))
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -72,7 +73,7 @@ class FindingsPanel(QWidget):
 
     def _show(self) -> None:
         document = self._document
-        waiting, findings = document.awaits_ranges, document.review.findings
+        waiting, findings = document.undecided, document.review.findings
         sections = {} if waiting else findings.sections
         self.counted.emit(len(sections))
         if not self.isVisible():
@@ -83,7 +84,7 @@ class FindingsPanel(QWidget):
         self.table.empty_text = (
             "Looking…" if waiting or self._is_stale else "No tensor is skipped or flagged."
         )
-        self.table.set_stale(self._is_stale)
+        self.table.set_stale(self._is_stale or document.planning.patience.is_out)
         self.rows.set_rows(rows)
         self.table.follow(document.focus.key, scroll=False)
         self._offer_fixes()

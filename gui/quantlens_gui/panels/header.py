@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QPushButton, QToolButton
 
 from quantlens import text
+from quantlens.plan import Status
 from quantlens.recipe import SETTINGS
 from quantlens.report.alerts import NoRanges
 from quantlens_gui.commands import Commands
@@ -63,6 +64,7 @@ class Header(QFrame):
         )
         document.edited.connect(self._show_job)
         document.changed.connect(self._show_totals)
+        document.planning.patience.changed.connect(self._show_totals)
         document.evaluation.changed.connect(self._show_error)
 
     def _show_job(self) -> None:
@@ -74,7 +76,8 @@ class Header(QFrame):
 
     def _show_totals(self) -> None:
         view = self._document.view
-        summary, known = view.snapshot.summary, not self._document.awaits_ranges
+        summary = view.snapshot.summary
+        known = not (self._document.undecided or self._document.planning.patience.is_out)
         before = toned(f"{text.byte_size(summary.source_bytes)} → ", "muted", pixels=12)
         after = (
             "–"
@@ -82,9 +85,9 @@ class Header(QFrame):
             else text.byte_size(summary.estimated_bytes)
         )
         self.sizes.setText(before + _figure(after, known))
-        already = f" · {view.already_quantized:,} already quantized" * bool(view.already_quantized)
-        self._tensors_title.setText("Tensors" + already)
-        tone = "amber" if summary.skipped else "muted"
+        already = len(view.census.having(Status.ALREADY_QUANTIZED))
+        self._tensors_title.setText("Tensors" + f" · {already:,} already quantized" * bool(already))
+        tone = "amber" if summary.skipped and known else "muted"
         skipped = link(" skipped", "skipped", tone) if summary.skipped else toned(" skipped", tone)
         count = link(f"{summary.skipped:,}", "skipped", "amber" if summary.skipped else "text")
         self.tensors.setText(

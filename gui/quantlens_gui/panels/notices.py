@@ -12,8 +12,8 @@ from quantlens_gui.kit.banner import Actions, Banner
 from quantlens_gui.kit.widgets import column, copy_text
 from quantlens_gui.state.document import Document
 
-ERROR, RANGES, EXPORT, DISK, RECOVERY = "error", "ranges", "export", "disk", "recovery"
-DATA = "data"
+ERROR, RANGES, DATA = "error", "ranges", "data"
+EXPORT, DISK, RECOVERY = "export", "disk", "recovery"
 
 
 class Notices(QWidget):
@@ -24,7 +24,7 @@ class Notices(QWidget):
         self._box = column(gap=0)
         self.setLayout(self._box)
         document.failed.connect(self.show_error)
-        document.opened.connect(lambda: self.clear(ERROR, RANGES, EXPORT, DISK))
+        document.opened.connect(lambda: self.clear(ERROR, RANGES, DATA, EXPORT, DISK))
         document.advanced.connect(lambda: self.clear(ERROR, EXPORT))
         document.changed.connect(self._show_ranges)
         document.changed.connect(self._show_data_warnings)
@@ -58,7 +58,7 @@ class Notices(QWidget):
     def _show_ranges(self) -> None:
         document = self._document
         lacking = isinstance(document.view.snapshot.obstacle, NoRanges)
-        if not lacking or document.awaits_ranges:
+        if not lacking or document.undecided:
             self.clear(RANGES)
         elif RANGES not in self.banners:
             name, mode = document.sources.model.name, document.view.snapshot.recipe.settings.mode

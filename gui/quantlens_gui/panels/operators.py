@@ -49,6 +49,7 @@ class OperatorsPanel(QWidget):
         document.opened.connect(self.clear_filter)
         document.changed.connect(self._show)
         document.focus.changed.connect(self._follow)
+        document.planning.patience.changed.connect(self.table.set_stale)
         document.values.arrived.connect(self.table.refresh)
         document.review.found.connect(self.table.refresh)
 
@@ -68,7 +69,7 @@ class OperatorsPanel(QWidget):
             self.table.setFocus(Qt.FocusReason.OtherFocusReason)
 
     def _show(self) -> None:
-        view, known = self._document.view, not self._document.awaits_ranges
+        view, known = self._document.view, not self._document.undecided
         self.scopes["Skipped"].setText(f"Skipped {len(view.skipped):,}" if known else "Skipped")
         self.scopes["Changed"].setText(f"Changed {len(view.changes.keys):,}")
         self._list()

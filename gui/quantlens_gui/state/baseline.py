@@ -5,6 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from quantlens.recipe import Recipe
+from quantlens_gui.state.view import Request, View
 
 
 class Against(StrEnum):
@@ -23,9 +24,20 @@ class Baseline:
     pinned: Recipe | None = None
     file: Path | None = None
 
-    def target(self, model: Path) -> Recipe | Path | None:
+    def choose(self, kind: Against, file: Path | None, present: Recipe) -> None:
+        self.kind, self.file = kind, file
+        if kind is Against.PINNED and self.pinned is None:
+            self.pinned = present
+
+    def take_back(self, refused: Request, good: View) -> None:
+        if isinstance(refused.against, Path) and refused.against != good.request.against:
+            self.kind = Against.PREVIOUS
+        if refused.recipe != good.request.recipe and self.kind is Against.PREVIOUS:
+            self.previous = good.baseline_recipe
+
+    def target(self, model: Path, before_drag: Recipe | None) -> Recipe | Path | None:
         targets: dict[Against, Recipe | Path | None] = {
-            Against.PREVIOUS: self.previous,
+            Against.PREVIOUS: before_drag or self.previous,
             Against.SAVED: self.saved,
             Against.PINNED: self.pinned,
             Against.SOURCE: model,

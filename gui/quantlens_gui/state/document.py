@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 class Document(QObject):
-    opened = Signal()  # Another model. `edited` and `changed` follow.
+    opened = Signal()  # Another model. `changed` and `edited` follow.
     edited = Signal()  # The recipe, the baseline or the files; not the steps of a drag.
     changed = Signal()  # The view.
     advanced = Signal()  # The user has moved on: to another recipe, or to other data.
@@ -80,7 +80,7 @@ class Document(QObject):
         return self.jobs.busy
 
     @property
-    def awaits_ranges(self) -> bool:
+    def undecided(self) -> bool:
         """What is skipped now may well not be, once the model has been planned and measured."""
         snapshot = self.view.snapshot
         measuring = snapshot.pending and snapshot.recipe.needs_ranges and not self.planning.paused
@@ -143,9 +143,7 @@ class Document(QObject):
         self._refresh()
 
     def compare_with(self, kind: Against, file: Path | None = None) -> None:
-        self.baseline.kind, self.baseline.file = kind, file
-        if kind is Against.PINNED and self.baseline.pinned is None:
-            self.baseline.pinned = self.recipe
+        self.baseline.choose(kind, file, self.recipe)
         self._refresh()
 
     def pin(self) -> None:
@@ -163,9 +161,11 @@ class Document(QObject):
 
     def cancel(self) -> None:
         self.planning.paused |= self.planning.stop()
-        self.jobs.cancel_shown()
+        for worker in self.jobs.planning, self.jobs.slow, self.jobs.tuning:
+            worker.cancel_all()
+        self.evaluation.cancel()
+        self.advice.stop()
         if self.is_open:
-            self.advice.stop()  # So that it may be asked again. The error waits for `resume`.
             self._refresh()
 
     def resume(self) -> None:
@@ -192,8 +192,8 @@ class Document(QObject):
             keep = same and self.focus.key in outline.first
             self.focus.start(self.focus.key if keep else outline.opening_key)
             self.opened.emit()
-            self._refresh()
             self.changed.emit()
+            self._refresh()
             if opened.refusal:
                 self.failed.emit(opened.refusal)
 
@@ -212,9 +212,8 @@ class Document(QObject):
         self.edited.emit()
 
     def _ask(self) -> None:
-        recipe, against = self._preview or self.recipe, self.baseline.target(self.sources.model)
-        if self._preview and self.baseline.kind is Against.PREVIOUS:
-            against = self.recipe
+        recipe = self._preview or self.recipe
+        against = self.baseline.target(self.sources.model, self.recipe if self._preview else None)
         if recipe != self.view.snapshot.recipe:
             self.analysis.stop()
         self.planning.ask(Request(self.history, recipe, against))
@@ -232,10 +231,7 @@ class Document(QObject):
         """The last good plan stays."""
         good = self.view.request
         if request != good:
-            if isinstance(request.against, Path) and request.against != good.against:
-                self.baseline.kind = Against.PREVIOUS
-            if request.recipe != good.recipe and self.baseline.kind is Against.PREVIOUS:
-                self.baseline.previous = self.view.baseline_recipe
+            self.baseline.take_back(request, self.view)
             self.history, self._preview = good.history, None
             self._analyse()
         self.edited.emit()

@@ -38,6 +38,9 @@ class Evaluation(QObject):
         if not self._wants_layers:
             self._worker.cancel(_LAYERS)
 
+    def cancel(self) -> None:
+        self._worker.cancel(OUTPUTS, _LAYERS)
+
     def _forget(self) -> None:
         self.outputs: OutputErrors | None = None
         self.layers: dict[str, LayerError] = {}  # By the id of a layer's output.
@@ -47,7 +50,7 @@ class Evaluation(QObject):
         self._stop()
 
     def _stop(self) -> None:
-        self._worker.cancel(OUTPUTS, _LAYERS)
+        self.cancel()
         self.outputs_stale = self.layers_stale = True
         self.changed.emit()
 

@@ -46,10 +46,6 @@ class Jobs(QObject):
         status = self.status
         return status is not None and (status[2] > 0 or status[0] in _LONG)
 
-    def cancel_shown(self) -> None:
-        for worker in self._shown:
-            worker.cancel_all()
-
     def cancel_all(self) -> None:
         for worker in self._all:
             worker.cancel_all()

@@ -1,5 +1,6 @@
 """A diff as the lines of a table."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from quantlens import text
@@ -7,7 +8,8 @@ from quantlens.plan import Decision
 from quantlens.report import Change, Diff, Snapshot
 
 
-class Line(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)  # Comparing decisions by value is slow.
+class Line:
     key: str | None  # What a click selects, if the model has it.
     name: str
     before: Decision | None
@@ -16,6 +18,7 @@ class Line(NamedTuple):
     ratio: float | None
     bytes: int
     cause: str
+    words: str  # What the filter searches, in lower case.
 
 
 class Rewrite(NamedTuple):
@@ -42,8 +45,9 @@ def changes_of(diff: Diff, shown: Snapshot) -> Changes:
         sides = (diff.before, change.before), (diff.after, change.after)
         before, after = (side.decision(row.id) if row else None for side, row in sides)
         key, knock_on = change.id if change.id in shown.tensors else None, bool(change.follows)
-        name = change.name or change.id
-        return Line(key, name, before, after, knock_on, change.ratio, change.bytes, change.cause)
+        name, cause = change.name or change.id, change.cause
+        words = f"{name} {cause}".lower()
+        return Line(key, name, before, after, knock_on, change.ratio, change.bytes, cause, words)
 
     rewrites = [
         Rewrite(

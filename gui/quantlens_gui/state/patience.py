@@ -8,7 +8,7 @@ _PATIENCE_MS = 200
 class Patience(QObject):
     """Marking it at once would make every quick edit flicker."""
 
-    changed = Signal()
+    changed = Signal(bool)  # `is_out`.
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -24,8 +24,8 @@ class Patience(QObject):
         self._timer.stop()
         if self.is_out:
             self.is_out = False
-            self.changed.emit()
+            self.changed.emit(self.is_out)
 
     def _run_out(self) -> None:
         self.is_out = True
-        self.changed.emit()
+        self.changed.emit(self.is_out)

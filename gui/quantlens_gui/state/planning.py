@@ -73,8 +73,7 @@ class Planning(QObject):
 
     def _advance(self, view: View, stage: Stage | None) -> None:
         """Measuring serves any recipe with the same data, so edits do not start it again."""
-        sides = view.request.recipe, self.maker.recipe_in(view.request.against)
-        recipes = list(filter(None, sides))
+        recipes = list(filter(None, [view.request.recipe, view.baseline_recipe]))
         subject = stage, view.dataset, recipes if stage is Stage.REFINE else None
         if subject != self._advancing or not self._slow.has(*Stage):
             self._advancing = subject

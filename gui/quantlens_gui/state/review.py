@@ -50,7 +50,7 @@ class Review(QObject):
     def _count(self) -> None:
         assert self._analysis.subject
         snapshot = self._analysis.subject.view.snapshot
-        self._worker.submit(_COUNTS, lambda _: affected(snapshot), self._take_counts)
+        self._worker.submit(_COUNTS, partial(affected, snapshot), self._take_counts)
 
     def _take_findings(self, findings: Findings) -> None:
         self.findings = findings

@@ -39,7 +39,7 @@ def standing_of(document: Document, key: str, flagged: bool = True) -> Standing:
     view, snapshot = document.view, document.view.snapshot
     of = operator_standing if key in snapshot.graph.operators else _tensor_standing
     standing = of(snapshot, key)
-    if view.is_sketch or (standing.tone == "amber" and document.awaits_ranges):
+    if view.is_sketch or (standing.tone == "amber" and document.undecided):
         return WAITING
     if standing.tone != "accent" or of is operator_standing:
         return standing

@@ -41,6 +41,7 @@ class View:
     snapshot: Snapshot
     dataset: Dataset | None
     outline: Outline
+    baseline_recipe: Recipe | None  # None where the diff is against a model, or there is none.
     changes: Changes
     census: Census
     chosen: Mapping[str, Any]  # The settings that effort=best turned on.
@@ -54,14 +55,6 @@ class View:
     @property
     def skipped(self) -> frozenset[TensorId]:
         return self.census.having(Status.SKIPPED)
-
-    @property
-    def already_quantized(self) -> int:
-        return len(self.census.having(Status.ALREADY_QUANTIZED))
-
-    @property
-    def baseline_recipe(self) -> Recipe | None:
-        return self.request.against if isinstance(self.request.against, Recipe) else None
 
     def label(self, key: str) -> str:
         """A short name for a tensor or an operator."""

@@ -5,9 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from quantlens.errors import InputError
 from quantlens.formats import read_model
 from quantlens.graph import Graph
-from quantlens.recipe import Recipe, read_recipe
+from quantlens.recipe import SETTINGS, Recipe, read_recipe
 from quantlens.report import Diff, Snapshot, as_it_is, diff, diff_models
 from quantlens.task import Task
 from quantlens.workspace import Workspace
@@ -43,21 +44,22 @@ class ViewMaker:
         in_float = Recipe(request.recipe.settings).with_settings(_IN_FLOAT)
         bare = self.workspace.snapshot(in_float, task, "never", refine=False)
         sketch = replace(bare, selection=bare.prepared.selection(request.recipe))
-        return self._view(request, sketch, NO_CHANGES, Stage.PLAN)
+        return self._view(request, sketch, None, NO_CHANGES, Stage.PLAN)
 
     def view(self, request: Request, task: Task) -> View:
         """With what has been measured and refined so far."""
         against = self._read(request.against)
         sides = [self._side(request.recipe, task, keep=not request.is_preview)]
-        snapshot, changes = sides[0].snapshot, NO_CHANGES
+        snapshot, changes, baseline = sides[0].snapshot, NO_CHANGES, None
         if isinstance(against, Recipe):
-            sides.append(self._side(against, task))
+            baseline = self._fitting_the_data(against, request.recipe)
+            sides.append(self._side(baseline, task))
             changes = changes_of(diff(sides[1].snapshot, snapshot), snapshot)
         elif against:
             changes = changes_of(self._diff_with_file(against, snapshot), snapshot)
         lacking = {side.next_stage for side in sides}
         stage = next((each for each in Stage if each in lacking), None)
-        return self._view(request, snapshot, changes, stage)
+        return self._view(request, snapshot, baseline, changes, stage)
 
     def advance(self, recipes: list[Recipe], stage: Stage, task: Task) -> None:
         """Do a slow stage's work, for the views that follow."""
@@ -67,13 +69,13 @@ class ViewMaker:
             unrefined = stage is Stage.MEASURE and not self.workspace.is_refined(recipe)
             self._keep(recipe, _Side(snapshot, Stage.REFINE if unrefined else None))
 
-    def recipe_in(self, against: Recipe | Path | None) -> Recipe | None:
-        """Of a baseline that a view has been made for."""
-        known = self._files.get(against) if isinstance(against, Path) else against
-        return known if isinstance(known, Recipe) else None
-
     def _view(
-        self, request: Request, snapshot: Snapshot, changes: Changes, stage: Stage | None
+        self,
+        request: Request,
+        snapshot: Snapshot,
+        baseline: Recipe | None,
+        changes: Changes,
+        stage: Stage | None,
     ) -> View:
         # Cached properties: read here, so that the UI thread never pays for them.
         _ = snapshot.summary, snapshot.warnings, snapshot.obstacle, snapshot.tensors
@@ -83,6 +85,7 @@ class ViewMaker:
             snapshot,
             self.workspace.dataset(request.recipe.settings),
             outline_of(snapshot.graph),
+            baseline,
             changes,
             self._census,
             self.workspace.chosen_methods(request.recipe),
@@ -104,6 +107,15 @@ class ViewMaker:
     def _keep(self, recipe: Recipe, side: _Side) -> None:
         others = [item for item in self._kept.items() if item[0] != recipe]
         self._kept = dict([*others, (recipe, side)][-_MOST_KEPT:])
+
+    def _fitting_the_data(self, baseline: Recipe, present: Recipe) -> Recipe:
+        """A baseline from before the data was chosen may lack the settings that read it."""
+        try:
+            self.workspace.dataset(baseline.settings)
+        except InputError:
+            keys = (key for key, setting in SETTINGS.items() if setting.group == "data")
+            return baseline.with_settings({key: present.settings.get(key) for key in keys})
+        return baseline
 
     def _read(self, against: Recipe | Path | None) -> Recipe | Graph | None:
         """A file is read once for as long as it stays the baseline."""
