@@ -12,10 +12,12 @@ from quantlens import text
 from quantlens.advice import Advisor
 from quantlens.advice.reports import write_report
 from quantlens.export import Exported
-from quantlens.files import write_text
+from quantlens.export.micro import measured_device
+from quantlens.files import check_target, write_text
 from quantlens.recipe import Recipe, recipe_to_toml
 from quantlens.report import Snapshot
 from quantlens.report.command import command_line
+from quantlens.report.device import Device
 from quantlens.report.handover import Preflight, edge_formulas, preflight
 from quantlens.task import Task
 from quantlens.workspace import Workspace
@@ -27,6 +29,7 @@ from quantlens_gui.panels.notices import ERROR, EXPORT, Notices
 from quantlens_gui.state.document import Document
 
 _REPORTS = "HTML page (*.html);;JSON (*.json);;CSV (*.csv)"
+_ARRAYS = "C or C++ source (*.cc *.c *.cpp *.h)"
 _RECIPE_ENDING, _REPORT_ENDING = ".recipe.toml", ".report.html"
 
 
@@ -47,15 +50,21 @@ class Exporter:
             field.editingFinished.emit()  # What is typed but not yet entered counts too.
         self._document.run(
             "Preparing the export",
-            lambda workspace, snapshot, task: (snapshot, preflight(snapshot)),
+            lambda workspace, snapshot, task: (
+                snapshot,
+                preflight(snapshot),
+                measured_device(snapshot, task),
+            ),
             lambda answer: self._ask(*answer),
         )
 
     def save_report(self) -> None:
         suggestion = self._files.beside_model(_REPORT_ENDING)
         if path := self._files.ask_to_save("Save report", suggestion, _REPORTS):
+            recipe_file = self._document.sources.recipe
 
             def write(workspace: Workspace, snapshot: Snapshot, task: Task) -> None:
+                check_target(path, [recipe_file])
                 workspace.check_target(path)
                 write_report(Advisor(workspace, snapshot, task), path)
 
@@ -66,25 +75,36 @@ class Exporter:
     def copy_command(self, recipe: Recipe | None = None, output: Path | None = None) -> None:
         sources, recipe = self._document.sources, recipe or self._document.recipe
         model, data = sources.model.absolute(), sources.data and sources.data.absolute()
-        copy_text(command_line(model, data, recipe, output or self._suggestion()))
+        copy_text(
+            command_line(model, data, recipe, output or self._suggestion(), stats=sources.stats)
+        )
 
     def _suggestion(self) -> Path:
         mode, source = self._document.recipe.settings.mode, self._document.view.snapshot.source
         return self._files.beside_model(f"_{mode}.{source.format}")
 
-    def _ask(self, snapshot: Snapshot, facts: Preflight) -> None:
-        self.dialog = dialog = ExportDialog(self._window, snapshot, facts)
+    def _ask(self, snapshot: Snapshot, facts: Preflight, device: Device | None) -> None:
+        self.dialog = dialog = ExportDialog(self._window, snapshot, facts, device)
         dialog.accepted.connect(
-            lambda: self._export(dialog.check.isChecked(), dialog.beside.isChecked())
+            lambda: self._export(
+                dialog.check.isChecked(), dialog.beside.isChecked(), dialog.as_array.isChecked()
+            )
         )
         dialog.open()
 
-    def _export(self, check: bool, beside: bool) -> None:
-        target = self._files.ask_to_save("Export", self._suggestion(), MODELS)
+    def _export(self, check: bool, beside: bool, as_array: bool) -> None:
+        suggestion, recipe_file = self._suggestion(), self._document.sources.recipe
+        if as_array:
+            target = self._files.ask_to_save("Export", suggestion.with_suffix(".cc"), _ARRAYS)
+        else:
+            target = self._files.ask_to_save("Export", suggestion, MODELS)
         if target is None:
             return
 
         def export(workspace: Workspace, snapshot: Snapshot, task: Task) -> _Outcome:
+            check_target(target, [recipe_file])
+            for ending in (_RECIPE_ENDING, _REPORT_ENDING) if beside else ():
+                workspace.check_target(target.with_suffix(ending))
             exported = workspace.export(snapshot, target, check, task)
             if beside:
                 write_text(target.with_suffix(_RECIPE_ENDING), recipe_to_toml(snapshot.recipe))
@@ -110,7 +130,11 @@ class Exporter:
         }
         if outcome.formulas:
             actions["Copy formulas"] = partial(copy_text, "\n".join(outcome.formulas))
-        message = "\n".join([f"{wrote}. {check.message}", *warnings, *outcome.formulas])
+        facts = []
+        if device := outcome.exported.device:
+            actions["Copy operators"] = partial(copy_text, "\n".join(device.resolver))
+            facts = [f"{title}: {fact}." for title, fact in device.facts().items()]
+        message = "\n".join([f"{wrote}. {check.message}", *warnings, *facts, *outcome.formulas])
         tone = "accent" if check.status == "passed" and not warnings else "amber"
         self._notices.post(EXPORT, tone, message, actions)
 

@@ -13,8 +13,11 @@ from quantlens.advice.tuning import is_quantized
 from quantlens.advice.wording import explanation
 from quantlens.graph import TensorId
 from quantlens.plan import Status
+from quantlens.reasons.targets import ON_CPU, REFUSED
 from quantlens.report import Row, Snapshot
+from quantlens.report.device import device_of
 from quantlens.report.handover import edge_formulas
+from quantlens.report.misfits import misfits
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 
@@ -46,7 +49,7 @@ class Advisor:
         found = []
         for candidate in repairs.candidates(self.snapshot, flag):
             planned = self._trials.snapshot(candidate.recipe)
-            if planned and flag.tensor in planned.tensors and not flags_of(planned, flag.tensor):
+            if planned and _clears(planned, flag):
                 found.append(candidate)
                 self._outcome(candidate)  # While its snapshot is at hand.
         return self._offered(found)
@@ -86,6 +89,7 @@ class Advisor:
         return snapshot.report(rows) | {
             "skipped": [group.to_json() for group in groups],
             "edges": [edge.to_json() for edge in edge_formulas(snapshot.result)],
+            "device": device.to_json() if (device := device_of(snapshot)) else None,
             "all_fixes": self._trials.count < limit,
         }
 
@@ -152,6 +156,13 @@ class Advisor:
         return tuple(fixes.values())
 
 
+def _clears(planned: Snapshot, flag: Flag) -> bool:
+    if flag.reason.cause not in (REFUSED, ON_CPU):
+        return flag.tensor in planned.tensors and not flags_of(planned, flag.tensor)
+    before, after = misfits(flag.snapshot), misfits(planned)
+    return flag.tensor not in after.by_tensor and len(after.all) < len(before.all)
+
+
 def _forms(snapshot: Snapshot, id: TensorId) -> Sequence[TensorId]:
     return [id] if id in snapshot.plan.tensors else snapshot.prepared.became.get(id, ())
 
@@ -184,7 +195,7 @@ class AdvisedRow(Row):
 
     @cached_property
     def flags(self) -> list[Finding]:
-        """How it is ruined, though quantized."""
+        """How it is ruined, though quantized; and what the target holds against its operator."""
         flags = flags_of(self._snapshot, self.id)
         return [
             Finding(each.code, each.message, list(self._find_flag_fixes(each))) for each in flags

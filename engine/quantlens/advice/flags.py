@@ -1,4 +1,4 @@
-"""Tensors that are quantized but ruined."""
+"""Tensors that are quantized but ruined, or whose operator does not suit the target."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ from quantlens.numerics.ranges import Range
 from quantlens.plan import Decision, Status
 from quantlens.reasons import Reason, findings, ranges, weights
 from quantlens.report import Snapshot
+from quantlens.report.misfits import misfits
 from quantlens.stats import TensorStats
 
 _NOTED_BY_THE_PLAN = (ranges.FORCED_TO_ONE_SCALE, ranges.DEAD, ranges.POWER_OF_TWO_CLAMPED)
@@ -37,6 +38,7 @@ def flags_of(snapshot: Snapshot, id: TensorId) -> tuple[Flag, ...]:
 
 
 def _findings(snapshot: Snapshot, id: TensorId) -> Iterator[Reason]:
+    yield from (each.reason for each in misfits(snapshot).by_tensor.get(id, ()))
     decision = snapshot.decision(id)
     if decision.status is not Status.QUANTIZED or decision.range is None:
         return
@@ -64,6 +66,8 @@ def _few_levels(decision: Decision, stats: TensorStats) -> Iterator[Reason]:
 
 def _outliers(decision: Decision, stats: TensorStats) -> Iterator[Reason]:
     assert decision.encoding.params is not None
+    if stats.histogram.count_beyond(stats.finite_range.span / 8) > 0.05 * stats.count + stats.nans:
+        return  # Too many are far out for any test below, and this is quick to tell.
     # Zeros are exact at any scale, so a sparse tensor is judged by its other values.
     lows, highs, counts = stats.histogram.bins
     others = int(counts[(lows != 0) | (highs != 0)].sum())

@@ -12,6 +12,7 @@ from quantlens.ops import HYBRID, spec_for
 from quantlens.reasons import Cause
 from quantlens.reasons import operators as why
 from quantlens.reasons import weights as why_weights
+from quantlens.reasons.targets import NOT_ON_TARGET
 from quantlens.recipe import INTEGER_MODES, edits
 from quantlens.report import Snapshot
 
@@ -118,6 +119,7 @@ REMEDIES: Mapping[Cause, tuple[Remedy, ...]] = {
     why.NOT_FOLDED: (_turn_on("fold_constants"),),
     why.MODE_KEEPS_FLOAT: (_switch_rule_off,),
     why.OTHER_KERNEL: (_other_integers, _weights_alone),
+    NOT_ON_TARGET: (_other_integers, _weights_alone),
     why.HYBRID_INSTEAD: (_eight_bits, _other_integers),
     why.NO_RANGE: (_weights_alone, _turn_on("propagate_ranges"), _no_activations),
     why.NOT_FINITE: (_saturate, _weights_alone),

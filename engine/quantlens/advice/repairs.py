@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 from quantlens import text
 from quantlens.advice import tuning
-from quantlens.advice.fix import Candidate, Scope, for_model, for_operators
+from quantlens.advice.fix import Candidate, Scope, for_kinds, for_model, for_operators
 from quantlens.advice.flags import Flag, bulk_of
 from quantlens.graph import Operator, TensorId
 from quantlens.numerics.ranges import Range, union
-from quantlens.reasons import Cause, findings, ranges
+from quantlens.plan.decision import UNCHANGED
+from quantlens.reasons import Cause, findings, ranges, targets
 from quantlens.recipe import Recipe, edits
 from quantlens.report import Snapshot
 
@@ -113,6 +114,23 @@ def _float_weights(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
     return for_operators(snapshot, readers, "Use float16", mode="float16")
 
 
+def _suit_the_target(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    graph, id = snapshot.graph, flag.tensor
+    beside = flag.operators or filter(None, (graph.writers.get(id), *graph.readers(id)))
+    decisions = snapshot.plan.operators
+    others = [each for each in beside if decisions[each.id].kernel not in ("int8", UNCHANGED)]
+    yield from for_operators(snapshot, others, "Use int8", mode="int8")
+    yield from for_kinds(snapshot, others, "Use int8", mode="int8")
+    yield from for_model(snapshot, "Use int8", mode="int8")
+    for side in "input", "output":
+        if any(id in getattr(entry, f"{side}s") for entry in graph.entries):
+            recipe = _with_edge_type(snapshot, snapshot.recipe, [id], "int8")
+            yield Candidate(f"Make this {side} int8", Scope.TENSOR, recipe)
+    yield from for_model(snapshot, "Turn fold_constants on", fold_constants=True)
+    if id not in snapshot.source.tensors:
+        yield from for_model(snapshot, "Turn fuse_lstm off", fuse_lstm=False)
+
+
 REPAIRS: Mapping[Cause, tuple[Repair, ...]] = {
     findings.OUTLIER: (_clip, _sixteen_bits),
     findings.FEW_LEVELS: (_reset, _float_output, _sixteen_bits, _float_activations),
@@ -120,10 +138,13 @@ REPAIRS: Mapping[Cause, tuple[Repair, ...]] = {
     ranges.FORCED_TO_ONE_SCALE: (_float_output, _sixteen_bits, _float_activations),
     ranges.DEAD: (_like_its_inputs, _float_activations),
     ranges.POWER_OF_TWO_CLAMPED: (_float_activations,),
+    targets.REFUSED: (_suit_the_target,),
+    targets.ON_CPU: (_suit_the_target,),
 }
 
 
 def candidates(snapshot: Snapshot, flag: Flag) -> list[Candidate]:
     """Narrowest first."""
     found = (each for repair in REPAIRS[flag.reason.cause] for each in repair(snapshot, flag))
-    return sorted(found, key=lambda candidate: candidate.scope)
+    changing = (each for each in found if each.recipe != snapshot.recipe)
+    return sorted(changing, key=lambda candidate: candidate.scope)

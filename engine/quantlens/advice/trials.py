@@ -10,6 +10,7 @@ from quantlens.graph import TensorId
 from quantlens.plan import Status
 from quantlens.recipe import Recipe
 from quantlens.report import Snapshot
+from quantlens.report.misfits import misfits
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 
@@ -28,6 +29,10 @@ class Outcome:
         return Fix(label, recipe, len(self.gained), len(self.lost), self.bytes)
 
 
+def _refused(snapshot: Snapshot) -> int:
+    return sum(each.is_refused for each in misfits(snapshot).all)
+
+
 class Trials:
     def __init__(self, workspace: Workspace, snapshot: Snapshot, task: Task) -> None:
         self._workspace, self._present, self._task = workspace, snapshot, task
@@ -37,12 +42,14 @@ class Trials:
         self.outcome = lru_cache(None)(self._outcome)
 
     def _snapshot(self, recipe: Recipe) -> Snapshot | None:
-        """None for a recipe that cannot be planned, or that newly stops the export."""
+        """None for a recipe that cannot be planned, or that newly stops the export or device."""
         self._task.raise_if_cancelled()
         self.count += 1
         try:
             planned = self._workspace.snapshot(recipe, self._task, refine=False)
         except (InputError, JobError):
+            return None
+        if _refused(planned) > _refused(self._present):
             return None
         return None if planned.obstacle and not self._present.obstacle else planned
 

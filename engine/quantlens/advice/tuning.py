@@ -9,6 +9,7 @@ from quantlens.numerics.weights import extremes
 from quantlens.ops import Role, spec_for
 from quantlens.plan import Status
 from quantlens.reasons import ranges, weights
+from quantlens.reasons.operators import NO_RANGE, NOT_FINITE
 from quantlens.recipe import HandRange, Recipe, edits
 from quantlens.report import Snapshot
 from quantlens.stats import TensorStats
@@ -39,7 +40,7 @@ def range_lock(snapshot: Snapshot, id: TensorId) -> str | None:
     """Why a range set by hand would have no effect, if it would have none."""
     decision = snapshot.decision(id)
     if decision.range is None:
-        if any(each.cause.code in ("no_range", "not_finite") for each in decision.reasons):
+        if any(each.cause in (NO_RANGE, NOT_FINITE) for each in decision.reasons):
             return None
         return decision.reasons[0].message(snapshot.name_of)
     first = leader(snapshot, id)

@@ -39,8 +39,8 @@ def _lines(advisor: "Advisor", id: TensorId) -> Iterator[str]:
     for flag in row.flags:
         yield f"  Flag: {flag.message} [{flag.code}]"
         yield from _fixes(flag.fixes, "    ")
-    if not row.flags:
-        yield from _fixes(row.fixes, "  ")
+    told_already = {fix.planned for flag in row.flags for fix in flag.fixes}
+    yield from _fixes((fix for fix in row.fixes if fix.planned not in told_already), "  ")
     if not row.fixes:
         told = walk(steps) if decision.status is Status.SKIPPED else steps
         remedies = (step.reason.remedy(snapshot.name_of) for step in told)

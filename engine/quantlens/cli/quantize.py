@@ -18,11 +18,18 @@ _MOST_LISTED = 5
 
 @click.command(cls=ListsSettings)
 @click.argument("model", type=PATH, required=False)
-@click.option("-o", "--output", type=PATH, required=True, metavar="OUT", help="The file to write.")
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    required=True,
+    metavar="OUT",
+    help="The file to write. One that ends in .c, .cc, .cpp or .h gets a C array.",
+)
 @click.option(
     "--report", type=PATH, metavar="FILE", help="Also write every decision: .json, .csv or .html."
 )
-@click.option("--no-check", is_flag=True, help="Do not run the result on LiteRT first.")
+@click.option("--no-check", is_flag=True, help="Do not run the result first.")
 @job_options
 @json_option
 def quantize(
@@ -32,6 +39,7 @@ def quantize(
     from quantlens.advice import Advisor, find_flags
     from quantlens.advice.reports import check_ending, write_report
     from quantlens.files import check_target
+    from quantlens.reasons.targets import ON_CPU
     from quantlens.report.handover import edge_formulas
 
     recipe, workspace = job.recipe(), job.workspace(model)
@@ -65,9 +73,17 @@ def quantize(
         say(f"Flags: {len(flags):,}; `quantlens explain` gives a tensor's fixes")
     for flag in flags[:_MOST_LISTED]:
         say(f"  {flag.title} [{flag.code}]: {snapshot.name_of(flag.tensor)}")
+        if flag.reason.cause is ON_CPU:  # A refusal is among the warnings.
+            say(f"    {flag.message}")
     say(exported.check.message)
     for edge in edges:
         say(f"{edge.side.capitalize()} {edge.name} is {edge.type}: {edge.formula}")
+    if device := exported.device:
+        for title, fact in device.facts().items():
+            say(f"{title}: {fact}")
+        say("Operators to register:")
+        for line in device.resolver:
+            say(f"  {line}")
 
 
 def _say_summary(snapshot: "Snapshot", exported: "Exported") -> None:

@@ -1,26 +1,36 @@
 """The export itself."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from quantlens.data import Dataset, noise_samples
+from quantlens.data import Dataset, Sample, noise_samples
+from quantlens.export.c_array import is_c_source, write_c_array
 from quantlens.export.check import CHECK_SAMPLES, Check, check_export
+from quantlens.export.micro import check_on_micro
 from quantlens.files import replacing
 from quantlens.formats import write_model
 from quantlens.report import Snapshot
+from quantlens.report.device import Device, device_of
+from quantlens.report.handover import edge_formulas
 from quantlens.task import Task
 
 _NOT_RUN = Check("unchecked", "Unchecked: it was not run.")
+_NEEDS_VELA = (
+    "This array has not been through Vela, so none of it runs on the NPU. Export a .tflite, and "
+    "embed what Vela makes of that."
+)
 
 
 @dataclass(frozen=True)
 class Exported:
     path: Path
-    bytes: int
+    bytes: int  # Of the model, also where the file is its C array.
     check: Check
     warnings: tuple[str, ...]
+    device: Device | None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -28,6 +38,7 @@ class Exported:
             "bytes": self.bytes,
             "check": self.check.to_json(),
             "warnings": list(self.warnings),
+            "device": self.device.to_json() if self.device else None,
         }
 
 
@@ -36,12 +47,43 @@ def export_model(
 ) -> Exported:
     if snapshot.obstacle:
         raise snapshot.obstacle
+    device, as_array = device_of(snapshot), is_c_source(target)
     with replacing(target) as draft:
-        write_model(snapshot.result, draft, task)
-        size = draft.stat().st_size
-        checked = _check(snapshot, dataset, draft, task) if check else _NOT_RUN
+        model = draft.with_name("model") if as_array else draft
+        write_model(snapshot.result, model, task)
+        size = model.stat().st_size
+        checked = _check(snapshot, dataset, model, task) if check else _NOT_RUN
+        if check and device and device.target == "tflm":
+            samples = _micro_samples(snapshot, dataset)
+            checked, device = check_on_micro(snapshot, device, model, samples, checked, task)
+        if as_array:
+            write_c_array(model, draft, target, _firmware_notes(snapshot, device), task)
         task.raise_if_cancelled()
-    return Exported(target, size, checked, (*snapshot.warnings, *checked.warnings))
+    skips_vela = [_NEEDS_VELA] if as_array and device and device.target == "ethos_u" else []
+    return Exported(
+        target, size, checked, (*snapshot.warnings, *checked.warnings, *skips_vela), device
+    )
+
+
+def _firmware_notes(snapshot: Snapshot, device: Device | None) -> Iterator[str]:
+    """With no tensor's name, since that could hold anything."""
+    for edge in edge_formulas(snapshot.result):
+        yield f"An {edge.side} is {edge.type}: {edge.formula}"
+    if device:
+        yield from (f"{title}: {fact}." for title, fact in device.facts().items())
+        yield from ("", *device.resolver)
+
+
+def _micro_samples(snapshot: Snapshot, dataset: Dataset | None) -> list[Sample]:
+    """Micro runs the first subgraph only, in its stored shapes."""
+    source = snapshot.source
+    shapes = [source.tensors[id].shape for id in source.subgraphs[0].inputs]
+    real = [
+        sample
+        for sample in islice(dataset or (), CHECK_SAMPLES)
+        if sample.entry == 0 and [value.shape for value in sample.inputs] == shapes
+    ]
+    return real or noise_samples(source, CHECK_SAMPLES, skipped=range(1, len(source.subgraphs)))
 
 
 def _check(snapshot: Snapshot, dataset: Dataset | None, written: Path, task: Task) -> Check:

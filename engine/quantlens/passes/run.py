@@ -6,9 +6,15 @@ from functools import lru_cache
 from typing import Any
 
 from quantlens.graph import Graph, OperatorId, TensorId
+from quantlens.ops.targets import TARGETS
 from quantlens.passes.base import Match, Pass, Rewritten
+from quantlens.passes.fix_batch import FIX_BATCH
+from quantlens.passes.stand_ins import STAND_INS
 from quantlens.reasons import Reason
 from quantlens.recipe import Recipe, Selection
+
+# They have no toggle: the target turns them on, after the others.
+_FOR_MICRO = (FIX_BATCH, STAND_INS)
 
 
 @dataclass(frozen=True)
@@ -42,13 +48,14 @@ class PassRunner:
     def __init__(self, source: Graph, passes: Sequence[Pass[Any]]) -> None:
         self.source = source
         self._passes = passes
-        remembered = lru_cache(maxsize=4 * len(passes))
+        remembered = lru_cache(maxsize=4 * (len(passes) + len(_FOR_MICRO)))
         self._find = remembered(lambda step, graph: step.find(graph))
         self._rewrite = remembered(_rewrite)
 
     def run(self, recipe: Recipe, after: Prepared | None = None) -> Prepared:
         prepared = after or Prepared(self.source, self.source)
-        for step in self._passes:
+        for_micro = after is None and TARGETS[recipe.settings.target].is_micro
+        for step in (*self._passes, *(_FOR_MICRO if for_micro else ())):
             prepared = self._run_one(step, prepared, recipe)
         return prepared
 

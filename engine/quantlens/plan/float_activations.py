@@ -11,29 +11,34 @@ from quantlens.numerics.values import FLOAT16_MAX
 from quantlens.numerics.weights import constant_range
 from quantlens.ops import HYBRID, Kernel, OpSpec, spec_for
 from quantlens.ops.spec import present
+from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import FLOAT_KERNEL, Decision, Status
 from quantlens.plan.draft import Draft
 from quantlens.plan.weights import quantize_weights, weight_version
 from quantlens.reasons import Reason
 from quantlens.reasons import weights as why
+from quantlens.reasons.targets import WEIGHTS_FOR_TARGET
 from quantlens.recipe.settings import WEIGHT_MODES
 
 _SMALLEST_NORMAL_FLOAT16 = float(np.finfo(np.float16).smallest_normal)
 
 
-def plan_float_activations(draft: Draft) -> None:
-    for operator in draft.graph.operators.values():
-        mode, kernel, *_ = draft.operators[operator.id]
-        if mode == "float16" and kernel == FLOAT_KERNEL:
-            _halve_constants(draft, operator)
-        elif kernel == HYBRID or (mode in WEIGHT_MODES and kernel == FLOAT_KERNEL):
-            _plan_weights(draft, operator, spec_for(operator), mode)
+def plan_float_operator(draft: Draft, operator: Operator) -> None:
+    mode, kernel, *_ = draft.operators[operator.id]
+    if mode == "float16" and kernel == FLOAT_KERNEL:
+        _halve_constants(draft, operator)
+    elif kernel == HYBRID or (mode in WEIGHT_MODES and kernel == FLOAT_KERNEL):
+        _plan_weights(draft, operator, spec_for(operator), mode)
 
 
 def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> None:
     slots = spec.weight_slots(operator, draft.graph)
     obstacles = {slot: tuple(_obstacles(draft, operator, slot, mode)) for slot in slots}
     hybrid = spec.kernels.get(HYBRID) if mode != "weight_only" else None
+    on_micro, notes = TARGETS[draft.settings.target].is_micro, []
+    if hybrid and on_micro and not spec.table:
+        what = "is unpacked to float on every run, for lack of hybrid kernels"
+        hybrid, notes = None, [WEIGHTS_FOR_TARGET(what=what)]
     if hybrid and any(obstacles.values()):
         skipped = list(dict.fromkeys(str(operator.inputs[s]) for s in slots if obstacles[s]))
         verb = "is" if len(skipped) == 1 else "are"
@@ -56,7 +61,9 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
                 added_bias=Decision(Status.NOT_APPLICABLE, FLOAT, ()) if lacks_bias else None,
             )
         elif (
-            spec.table and mode == "dynamic" and draft.selection.settings(operator).weight_bits == 8
+            spec.table
+            and mode == "dynamic"
+            and (on_micro or draft.selection.settings(operator).weight_bits == 8)
         ):
             # No hybrid kernel: picking integers and converting those beats converting the table.
             decision = quantize_weights(draft, operator, tensor, spec.kernels["int8"])
@@ -64,7 +71,7 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
             draft.amend(operator, spec.kernels["int8"].version, kernel=HYBRID)
         else:
             decision = quantize_weights(draft, operator, tensor, _restoring_kernel(spec))
-            draft.reads[use] = decision._replace(restored=True)
+            draft.reads[use] = decision._replace(restored=True, reasons=(*decision.reasons, *notes))
 
 
 def _restoring_kernel(spec: OpSpec) -> Kernel:

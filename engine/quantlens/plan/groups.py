@@ -6,6 +6,7 @@ from quantlens.graph import Operator, Params, TensorId, Use
 from quantlens.numerics.ranges import Range, retyped, union
 from quantlens.ops import spec_for
 from quantlens.ops.control_flow import Carried
+from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import INTEGER_KERNELS
 from quantlens.plan.draft import Draft
 from quantlens.plan.group import WORST_RATIO, Group, Pin
@@ -21,6 +22,7 @@ _WORTH_A_COPY_WHEN_STARVED = 1.25  # Where one of the parts is down to a few lev
 class Groups:
     def __init__(self, draft: Draft, carried: Sequence[tuple[Carried, str]]) -> None:
         self._draft = draft
+        self._tied_by_target = TARGETS[draft.settings.target].same_scale
         self._forms: dict[tuple[TensorId, str], Group] = {}
         self._reads: dict[Use, Group] = {}
         self._writes: dict[TensorId, Group] = {}
@@ -109,7 +111,7 @@ class Groups:
         outputs = [
             self._write(operator, id, dtype, kernel.output) for id in self._outputs(operator)
         ]
-        if spec.same_scale:
+        if spec.same_scale or operator.kind in self._tied_by_target:
             for group in outputs:
                 group.pin = None  # It follows its input, whatever the model converts it to next.
             sets_state = any(self._draft.graph.tensors[id].is_variable for id in operator.outputs)

@@ -7,6 +7,7 @@ from quantlens.graph import Operator, OperatorId, Tensor
 from quantlens.ops import HYBRID, OpSpec, spec_for
 from quantlens.ops.control_flow import CARRIERS, defining_operators
 from quantlens.ops.spec import present
+from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED, OperatorDecision
 from quantlens.plan.draft import Draft
 from quantlens.plan.exact import exact_operators
@@ -14,13 +15,16 @@ from quantlens.plan.known_ranges import unusable_values
 from quantlens.plan.states import state_fault
 from quantlens.reasons import Reason
 from quantlens.reasons import operators as why
+from quantlens.reasons.targets import NOT_ON_TARGET
 from quantlens.recipe import INTEGER_MODES
 
 
 def choose_kernels(draft: Draft) -> None:
     refused = _refusals(draft) if draft.selection.recipe.needs_ranges else {}
+    stand_ins = TARGETS[draft.settings.target].modes
     for operator in draft.graph.operators.values():
         mode = draft.selection.settings(operator).mode
+        mode = stand_ins.get(mode, mode)
         kernel, reasons = _choose(draft, operator, mode, refused.get(operator.id))
         draft.operators[operator.id] = OperatorDecision(mode, kernel, reasons, operator.version)
 
@@ -52,13 +56,18 @@ def _choose(
         weights = (draft.operand(operator, slot) for slot in present(operator, spec.weights))
         is_hybrid = mode == "float16" and any(each.is_quantized for each in weights)
         return HYBRID if is_hybrid else FLOAT_KERNEL, ()
-    dtype = INTEGER_MODES[mode]
-    if fallback := _hybrid_instead(draft, operator, spec, dtype):
-        return HYBRID, (fallback,)
+    dtype, target = INTEGER_MODES[mode], TARGETS[draft.settings.target]
+    if cause := _why_hybrid(draft, operator, spec, dtype):
+        if target.is_micro:
+            cause += ", and TFLite Micro has no hybrid kernels"
+            return FLOAT_KERNEL, (NOT_ON_TARGET(operator=operator.label, why=cause),)
+        return HYBRID, (why.HYBRID_INSTEAD(operator=operator.label, why=cause),)
     if dtype not in spec.kernels:
         return FLOAT_KERNEL, (_no_kernel(operator, spec, dtype),)
     if (fault := spec.kernels[dtype].fault) and (cause := fault(operator, draft.graph)):
         return FLOAT_KERNEL, (why.KERNEL_FAULT(operator=operator.label, why=cause),)
+    if cause := target.obstacle(operator, draft.graph, dtype):
+        return FLOAT_KERNEL, (NOT_ON_TARGET(operator=operator.label, why=cause),)
     obstacles = (
         *([refusal] if refusal else []),
         *_weight_obstacles(draft, operator, spec, dtype),
@@ -67,9 +76,9 @@ def _choose(
     return (FLOAT_KERNEL, obstacles) if obstacles else (dtype, ())
 
 
-def _hybrid_instead(draft: Draft, operator: Operator, spec: OpSpec, dtype: str) -> Reason | None:
+def _why_hybrid(draft: Draft, operator: Operator, spec: OpSpec, dtype: str) -> str | None:
     cause = None
-    if spec.table:
+    if spec.table and not TARGETS[draft.settings.target].is_micro:
         narrow = draft.selection.settings(operator).weight_bits == 4 and dtype != "uint8"
         if narrow and spec.weight_slots(operator, draft.graph):
             cause = "no kernel gathers 4-bit integers"
@@ -79,7 +88,7 @@ def _hybrid_instead(draft: Draft, operator: Operator, spec: OpSpec, dtype: str) 
         else:
             cause = kernel.fault and kernel.fault(operator, draft.graph)
             cause = cause or state_fault(draft, operator, dtype)
-    return why.HYBRID_INSTEAD(operator=operator.label, why=cause) if cause else None
+    return cause
 
 
 def _no_kernel(operator: Operator, spec: OpSpec, dtype: str) -> Reason:
@@ -147,7 +156,8 @@ def _weight_obstacles(
         if _is_packed(stored):
             yield why.NOT_FOLDED([stored.id], operator=label)
         elif stored.data and stored.is_float:
-            if what := unusable_values(draft.ranges[stored.id], None, stored.id):
+            own = draft.ranges.get(stored.id)  # Not read, if the layer has no range anyway.
+            if own and (what := unusable_values(own, None, stored.id)):
                 yield why.NOT_FINITE([stored.id], operator=label, what=what)
         elif slot in spec.biases:
             yield why.COMPUTED_OPERAND([stored.id], operator=label, what="bias")

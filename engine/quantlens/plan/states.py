@@ -7,6 +7,7 @@ reads one must therefore run in the state's own type.
 from quantlens.graph import Graph, Operator, TensorId
 from quantlens.ops import spec_for
 from quantlens.ops.spec import present
+from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import FLOAT_KERNEL
 from quantlens.plan.draft import Draft
 from quantlens.reasons.operators import CARRIED_IN_FLOAT
@@ -23,6 +24,11 @@ def _helpers(graph: Graph, state: TensorId) -> list[Operator]:
     return [operator for operator in around if not spec_for(operator).states]
 
 
+def _has_kernel(draft: Draft, operator: Operator, dtype: str) -> bool:
+    obstacle = TARGETS[draft.settings.target].obstacle(operator, draft.graph, dtype)
+    return dtype in spec_for(operator).kernels and not obstacle
+
+
 def state_fault(draft: Draft, operator: Operator, dtype: str) -> str | None:
     """Why this operator's states cannot be integers, if they cannot."""
     graph = draft.graph
@@ -30,8 +36,7 @@ def state_fault(draft: Draft, operator: Operator, dtype: str) -> str | None:
         if any(state in (*each.inputs, *each.outputs) for each in graph.subgraphs):
             return "its state is a float input or output, which the kernel changes in place"
         for helper in _helpers(graph, state):
-            spec = spec_for(helper)
-            if not spec.same_scale or state_type not in spec.kernels:
+            if not spec_for(helper).same_scale or not _has_kernel(draft, helper, state_type):
                 return f"{helper.label} uses its state, and cannot take it as {state_type}"
     return None
 
@@ -73,7 +78,7 @@ def _spread(draft: Draft, helper: Operator, dtype: str) -> None:
             if (
                 moves_one
                 and narrower
-                and dtype in row.kernels
+                and _has_kernel(draft, other, dtype)
                 and not row.weight_slots(other, graph)
             ):
                 draft.amend(other, kernel=dtype)

@@ -1,5 +1,6 @@
 """The parameters of one weight tensor, in any mode."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,13 @@ from quantlens.numerics.weights import (
 )
 from quantlens.ops import Kernel, spec_for
 from quantlens.ops.spec import WeightType
+from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
 from quantlens.plan.fitting import fitted_weights
 from quantlens.reasons import Reason
 from quantlens.reasons import weights as why
+from quantlens.reasons.targets import WEIGHTS_FOR_TARGET
 
 
 class _Limit(NamedTuple):
@@ -38,21 +41,27 @@ def weight_version(kernel: Kernel, encoding: Encoding) -> int:
 
 def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: Kernel) -> Decision:
     settings = draft.selection.settings(operator)
-    limit = _limit(draft, tensor)
+    limit, usual, kernel = _limit(draft, tensor), kernel, _on_target(draft, operator, kernel)
     dtype = "int4" if settings.weight_bits == 4 and kernel.int4 else "int8"
-    if settings.mode == "uint8" and draft.operators[operator.id].is_integer:
+    if draft.operators[operator.id].kernel == "uint8":
         dtype, params = "uint8", range_params(limit.range, "uint8", least_scale=_dead_scale(limit))
         reasons = [_one_scale(dtype, limit, "uint8 kernels take no more")]
     elif settings.block_size and not _block_obstacle(tensor, kernel, dtype, settings.block_size):
         params = blockwise_params(tensor, settings.block_size, limit.range.magnitude)
         reasons = [why.BLOCKWISE(block_size=settings.block_size, blocks=params.scale.size)]
+    elif usual.per_channel and not kernel.per_channel:
+        params = symmetric_params(np.array([limit.range.magnitude]), dtype)
+        reasons = [_one_scale(dtype, limit, "TFLite Micro takes no more in this form")]
     else:
         params, reasons = _symmetric(draft, operator, tensor, kernel, dtype, limit)
 
-    if settings.weight_bits == 4 and dtype != "int4":
+    if settings.weight_bits == 4 and usual.int4 and not kernel.int4:
+        reasons.append(WEIGHTS_FOR_TARGET(what="stays at 8 bits"))
+    elif settings.weight_bits == 4 and dtype != "int4":
         reasons.append(why.KEPT_AT_8_BITS(operator=operator.label, mode=settings.mode))
     if settings.block_size and not params.block_size:
         obstacle = _block_obstacle(tensor, kernel, dtype, settings.block_size)
+        obstacle = "the target has no blocks" if TARGETS[settings.target].is_micro else obstacle
         reasons.append(why.NO_BLOCKS(block_size=settings.block_size, why=str(obstacle)))
     covered = (
         limit.range if dtype == "uint8" else Range(-limit.range.magnitude, limit.range.magnitude)
@@ -62,6 +71,21 @@ def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: K
     )
     fit = draft.refinements.layers.get(operator.id)
     return fitted_weights(decision, fit) if fit else decision
+
+
+def _on_target(draft: Draft, operator: Operator, kernel: Kernel) -> Kernel:
+    """Without the forms of weights that the target lacks."""
+    target, decision = TARGETS[draft.settings.target], draft.operators[operator.id]
+    if not target.is_micro:
+        return kernel
+    if not decision.is_integer:
+        return replace(kernel, per_channel=None, int4=None, blockwise=False)
+    if decision.kernel != "int8" or operator.kind not in target.int4:
+        return replace(kernel, int4=None)
+    one_scale = (
+        draft.selection.settings(operator).weight_bits == 4 and not target.int4[operator.kind]
+    )
+    return replace(kernel, per_channel=None) if one_scale else kernel
 
 
 def quantize_wide_weights(

@@ -4,19 +4,23 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from quantlens import text
+from quantlens.export.micro import is_installed
 from quantlens.report import Snapshot
 from quantlens.report.alerts import NoRanges
+from quantlens.report.device import Device
 from quantlens.report.handover import Preflight
-from quantlens_gui.kit import markup
 from quantlens_gui.kit.fields import Toggle
-from quantlens_gui.kit.widgets import STRETCH, Glyph, Text, button, column, frame, row
+from quantlens_gui.kit.note import note
+from quantlens_gui.kit.widgets import STRETCH, Text, button, column, copy_text, row
 
-_MOST_WARNINGS, _MOST_CHARACTERS = 5, 420
+_MOST_WARNINGS = 5
 _NO_RANGES = "This mode needs ranges for the activations. Choose data, or use dynamic mode."
 
 
 class ExportDialog(QDialog):
-    def __init__(self, parent: QWidget, snapshot: Snapshot, plan: Preflight) -> None:
+    def __init__(
+        self, parent: QWidget, snapshot: Snapshot, plan: Preflight, device: Device | None
+    ) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Export")
@@ -28,22 +32,30 @@ class ExportDialog(QDialog):
             "Size, estimated": f"{sizes} ({after / before:.0%})",
             "Left in float": in_float or "no operator",
             "Conversions": f"{plan.conversions:,} between float and integers, or between scales",
+            **(device.facts() if device else {}),
         }
         form = QFormLayout(horizontalSpacing=20)
         for title, fact in facts.items():
             form.addRow(Text(title, "muted"), Text(fact, wrap=True))
+        if device:
+            kinds = text.count(len(device.resolver) - 1, "operator")
+            self.copy = button("Copy the C++", lambda: copy_text("\n".join(device.resolver)))
+            form.addRow(Text("To register", "muted"), row(Text(kinds), self.copy, STRETCH))
 
         warnings = list(plan.warnings[:_MOST_WARNINGS])
         if more := len(plan.warnings[_MOST_WARNINGS:]):
             warnings.append(f"{more:,} more are listed under Findings.")
-        notes = [_note("alert", "amber", warning) for warning in warnings]
+        notes = [note("amber", warning) for warning in warnings]
         if obstacle:
             lack = _NO_RANGES if isinstance(obstacle, NoRanges) else str(obstacle)
-            notes = [_note("close-octagon", "error", lack)]
+            notes = [note("error", lack)]
 
-        self.check = Toggle("Run it on LiteRT beside the source first")
+        on_micro = device is not None and device.target == "tflm"
+        runtimes = "LiteRT and TFLite Micro" if on_micro and is_installed() else "LiteRT"
+        self.check = Toggle(f"Run it on {runtimes} beside the source first")
         self.check.setChecked(True)
         self.beside = Toggle("Save the recipe and a report beside it")
+        self.as_array = Toggle("Write it as a C array")
         self.save = button("Choose a file and export…", self.accept, "primary")
         self.save.setDefault(True)
         self.save.setEnabled(obstacle is None)
@@ -52,14 +64,9 @@ class ExportDialog(QDialog):
                 Text(f"Export in {snapshot.recipe.settings.mode} mode", "title"),
                 form,
                 *notes,
-                column(self.check, self.beside, gap=2),
+                column(self.check, self.beside, *[self.as_array] * on_micro, gap=2),
                 row(STRETCH, button("Cancel", self.reject), self.save),
                 gap=14,
                 margins=(20, 18, 20, 18),
             )
         )
-
-
-def _note(icon: str, tone: str, words: str) -> QWidget:
-    label = Text(markup.shortened(words, _MOST_CHARACTERS), wrap=True)
-    return frame(row(Glyph(icon, tone), label, margins=(10, 8, 10, 8), grow=label), "amber card")

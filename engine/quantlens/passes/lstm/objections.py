@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from quantlens.graph import Graph, TensorId
 from quantlens.ops import OPERATORS
+from quantlens.ops.targets import TARGETS
 from quantlens.passes.lstm.build import FUSED_KIND
 from quantlens.passes.lstm.layer import Fusion
 from quantlens.reasons import Reason
@@ -37,7 +38,7 @@ def _inside(graph: Graph, fusion: Fusion) -> Iterator[TensorId]:
 
 
 def kernel_objection(settings: Settings) -> Reason | None:
-    dtype = INTEGER_MODES.get(settings.mode)
+    dtype = INTEGER_MODES.get(TARGETS[settings.target].modes.get(settings.mode, settings.mode))
     if dtype and dtype not in OPERATORS[FUSED_KIND].kernels:
         return why.LSTM_NO_KERNEL(mode=settings.mode)
     if settings.weight_bits == 4 and settings.mode in SETTINGS["weight_bits"].modes:

@@ -1,0 +1,129 @@
+"""Running an export on TFLite Micro, which is an optional package."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from quantlens import text
+from quantlens.data import Sample
+from quantlens.errors import JobError
+from quantlens.export.check import LOW_SQNR, Check
+from quantlens.export.error import ErrorSum
+from quantlens.graph import Graph, TensorId
+from quantlens.report import Snapshot
+from quantlens.report.device import Device, device_of
+from quantlens.runtime import Child, RuntimeFailure, Scratch, on_first_that_runs, run_samples
+from quantlens.runtime.micro import MicroModel
+from quantlens.runtime.model import Streaming
+from quantlens.task import Task
+
+MICRO = "Micro"  # Its name among the kernel sets.
+_NOT_INSTALLED = (
+    "Not run on TFLite Micro: that needs the package tflite-micro, which Quantlens's extra "
+    "`targets` installs on x86-64 Linux."
+)
+_LARGEST_ARENA = 2**31 - 1
+_NOISE_BETWEEN_KERNELS = 3.0  # In dB.
+
+
+def is_installed() -> bool:
+    return find_spec("tflite_micro") is not None
+
+
+def measured_device(snapshot: Snapshot, task: Task) -> Device | None:
+    """Before an export. It has its arena if the model loads; the export's check says why not."""
+    device = device_of(snapshot)
+    if not device or device.target != "tflm" or not device.loads or not is_installed():
+        return device
+    with Scratch(task) as scratch, Child(task) as child:
+        try:
+            arena = _load(child, snapshot, scratch.runnable(snapshot.result))
+        except RuntimeFailure:
+            return device
+    return replace(device, arena_bytes=arena)
+
+
+def check_on_micro(
+    snapshot: Snapshot,
+    device: Device,
+    written: Path,
+    samples: Sequence[Sample],
+    check: Check,
+    task: Task,
+) -> tuple[Check, Device]:
+    """Adds to the check on LiteRT. Raises JobError for a failure that was not flagged."""
+    if not device.loads:
+        message = f"{check.message} Unchecked on TFLite Micro, which would refuse it."
+        return replace(check, status="unchecked", message=message), device
+    if not is_installed():
+        return replace(check, message=f"{check.message} {_NOT_INSTALLED}"), device
+    source, settings = snapshot.source, snapshot.recipe.settings
+    task.report("Checking on TFLite Micro", 0, 1)
+    with Scratch(task) as scratch, Child(task) as child:
+        try:
+            arena = _load(child, snapshot, written)
+            actual = [child.call("run", sample.inputs) for sample in samples]
+        except RuntimeFailure as failure:
+            said = str(failure).removeprefix("LiteRT ")
+            raise _blocked(f"does not run on TFLite Micro: {said}") from None
+        device = replace(device, arena_bytes=arena)
+        if check.status != "passed":  # LiteRT lacks some of Micro's operators.
+            return replace(check, message=f"{check.message} It runs on TFLite Micro."), device
+        before = scratch.runnable(source)
+        expected = on_first_that_runs(
+            lambda kernels: list(run_samples(child, before, source, kernels, samples, settings))
+        )
+    sums: dict[TensorId, ErrorSum] = defaultdict(ErrorSum)
+    for wanted, got in zip(expected, actual, strict=True):
+        for id, reference, value in zip(source.subgraphs[0].outputs, wanted, got, strict=True):
+            if reference.dtype.kind == "f" and reference.size == value.size:
+                value = value.reshape(reference.shape)
+                if (np.isnan(value) & ~np.isnan(reference)).any():
+                    raise _blocked(f"gives NaN in {snapshot.name_of(id)!r} on TFLite Micro")
+                sums[id].add(reference, value)
+    return _with_figures(check, source, sums), device
+
+
+def _load(child: Child, snapshot: Snapshot, path: Path) -> int:
+    """Returns the arena that the model needs, and leaves it loaded in one of that size."""
+    result = snapshot.result
+    main, tensors = result.subgraphs[0], result.tensors
+    inputs, outputs = ([tensors[id].encoding for id in ids] for ids in (main.inputs, main.outputs))
+    ample = min(2**20 + sum(1024 + 16 * each.size for each in tensors.values()), _LARGEST_ARENA)
+    streaming = Streaming.of(snapshot.source, snapshot.recipe.settings)
+    if any(operator.kind == "VAR_HANDLE" for operator in result.operators.values()):
+        # Micro resets both kinds of state or neither.
+        streaming = replace(streaming, state_tensors=streaming.resource_variables)
+    child.create(MicroModel, path, ample, inputs, outputs, streaming)
+    return int(child.call("arena_bytes"))
+
+
+def _blocked(what: str) -> JobError:
+    return JobError(
+        f"The quantized model {what}. Nothing was written; --no-check writes the file regardless."
+    )
+
+
+def _with_figures(check: Check, source: Graph, sums: dict[TensorId, ErrorSum]) -> Check:
+    names = [source.tensors[id].name for id in sums]
+    sqnr = {
+        name if names.count(name) == 1 else f"{name} ({id})": total.sqnr
+        for name, (id, total) in zip(names, sums.items(), strict=True)
+    }
+    on_litert = next(iter(check.sqnr.values()))
+    warnings = (
+        f"On TFLite Micro the output {name!r} is far from the source's: {text.decibels(db)}."
+        for name, db in sqnr.items()
+        if db < min(LOW_SQNR, on_litert.get(name, np.inf) - _NOISE_BETWEEN_KERNELS)
+    )
+    figure = f", at {text.decibels(min(sqnr.values()))}" if sqnr else ""
+    return replace(
+        check,
+        message=f"{check.message} Ran on TFLite Micro too{figure}.",
+        sqnr={**check.sqnr, MICRO: sqnr},
+        warnings=(*check.warnings, *warnings),
+    )

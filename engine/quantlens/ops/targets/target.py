@@ -1,0 +1,52 @@
+"""The columns of a target. Their defaults are LiteRT's, which the operator table describes."""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from quantlens.graph import Graph, Operator, Tensor
+
+
+class Objection(NamedTuple):
+    why: str  # A clause.
+    fix: str  # A sentence.
+
+
+# Judges an operator of an export.
+Judge = Callable[[Operator, Graph], Objection | None]
+
+
+def _nothing(*_: object) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Target:
+    device: str
+    # TFLite Micro cannot resize a model, has no hybrid layers, and unpacks only int8 at one scale.
+    is_micro: bool = False
+    modes: Mapping[str, str] = field(default_factory=dict)  # What stands in for those it lacks.
+    # Why a float operator cannot have activations of this type, though LiteRT has the kernel.
+    obstacle: Callable[[Operator, Graph, str], str | None] = _nothing
+    same_scale: Set[str] = frozenset()  # The kinds that keep their input's parameters only here.
+    # On Micro, the int8 layers that take 4-bit weights, and whether with a scale for each channel.
+    int4: Mapping[str, bool] = field(default_factory=dict)
+    refusal: Judge = _nothing
+    on_cpu: Judge | None = None  # Only beside an NPU.
+
+
+def operand(operator: Operator, slot: int, graph: Graph) -> Tensor:
+    return graph.tensors[str(operator.inputs[slot])]
+
+
+def is_computed(operator: Operator, slot: int, graph: Graph) -> bool:
+    return operator.input(slot) is not None and not operand(operator, slot, graph).data
+
+
+def tensors_of(operator: Operator, graph: Graph) -> list[Tensor]:
+    return [graph.tensors[id] for id in (*operator.inputs, *operator.outputs) if id]
+
+
+def has_scales(tensor: Tensor) -> bool:
+    """More than one: for channels or for blocks."""
+    return bool(tensor.details or (tensor.params and tensor.params.scale.size > 1))

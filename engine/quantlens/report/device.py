@@ -1,0 +1,99 @@
+"""What firmware needs to know of an export: the operators to register, and the memory to give."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from quantlens import text
+from quantlens.graph import Graph, Operator
+from quantlens.graph.encoding import BITS, stored_size
+from quantlens.ops.targets.micro import resolver_method
+from quantlens.report.misfits import Misfit, file_refusal, misfits, target_of
+from quantlens.report.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Device:
+    target: str
+    operators: int
+    misfits: Sequence[Misfit]
+    loads: bool  # As far as the plan tells.
+    resolver: tuple[str, ...]  # Lines of C++.
+    tensor_bytes: int | None  # The least that any arena can be. None where Vela lays it out.
+    arena_bytes: int | None = None  # Measured on TFLite Micro.
+
+    def facts(self) -> dict[str, str]:
+        """By their titles."""
+        if self.tensor_bytes is None:
+            on_npu = self.operators - len(self.misfits)
+            return {"On the NPU": f"{on_npu:,} of {text.count(self.operators, 'operator')}"}
+        if self.arena_bytes is None:
+            return {"Working memory": f"over {self.tensor_bytes:,} bytes, for the tensors alone"}
+        return {"Working memory": f"an arena of {self.arena_bytes:,} bytes"}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "target": self.target,
+            "operators": self.operators,
+            "misfits": [each.to_json() for each in self.misfits],
+            "resolver": list(self.resolver),
+            "tensor_bytes": self.tensor_bytes,
+            "arena_bytes": self.arena_bytes,
+        }
+
+
+def device_of(snapshot: Snapshot) -> Device | None:
+    """None for LiteRT, which needs nothing of this."""
+    target = target_of(snapshot)
+    if not target.is_micro:
+        return None
+    result, found = snapshot.result, misfits(snapshot).all
+    on_cpu = [each.operator for each in found] if target.on_cpu else [*result.operators.values()]
+    calls = set(map(_registration, on_cpu))
+    if len(on_cpu) < len(result.operators):
+        calls.add("resolver.AddEthosU();")
+    return Device(
+        snapshot.recipe.settings.target,
+        len(result.operators),
+        found,
+        loads=not file_refusal(snapshot) and not any(each.is_refused for each in found),
+        resolver=(f"tflite::MicroMutableOpResolver<{len(calls)}> resolver;", *sorted(calls)),
+        tensor_bytes=None if target.on_cpu else max(_bytes_in_use(result), default=0),
+    )
+
+
+def _registration(operator: Operator) -> str:
+    if method := resolver_method(operator):
+        return f"resolver.{method}();"
+    name = _c_string(operator.display_kind)
+    if operator.custom_name:
+        return f"// resolver.AddCustom({name}, your_registration);"
+    return f"// TFLite Micro has no {name}."
+
+
+def _c_string(words: str) -> str:
+    """With nothing left in it that could end a string, a line or a comment."""
+    escaped = re.sub(rb"[^\w .-]", lambda found: b"\\%03o" % found[0][0], words.encode())
+    return f'"{escaped.decode()}"'
+
+
+def _bytes_in_use(graph: Graph) -> Iterator[int]:
+    """At each operator of the main subgraph."""
+    main = graph.subgraphs[0]
+    first, last = dict.fromkeys(main.inputs, 0), {}
+    for step, operator in enumerate(main.operators):
+        for id in filter(None, (*operator.inputs, *operator.outputs)):
+            first.setdefault(id, step)
+            last[id] = step
+    end = len(main.operators)
+    last |= dict.fromkeys(main.outputs, end)
+    changes = [0] * (end + 2)
+    for id, start in first.items():
+        tensor = main.tensors[id]
+        if not tensor.data and tensor.dtype in BITS:
+            size = stored_size(tensor.dtype, tensor.size)
+            changes[start] += size
+            changes[last.get(id, start) + 1] -= size
+    return accumulate(changes)

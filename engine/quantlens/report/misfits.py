@@ -1,0 +1,125 @@
+"""The operators of an export that its target would refuse, or leave to the CPU."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from quantlens import text
+from quantlens.formats.write import INLINE_LIMIT
+from quantlens.graph import Graph, Operator, TensorId
+from quantlens.ops.targets import TARGETS, Target
+from quantlens.plan import Plan
+from quantlens.reasons import Reason
+from quantlens.reasons.targets import ON_CPU, REFUSED
+
+if TYPE_CHECKING:
+    from quantlens.report.snapshot import Snapshot
+
+_MOST_TOLD = 5
+
+
+class Misfit(NamedTuple):
+    operator: Operator  # Of the export.
+    tensor: TensorId | None  # The tensor of the plan whose row carries the flag.
+    reason: Reason
+
+    @property
+    def is_refused(self) -> bool:
+        return self.reason.cause is REFUSED
+
+    @property
+    def message(self) -> str:
+        return self.reason.message(str)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "operator": self.reason.facts["operator"],
+            "kind": self.operator.display_kind,
+            "tensor": self.tensor,
+            "code": self.reason.cause.code,
+            "message": self.message,
+        }
+
+
+class Misfits(NamedTuple):
+    all: Sequence[Misfit]
+    by_tensor: Mapping[TensorId | None, Sequence[Misfit]]
+
+
+_NONE = Misfits((), {})
+# They cost a whole `apply_plan`, and most range edits leave them as they were.
+_FOUND: WeakKeyDictionary[Plan, Misfits] = WeakKeyDictionary()
+
+
+def target_of(snapshot: "Snapshot") -> Target:
+    return TARGETS[snapshot.recipe.settings.target]
+
+
+def misfits(snapshot: "Snapshot") -> Misfits:
+    if not target_of(snapshot).is_micro:
+        return _NONE
+    key = snapshot.plan.laid_out_as or snapshot.plan
+    if key not in _FOUND:
+        found = list(_find(snapshot))
+        by_tensor: dict[TensorId | None, list[Misfit]] = {}
+        for misfit in found:
+            by_tensor.setdefault(misfit.tensor, []).append(misfit)
+        _FOUND[key] = Misfits(found, by_tensor)
+    return _FOUND[key]
+
+
+def _find(snapshot: "Snapshot") -> Iterator[Misfit]:
+    target, result = target_of(snapshot), snapshot.result
+    for operator in result.operators.values():
+        refusal = target.refusal(operator, result)
+        if objection := refusal or (target.on_cpu and target.on_cpu(operator, result)):
+            tensor, label = _planned_tensor(operator, snapshot.graph), operator.label
+            if tensor and operator.id not in snapshot.graph.operators:
+                label = f"the {operator.kind} of {snapshot.name_of(tensor)}"
+                label = label if refusal else "T" + label[1:]
+            cause = REFUSED if refusal else ON_CPU
+            yield Misfit(operator, tensor, cause(operator=label, **objection._asdict()))
+
+
+def _planned_tensor(operator: Operator, planned: Graph) -> TensorId | None:
+    """An inserted conversion's result has the id of what it converts, and then a suffix."""
+    id = next(filter(None, (*operator.outputs, *reversed(operator.inputs))), "")
+    while id and id not in planned.tensors:
+        id = id.rpartition("/")[0]
+    return id or None
+
+
+def file_refusal(snapshot: "Snapshot") -> str | None:
+    """Why TFLite Micro cannot read the export at all."""
+    if snapshot.source.format != "tflite":
+        return "TFLite Micro reads no Circle files. Start from the .tflite model."
+    if snapshot.summary.estimated_bytes > INLINE_LIMIT:
+        return "TFLite Micro cannot read the weights of a model of over 2 GB."
+    return None
+
+
+def target_warnings(snapshot: "Snapshot") -> Iterator[str]:
+    target = target_of(snapshot)
+    if not target.is_micro:
+        return
+    yield from filter(None, [file_refusal(snapshot)])
+    for mode in sorted(snapshot.recipe.modes & target.modes.keys()):
+        yield f"TFLite Micro has no {mode} kernels, so mode={target.modes[mode]} is used instead."
+    if "dynamic" in snapshot.recipe.modes:
+        yield (
+            "TFLite Micro has no hybrid kernels, so mode=dynamic stores weights as weight_only "
+            "does: each is unpacked into working memory on every run. mode=int8 needs less of it."
+        )
+    found = misfits(snapshot).all
+    refused = [each for each in found if each.is_refused]
+    yield from (each.message for each in refused[:_MOST_TOLD])
+    if others := refused[_MOST_TOLD:]:
+        yield f"TFLite Micro will also not run {by_kind(others)}."
+    if on_cpu := [each for each in found if not each.is_refused]:
+        yield f"Left to the CPU: {by_kind(on_cpu)}. Each one's flag says why."
+
+
+def by_kind(found: Sequence[Misfit]) -> str:
+    kinds = Counter(each.operator.display_kind for each in found)
+    return text.listing(f"{count:,} × {kind}" for kind, count in kinds.most_common())
