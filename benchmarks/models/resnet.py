@@ -19,10 +19,15 @@ _SAME, _VALID = 0, 1
 _NONE, _RELU = 0, 1
 
 
+def write_resnet(name: str, path: Path) -> None:
+    """`name` is resnet18 or resnet50."""
+    write_model(_ResNet(published_weights(f"timm/{name}.a1_in1k")).build(), path)
+
+
 def build_resnet(name: str, photos: Path) -> Path:
-    """`name` is resnet18 or resnet50. The photos of the task `photos` become its samples."""
+    """The photos of the task `photos` become its samples."""
     folder = task_folder(name)
-    write_model(_ResNet(published_weights(f"timm/{name}.a1_in1k")).build(), folder / "model.tflite")
+    write_resnet(name, folder / "model.tflite")
     for file in ("calibration.npz", "evaluation.npz"):
         images = np.load(photos / file)["x"][:EVALUATION_SAMPLES]
         np.savez(folder / file, x=np.stack([_prepared(image) for image in images]))

@@ -1,8 +1,9 @@
 """Running an export beside its source, on each kernel set where the source runs."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,13 @@ from quantlens.errors import JobError
 from quantlens.export.error import ErrorSum
 from quantlens.graph import Graph, TensorId
 from quantlens.recipe import Settings
-from quantlens.runtime import KERNEL_SETS, Child, Outputs, RuntimeFailure, Scratch, run_samples
+from quantlens.runtime import KERNEL_SETS, RuntimeFailure
+from quantlens.runtime.beside import Baseline, Paired, Runner
 from quantlens.task import Task
 
 CHECK_SAMPLES = 8
 LOW_SQNR = 15.0  # Plain int8 gives about 40 dB, and garbage this or less.
+_ALIKE_DB = 2.0  # The kernel sets round differently.
 
 
 @dataclass(frozen=True)
@@ -48,23 +51,31 @@ def check_export(
 ) -> Check:
     """Raises JobError if the export fails where its source runs, or gives a new NaN."""
     samples, sqnr, refusal = [*real, *noise], {}, ""
-    with Scratch(task) as scratch, ExitStack() as children:
-        child = children.enter_context(Child(task))
-        before = scratch.runnable(source)
-        after = written if result.format == "tflite" else scratch.runnable(result)
+    with Runner(settings, task) as runner:
+        file = written if result.format == "tflite" else None
+        baseline = None
         for done, kernels in enumerate(KERNEL_SETS):
             task.report("Checking", done, len(KERNEL_SETS))
+            if baseline:
+                # The builtin float kernels are slow. If the export does as well there as it did
+                # on the first set, they have nothing to add.
+                borrowed = Baseline(source, samples, kernels, baseline.outputs())
+                with suppress(RuntimeFailure, NewNaN):
+                    found = sqnr_by_output(source, runner.beside(borrowed, result, file=file))
+                    if _is_as_good(found, sqnr[baseline.kernels]):
+                        sqnr[kernels] = found
+                        continue
             try:
-                expected = list(run_samples(child, before, source, kernels, samples, settings))
+                baseline = runner.baseline(source, samples, kernels)
             except RuntimeFailure as failure:
                 refusal = refusal or str(failure)
-                child = children.enter_context(Child(task))  # The failure may have been a crash.
                 continue
             try:
-                actual = list(run_samples(child, after, source, kernels, samples, settings))
+                sqnr[kernels] = sqnr_by_output(source, runner.beside(baseline, result, file=file))
             except RuntimeFailure as failure:
                 raise _blocked(f"does not run on the {kernels} kernels: {failure}") from None
-            sqnr[kernels] = _compare(source, samples, expected, actual, kernels)
+            except NewNaN as output:
+                raise _blocked(f"gives NaN in {output} on the {kernels} kernels") from None
     if not sqnr:
         message = f"Unchecked: the source model does not run on LiteRT either ({refusal})."
         return Check("unchecked", message, warnings=(message,))
@@ -80,24 +91,20 @@ def _blocked(what: str) -> JobError:
     )
 
 
-def _compare(
-    source: Graph,
-    samples: Sequence[Sample],
-    expected: Sequence[Outputs],
-    actual: Sequence[Outputs],
-    kernels: str,
-) -> dict[str, float]:
+class NewNaN(Exception):
+    """Its message is the output's name."""
+
+
+def _is_as_good(sqnr: Mapping[str, float], other: Mapping[str, float]) -> bool:
+    return all(sqnr.get(name, -math.inf) >= db - _ALIKE_DB for name, db in other.items())
+
+
+def sqnr_by_output(source: Graph, runs: Iterable[Paired]) -> dict[str, float]:
     sums: dict[TensorId, ErrorSum] = defaultdict(ErrorSum)
-    for sample, wanted, got in zip(samples, expected, actual, strict=True):
-        for id, reference, value in zip(
-            source.subgraphs[sample.entry].outputs, wanted, got, strict=False
-        ):
-            # Indices are not nearer for being close, and some outputs' shapes follow the values.
-            if reference.dtype.kind != "f" or reference.shape != value.shape:
-                continue
-            if (np.isnan(value) & ~np.isnan(reference)).any():
-                raise _blocked(f"gives NaN in {source.tensors[id].name!r} on the {kernels} kernels")
-            sums[id].add(reference, value)
+    for id, expected, actual in [pair for _, pairs in runs for pair in pairs if pair.is_real]:
+        if (np.isnan(actual) & ~np.isnan(expected)).any():
+            raise NewNaN(repr(source.tensors[id].name))
+        sums[id].add(expected, actual)
     names = [source.tensors[id].name for id in sums]
     return {
         name if names.count(name) == 1 else f"{name} ({id})": total.sqnr

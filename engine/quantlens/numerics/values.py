@@ -9,6 +9,8 @@ from quantlens.numerics.ranges import LIMITS
 
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
+_WORTH_FLOAT32 = 1 << 12
+
 
 def encode(values: Array, encoding: Encoding, rows: slice = slice(None)) -> Array:
     """`values` are these `rows` of a tensor."""
@@ -19,10 +21,9 @@ def encode(values: Array, encoding: Encoding, rows: slice = slice(None)) -> Arra
         return values.astype(encoding.dtype)
     lowest, highest = LIMITS[encoding.dtype]
     scale, zero_point = _broadcast(encoding.params, values, rows)
-    # In float32, adding a half sends 0.49999997 to 1; and np.round would send ties to even.
-    steps = np.asarray(np.divide(values, scale, dtype=np.float64))
-    steps += np.copysign(0.5, steps)
-    np.trunc(steps, out=steps)
+    is_narrow = highest < 1 << 16 and values.dtype == scale.dtype == np.float32
+    is_large = values.size >= _WORTH_FLOAT32
+    steps = _steps_quickly(values, scale) if is_narrow and is_large else _steps(values, scale)
     if zero_point.any():
         steps += zero_point
     elif lowest:
@@ -31,11 +32,36 @@ def encode(values: Array, encoding: Encoding, rows: slice = slice(None)) -> Arra
     return steps.astype("int8" if encoding.dtype == "int4" else encoding.dtype)
 
 
+def _steps(values: Array, scale: Array) -> Array:
+    # In float32, adding a half sends 0.49999997 to 1; and np.round would send ties to even.
+    steps = np.asarray(np.divide(values, scale, dtype=np.float64))
+    steps += np.copysign(0.5, steps)
+    return np.trunc(steps, out=steps)
+
+
+def _steps_quickly(values: Array, scale: Array) -> Array:
+    """The same integers. A float32 quotient can land on a half, but it never crosses one."""
+    with np.errstate(over="ignore", invalid="ignore"):  # Infinities, which are clipped next.
+        quotients = values / scale
+        steps = np.rint(quotients)
+        quotients -= steps
+    halves = np.flatnonzero(np.abs(quotients, out=quotients) == 0.5)
+    if halves.size:
+        scales = np.broadcast_to(scale, values.shape).flat[halves]
+        steps.flat[halves] = _steps(values.flat[halves], scales)
+    return steps
+
+
 def decode(stored: Array, params: Params | None, rows: slice = slice(None)) -> Array:
     if params is None:
         return stored.astype(np.float32, copy=False)
     scale, zero_point = _broadcast(params, stored, rows)
-    return np.asarray((stored.astype(np.float64) - zero_point) * scale, np.float32)
+    # Float32 holds a narrow integer exactly, and rounds its product once, as float64 would.
+    steps: Array = stored.astype(np.float32 if stored.itemsize <= 2 else np.float64)
+    if zero_point.any():
+        steps -= zero_point
+    steps *= scale
+    return steps.astype(np.float32, copy=False)
 
 
 def real_slabs(tensor: Tensor) -> Iterator[tuple[slice, Array]]:

@@ -1,5 +1,7 @@
 """Scales for weights and biases, from cached extremes."""
 
+from functools import reduce
+
 import numpy as np
 
 from quantlens.graph import Array, Params, Tensor
@@ -12,38 +14,41 @@ BIAS_LIMITS = {"int32": 2.0**30, "int64": 2.0**39}
 _SMALLEST_FLOAT16 = 2.0**-24
 
 
-def extremes(tensor: Tensor, axis: int | None = None) -> tuple[Array, Array]:
-    """The least and greatest value of each channel along `axis`, or of the whole constant."""
+def extremes(tensor: Tensor, axis: int) -> tuple[Array, Array]:
+    """The least and greatest value of each channel along `axis`."""
     assert tensor.data is not None
 
     def compute() -> tuple[Array, Array]:
-        if axis is None and len(tensor.shape) > 1:  # Usually known already, and as cheap if not.
-            lows, highs = extremes(tensor, 0)
-            return lows.min(keepdims=True), highs.max(keepdims=True)
         others = tuple(each for each in range(max(len(tensor.shape), 1)) if each != axis)
-        found = [(slab.min(others), slab.max(others)) for _, slab in tensor.slabs()]
-        lows, highs = (
-            np.stack(each) if axis else np.hstack(each) for each in zip(*found, strict=True)
-        )
-        if axis == 0:
-            return lows.astype(np.float64), highs.astype(np.float64)
-        return np.atleast_1d(lows.min(0)).astype(np.float64), np.atleast_1d(highs.max(0)).astype(
-            np.float64
-        )
+        found = ((slab.min(others), slab.max(others)) for _, slab in tensor.slabs())
+        if axis:
+            lows, highs = reduce(_widened, found)
+        else:  # Each slab has channels of its own.
+            lows, highs = map(np.concatenate, zip(*found, strict=True))
+        return lows.astype(np.float64), highs.astype(np.float64)
 
     if not tensor.size:
         return np.zeros(1), np.zeros(1)
     return tensor.data.memo(("extremes", tensor.dtype, tensor.shape, axis), compute)
 
 
+def _widened(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
+
+
 def constant_range(tensor: Tensor) -> Range:
-    lows, highs = extremes(tensor)
-    return Range(float(lows[0]), float(highs[0]))
+    assert tensor.data is not None
+
+    def compute() -> Range:
+        lows, highs = extremes(tensor, 0)  # Most layers need these next, so the file is read once.
+        return Range(float(lows.min()), float(highs.max()))
+
+    return tensor.data.memo(("range", tensor.dtype, tensor.shape), compute)
 
 
-def magnitudes(tensor: Tensor, axis: int | None = None) -> Array:
+def magnitudes(tensor: Tensor, axis: int) -> Array:
     lows, highs = extremes(tensor, axis)
-    return np.maximum(np.abs(lows), np.abs(highs))
+    return np.maximum(-lows, highs)
 
 
 def symmetric_params(

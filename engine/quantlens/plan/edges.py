@@ -42,7 +42,7 @@ def integer_edges(draft: Draft, groups: Groups) -> Iterator[Edge]:
                 continue
             if tensor.data and isinstance(end, Use):
                 yield end, dtype, groups.read_alone(end, dtype)
-            elif not tensor.is_variable:
+            elif not tensor.is_variable and not tensor.data:
                 twin = groups.find(id, _TWINS.get(dtype, dtype))
                 yield end, dtype, groups.find(id, dtype) or twin or groups.form(id, dtype)
 

@@ -73,7 +73,11 @@ def _correctable(draft: Draft, operator: Operator, weights: Encoding) -> Linear 
     # At 8 bits the mean error is not worth the bytes of a bias that the layer does not have.
     worth_it = operator.input(2) or weights.dtype == "int4"
     wanted = draft.selection.settings(operator).correct_bias and weights.params and worth_it
-    return as_linear(operator, draft.graph) if wanted and stats and stats.channels else None
+    if not (wanted and stats and stats.channels and (linear := as_linear(operator, draft.graph))):
+        return None
+    # A convolution's groups come from its input's shape in the file, which may be stale.
+    as_measured = draft.operand(operator, 0).shape[-1:] == stats.channels.sums.shape
+    return linear if as_measured or linear.strides is None else None
 
 
 def _mean_patch(draft: Draft, operator: Operator, linear: Linear) -> Array:
@@ -117,7 +121,7 @@ def _shift(
     channels = draft.operand(first, 1).shape[spec_for(first).channel_axis(first, draft.graph) or 0]
     if own and own.size != channels:
         return
-    fitted = _fitted(key, channels, (lambda: own.values() + shift()) if own else shift)
+    fitted = _fitted(key, channels, (lambda: own.values().reshape(-1) + shift()) if own else shift)
     for operator in operators:
         decision = _bias(draft, operator)
         decision = decision._replace(fitted=fitted, reasons=(*decision.reasons, reason))

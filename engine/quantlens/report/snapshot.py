@@ -15,6 +15,7 @@ from quantlens.plan import Decision, Plan, Status, make_plan
 from quantlens.reasons import Reason
 from quantlens.recipe import SETTINGS, Recipe, Selection
 from quantlens.report.alerts import find_obstacle, find_warnings
+from quantlens.report.misfits import target_warnings
 from quantlens.report.row import Row
 from quantlens.report.summary import Summary, summarize
 from quantlens.stats import Stats, TensorStats, constant_stats
@@ -72,7 +73,7 @@ class Snapshot:
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         planned = find_warnings(self.plan, self.selection, self.name_of)
-        return (*self.source.warnings, *self.data_warnings, *planned)
+        return (*self.source.warnings, *self.data_warnings, *planned, *target_warnings(self))
 
     @cached_property
     def obstacle(self) -> QuantlensError | None:

@@ -17,6 +17,7 @@ LEAST_FILLER = 1000.0
 _WORTH_A_CALL = 1 << 12  # Fewer values wait for more, or NumPy's calls would be all the cost.
 _MOST_COUNTED_WHOLE = 1 << 16
 _SAMPLED = 1 << 13
+_PICKS_A_TAIL = 2  # So a tail holds about 0.04% of the values.
 _COLUMNS = 1 << 11  # NumPy reduces long rows far quicker than short ones.
 
 
@@ -87,20 +88,22 @@ class _Tally:
         if rows.size <= _MOST_COUNTED_WHOLE:
             np.add.at(self._counts, top_bits(rows), 1)
         else:
-            self._count_some(rows.reshape(-1), lows, highs)
+            self._count_some(wide, lows, highs)
         return True
 
-    def _count_some(self, values: Array, lows: Array, highs: Array) -> None:
-        """Each picked value stands for those up to the next. A range is about the tails, which a
-        sample misses, so the columns' extremes that lie beyond it are counted one by one."""
+    def _count_some(self, wide: Array, lows: Array, highs: Array) -> None:
+        """The tails decide a range, so they are counted exactly, in the few columns that reach
+        them. Between the tails, each picked value stands for those up to the next."""
         # With no common factor, the picks visit every channel and position alike.
-        step = next(n for n in count(values.size // _SAMPLED) if math.gcd(n, values.size) == 1)
-        picked = values[::step].copy()
-        tails = np.concatenate([lows[lows < picked.min()], highs[highs > picked.max()]])
-        bits = top_bits(picked)
-        weight, left_over = divmod(max(values.size - tails.size, 0), picked.size)
+        step = next(n for n in count(wide.size // _SAMPLED) if math.gcd(n, wide.size) == 1)
+        picked = np.sort(wide.reshape(-1)[::step])[_PICKS_A_TAIL:-_PICKS_A_TAIL]
+        low, high = picked[0], picked[-1]
+        reaching = wide.take(np.flatnonzero((lows < low) | (highs > high)), axis=1)
+        tails, bits = reaching[(reaching < low) | (reaching > high)], top_bits(picked)
+        weight, left_over = divmod(wide.size - tails.size, picked.size)
         np.add.at(self._counts, bits, weight)
-        np.add.at(self._counts, np.concatenate([bits[:left_over], top_bits(tails)]), 1)
+        evenly = bits[np.arange(left_over) * picked.size // max(left_over, 1)]
+        np.add.at(self._counts, np.concatenate([evenly, top_bits(tails)]), 1)
 
     def stats(self) -> TensorStats | None:
         histogram = Histogram.of_dense(self._counts)

@@ -35,7 +35,7 @@ _TYPES = {
 _MOST_COUNT = 1 << 46  # So that no sum over a tensor's bins overflows.
 _DAMAGE = (
     *(ValueError, KeyError, TypeError, EOFError, OverflowError, MemoryError, RuntimeError),
-    *(AttributeError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+    *(SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
 )
 
 
@@ -96,7 +96,7 @@ def _read(path: Path, model: SourceFile, expected: str) -> Calibration:
     again = "Make it with `quantlens calibrate`."
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-            header = json.loads(archive["header"].item())
+            header = json.loads(np.asarray(archive["header"]).item())
             if header["format"] != FORMAT:
                 raise InputError(
                     f"{path} has format {header['format']!r}, and this version of Quantlens "
@@ -107,7 +107,10 @@ def _read(path: Path, model: SourceFile, expected: str) -> Calibration:
                     f"{path} was measured on another model, {header['model']['name']!r}, or on "
                     f"another version of {model.path.name}. {again}"
                 )
-            arrays = {name: archive[name].astype(_TYPES[name], casting="equiv") for name in _TYPES}
+            arrays = {
+                name: np.asarray(archive[name]).astype(_TYPES[name], casting="equiv")
+                for name in _TYPES
+            }
         return Calibration(
             _stats(list(map(str, header["tensors"])), arrays),
             int(header["samples"]),

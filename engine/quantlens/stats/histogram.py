@@ -69,6 +69,10 @@ class Histogram:
         ends = _ends_of_runs(keys)
         return Histogram(keys[ends], _narrowed(_steps(counts[order].cumsum()[ends])))
 
+    def count_beyond(self, magnitude: float) -> int:
+        """The values that are surely further from 0. Far quicker than anything from `bins`."""
+        return int(self.counts[self.keys % _SIGN > top_bits(np.float32([magnitude]))].sum())
+
     @cached_property
     def bins(self) -> tuple[Array, Array, Array]:
         """The lower edges, upper edges and counts of the finite bins, from left to right."""

@@ -45,6 +45,8 @@ class TensorStats:
 
     @cached_property
     def finite_range(self) -> Range:
+        if math.isfinite(self.range.magnitude):
+            return self.range
         edges, _ = self._cumulative
         return Range(float(edges[0]), float(edges[-1]))
 
