@@ -1,5 +1,6 @@
 """Progress and cancellation for slow work."""
 
+import gc
 import threading
 from collections.abc import Callable
 
@@ -8,6 +9,12 @@ from quantlens.errors import Cancelled
 ProgressListener = Callable[[str, int, int], None]
 
 TIMEOUT = 60.0
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of our own. A large model is a million objects with no cycles, which the
+    default thresholds would scan again and again."""
+    gc.set_threshold(100_000, 50, 100)
 
 
 class Task:

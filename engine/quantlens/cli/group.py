@@ -14,6 +14,7 @@ import click
 from quantlens import text
 from quantlens.cli.output import complain
 from quantlens.errors import InputError, QuantlensError
+from quantlens.task import collect_garbage_rarely
 
 # Registered by the package that has Qt, and run when the first argument names no other command.
 WINDOW = "window"
@@ -79,6 +80,7 @@ def run() -> None:
     try:
         on_stop_signals(stop)
         _set_up_streams()
+        collect_garbage_rarely()
         # On Windows, click would expand the `*` of a rule and the `%` of a tensor's name.
         commands(windows_expand_args=False)
     except BaseException as error:

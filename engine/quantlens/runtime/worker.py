@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from quantlens.task import collect_garbage_rarely
 from quantlens.temporary import sweep
 
 _STDIN, _STDOUT, _STDERR = range(3)
@@ -35,6 +36,7 @@ def _listen(pipe: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    collect_garbage_rarely()
     # The pipes move out of native code's way. It prints to standard output; and on Windows,
     # loading a library waits for any read of standard input to end.
     incoming, replies = os.fdopen(os.dup(_STDIN), "rb"), os.fdopen(os.dup(_STDOUT), "wb")
