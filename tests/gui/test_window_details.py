@@ -99,3 +99,13 @@ def test_every_table_keeps_the_contract_of_an_item_model(user, peephole, qtlog):
         user.press(keys)
     assert sum(bool(table.rows.rows) for table in tables) >= 4
     assert [each.message for each in qtlog.records if "FAIL" in each.message] == []
+
+
+def test_a_plot_on_show_takes_the_new_theme(user, classifier):
+    user.window.set_theme("light")
+    user.drop(classifier[0])
+    plot = user.inspector.tensor.histogram
+    for choice, is_dark in ("dark", True), ("light", False):
+        user.window.set_theme(choice)
+        user.wait()
+        assert (plot.grab().toImage().pixelColor(2, 2).lightness() < 60) == is_dark

@@ -23,7 +23,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
 
     def __init__(self, name: str) -> None:
         axes = {side: Axis(side, maxTickLength=3) for side in ("left", "bottom", "top")}
-        super().__init__(axisItems=axes, enableMenu=False, background=None)
+        super().__init__(axisItems=axes, enableMenu=False)
         self.box = self.getPlotItem().getViewBox()
         self.box.setMouseEnabled(x=True, y=False)
         self.box.disableAutoRange()
@@ -56,6 +56,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self._restyle()
 
     def _restyle(self) -> None:
+        self.setBackground(theme.colour("panel"))
         for side in "left", "bottom", "top":
             axis = self.getAxis(side)
             axis.setPen(theme.colour("panel" if side == "left" else "line"))
