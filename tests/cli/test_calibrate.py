@@ -41,7 +41,7 @@ def calibration(*names):
     return read_calibrations(map(Path, names), read_model(Path("m.tflite")).source)
 
 
-@pytest.mark.parametrize("setting", ["fuse_lstm=true", "weight_bits=4", "range_method=mse"])
+@pytest.mark.parametrize("setting", ["fuse_lstm=true", "per_channel=false", "range_method=mse"])
 def test_statistics_give_the_bytes_that_the_data_gives(setting):
     from_data = exported("--data", "all.npy", "--set", setting)
     assert exported("--stats", "all.stats", "--set", setting) == from_data

@@ -25,6 +25,7 @@ from support.shared import CASES, needs_shared
 
 GRAPHS = int(os.environ.get("QUANTLENS_RANDOM_GRAPHS", 30))
 EDITS = 8
+TWO_READERS_OF_ONE_COPY = 209
 
 
 def made_up_stats(graph, random):
@@ -84,7 +85,7 @@ def revisions_checked(graph, recipe, random):
 
 def test_random_graphs_under_random_recipes():
     revisions = 0
-    for seed in range(GRAPHS):
+    for seed in *range(GRAPHS), TWO_READERS_OF_ONE_COPY:
         net = Net(seed=seed)
         kinds = net.random.choice(KINDS, 4).tolist()
         graph = net.graph(*random_graph(net, kinds, net.random.choice([1, 1, 2], 4)))

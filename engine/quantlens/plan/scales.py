@@ -4,6 +4,7 @@ import copy
 import heapq
 import math
 from collections.abc import Iterable, Set
+from functools import cache
 from typing import NamedTuple, Self
 
 from quantlens.errors import InputError
@@ -183,19 +184,15 @@ class Scales:
         )
 
     def record(self, region: Region) -> None:
-        draft = self._draft
-        decisions: dict[tuple[TensorId, Group], Decision] = {}
+        draft, decide = self._draft, cache(self.decision)
         for id in region.tensors:
             if group := self._writes.get(id):
-                draft.written[id] = decisions[id, group] = self.decision(id, group)
+                draft.written[id] = decide(id, group)
         for use in region.reads:
             if group := self._reads.get(use):
-                if (use.tensor, group) not in decisions:
-                    decisions[use.tensor, group] = self._read_decision(use, group)
-                draft.reads[use] = decisions[use.tensor, group]
+                draft.reads[use] = self._as_read(use, decide(use.tensor, group))
 
-    def _read_decision(self, use: Use, group: Group) -> Decision:
-        decision = self.decision(use.tensor, group)
+    def _as_read(self, use: Use, decision: Decision) -> Decision:
         written, reader = self._writes.get(use.tensor), self._draft.graph.operators.get(use.reader)
         if written and reader and self.encoding(written) != decision.encoding:
             copied = why.REQUANTIZED(operator=reader.label)
