@@ -1,6 +1,6 @@
 """Holds the forecasts against TFLite Micro and Vela: PYTHONPATH=tests python -m benchmarks.targets
 
-Arguments choose among the parts: tasks, rows and models.
+Arguments choose among the parts: tasks, rows, forms and models.
 """
 
 import sys
@@ -18,6 +18,7 @@ from quantlens.runtime import Child, RuntimeFailure
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 from support import devices, litert
+from support.forms import FORMS
 from support.models import Net
 from support.operators import BUILDERS, SHAPE, build
 from support.quantizing import recipe_of
@@ -51,8 +52,8 @@ def tasks(folder, child):
         )
         child.create(devices.Devices)
         print(
-            f"{task}: {snapshot.summary.float_operators} float operators; top-1 {top1[0]} in float, "
-            f"{top1[1]} on Micro, of {len(labels)}; arena {arena:,}; "
+            f"{task}: {snapshot.summary.float_operators} float operators; "
+            f"top-1 {top1[0]} in float, {top1[1]} on Micro, of {len(labels)}; arena {arena:,}; "
             f"Vela leaves {child.call('vela', npu.path)} of {npu.device.operators}"
         )
 
@@ -65,6 +66,15 @@ def rows(folder, child):
             data = net.samples(1 if kind == "WHERE" else 8)
             workspace = Workspace(net.save(folder / f"{kind}.tflite", *outputs), data)
             yield workspace, _MODES + (_WEIGHT_MODES if spec.weights or spec.table else [])
+
+    _survey(workspaces(), folder, child)
+
+
+def forms(folder, child):
+    def workspaces():
+        for name, make in FORMS.items():
+            net = Net()
+            yield Workspace(net.save(folder / f"{name}.tflite", make(net)), net.samples(4)), _MODES
 
     _survey(workspaces(), folder, child)
 
@@ -105,10 +115,10 @@ def _on_micro(workspace, snapshot, path, child):
     dataset = workspace.dataset(snapshot.recipe.settings) or noise_samples(workspace.source, 1)
     flagged = [each.message for each in misfits(snapshot).all]
     try:
-        micro, other = child.call("run", path, dataset[0].inputs)
-        agree = micro.size == other.size and (
-            np.array_equal(micro, other) or litert.sqnr(other, micro) > 20
-        )
+        micro, xnnpack, builtin = child.call("run", path, dataset[0].inputs)
+        # In a model with made-up ranges, LiteRT's own kernel sets are far apart.
+        least = min(20, litert.sqnr(builtin, xnnpack) - 3)
+        agree = micro.size == builtin.size and litert.sqnr(builtin, micro) > least
         failure = None if agree else "its result differs from LiteRT's"
     except RuntimeFailure as error:
         failure = str(error)
@@ -119,17 +129,20 @@ def _on_micro(workspace, snapshot, path, child):
 
 def _on_vela(workspace, snapshot, path, child):
     forecast = Counter(each.operator.display_kind for each in misfits(snapshot).all)
+    stops = any(each.reason.facts["tool"] == "Vela" for each in misfits(snapshot).all)
     try:
         actual = Counter(child.call("vela", path))
     except RuntimeFailure as error:
-        return "not compiled", str(error)
+        return ("refused, as forecast", "") if stops else ("refused, not forecast", str(error))
+    if stops:
+        return "compiled, though flagged", str(forecast)
     if actual == forecast:
         return "as forecast", ""
     return "otherwise", f"only forecast: {forecast - actual}; only Vela: {actual - forecast}"
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tasks, rows, models)}
+    parts = {part.__name__: part for part in (tasks, rows, forms, models)}
     with tempfile.TemporaryDirectory() as folder, Child(Task()) as child:
         for name in sys.argv[1:] or parts:
             parts[name](Path(folder), child)

@@ -6,7 +6,6 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from quantlens.formats import read_model
 from support import litert
 
 
@@ -54,9 +53,16 @@ def left_on_cpu(path, accelerator="ethos-u55-128"):
 
     arguments = [str(path), "--accelerator-config", accelerator, "--output-dir", str(path.parent)]
     assert vela.main(arguments) == 0
-    compiled = read_model(path.with_name(f"{path.stem}_vela.tflite"))
-    kinds = (operator.display_kind for operator in compiled.operators.values())
-    return sorted(kind for kind in kinds if kind != "ethos-u")
+    model = litert.unpack(path.with_name(f"{path.stem}_vela.tflite"))
+    names = {code: name for name, code in vars(litert.schema.BuiltinOperator).items()}
+    kinds = [
+        each.customCode.decode()
+        if each.customCode
+        else names[max(each.builtinCode, each.deprecatedBuiltinCode)]
+        for each in model.operatorCodes
+    ]
+    used = (kinds[each.opcodeIndex] for part in model.subgraphs for each in part.operators or ())
+    return sorted(kind for kind in used if kind != "ethos-u")
 
 
 class Devices:
@@ -64,20 +70,22 @@ class Devices:
 
     vela = staticmethod(left_on_cpu)
 
-    def run(self, path, samples):
-        """The first output on Micro and on LiteRT."""
+    def run(self, path, inputs):
+        """The first output on Micro, and then on each of LiteRT's kernel sets."""
         from tflite_micro import runtime
 
         micro = runtime.Interpreter.from_file(str(path), arena_size=2**29)
-        other = litert.Interpreter(str(path))
-        other.allocate_tensors()
-        for at, (port, value) in enumerate(zip(other.get_input_details(), samples, strict=True)):
-            stored = _stored(value, port)
-            micro.set_input(stored, at)
-            other.set_tensor(port["index"], stored)
+        stored = [_stored(value, micro.get_input_details(at)) for at, value in enumerate(inputs)]
+        for at, value in enumerate(stored):
+            micro.set_input(value, at)
         micro.invoke()
-        other.invoke()
-        port = other.get_output_details()[0]
-        scale, zero_point = port["quantization"]
-        results = micro.get_output(0).ravel(), other.get_tensor(port["index"]).ravel()
-        return [(each.astype(float) - zero_point) * (scale or 1) for each in results]
+        results = [micro.get_output(0)]
+        for kernels in litert.KERNELS.values():
+            other = litert.Interpreter(str(path), experimental_op_resolver_type=kernels)
+            other.allocate_tensors()
+            for port, value in zip(other.get_input_details(), stored, strict=True):
+                other.set_tensor(port["index"], value)
+            other.invoke()
+            results.append(other.get_tensor(other.get_output_details()[0]["index"]))
+        zero_point = _params(micro.get_output_details(0))[1]
+        return [each.ravel().astype(float) - zero_point for each in results]

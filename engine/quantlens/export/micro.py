@@ -1,22 +1,19 @@
 """Running an export on TFLite Micro, which is an optional package."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-
 from quantlens import text
 from quantlens.data import Sample
 from quantlens.errors import JobError
-from quantlens.export.check import LOW_SQNR, Check
-from quantlens.export.error import ErrorSum
-from quantlens.graph import Graph, TensorId
+from quantlens.export.check import LOW_SQNR, Check, NewNaN, sqnr_by_output
 from quantlens.report import Snapshot
 from quantlens.report.device import Device, device_of
 from quantlens.runtime import Child, RuntimeFailure, Scratch, on_first_that_runs, run_samples
+from quantlens.runtime.beside import Pair
 from quantlens.runtime.micro import MicroModel
 from quantlens.runtime.model import Streaming
 from quantlens.task import Task
@@ -77,15 +74,22 @@ def check_on_micro(
         expected = on_first_that_runs(
             lambda kernels: list(run_samples(child, before, source, kernels, samples, settings))
         )
-    sums: dict[TensorId, ErrorSum] = defaultdict(ErrorSum)
-    for wanted, got in zip(expected, actual, strict=True):
-        for id, reference, value in zip(source.subgraphs[0].outputs, wanted, got, strict=True):
-            if reference.dtype.kind == "f" and reference.size == value.size:
-                value = value.reshape(reference.shape)
-                if (np.isnan(value) & ~np.isnan(reference)).any():
-                    raise _blocked(f"gives NaN in {snapshot.name_of(id)!r} on TFLite Micro")
-                sums[id].add(reference, value)
-    return _with_figures(check, source, sums), device
+    ids = source.subgraphs[0].outputs
+    runs = (
+        (
+            sample,
+            [
+                Pair(id, a, b.reshape(a.shape))
+                for id, a, b in zip(ids, *both, strict=True)
+                if a.size == b.size
+            ],
+        )
+        for sample, *both in zip(samples, expected, actual, strict=True)
+    )
+    try:
+        return _with_figures(check, sqnr_by_output(source, runs)), device
+    except NewNaN as output:
+        raise _blocked(f"gives NaN in {output} on TFLite Micro") from None
 
 
 def _load(child: Child, snapshot: Snapshot, path: Path) -> int:
@@ -108,17 +112,12 @@ def _blocked(what: str) -> JobError:
     )
 
 
-def _with_figures(check: Check, source: Graph, sums: dict[TensorId, ErrorSum]) -> Check:
-    names = [source.tensors[id].name for id in sums]
-    sqnr = {
-        name if names.count(name) == 1 else f"{name} ({id})": total.sqnr
-        for name, (id, total) in zip(names, sums.items(), strict=True)
-    }
+def _with_figures(check: Check, sqnr: Mapping[str, float]) -> Check:
     on_litert = next(iter(check.sqnr.values()))
     warnings = (
         f"On TFLite Micro the output {name!r} is far from the source's: {text.decibels(db)}."
         for name, db in sqnr.items()
-        if db < min(LOW_SQNR, on_litert.get(name, np.inf) - _NOISE_BETWEEN_KERNELS)
+        if db < min(LOW_SQNR, on_litert.get(name, math.inf) - _NOISE_BETWEEN_KERNELS)
     )
     figure = f", at {text.decibels(min(sqnr.values()))}" if sqnr else ""
     return replace(

@@ -90,10 +90,16 @@ def as_linear(operator: Operator, graph: Graph) -> Linear | None:
         return Linear(shape, len(shape) - 1 - operator.option("adjY")) if is_one_matrix else None
     is_depthwise = operator.kind == "DEPTHWISE_CONV_2D"
     if (is_depthwise or operator.kind == "CONV_2D") and len(shape) == len(input.shape) == 4:
+        channels = input.shape[3]
+        if not weights.size or not channels:
+            return None
+        groups = channels if is_depthwise else max(channels // shape[3], 1)
+        if shape[3] % groups if is_depthwise else channels % shape[3] or shape[0] % groups:
+            return None  # The input's shape is stale.
         return Linear(
             shape,
             channel_axis=3 if is_depthwise else 0,
-            groups=input.shape[3] if is_depthwise else max(input.shape[3] // shape[3], 1),
+            groups=groups,
             strides=(operator.option("strideH") or 1, operator.option("strideW") or 1),
             dilations=(
                 operator.option("dilationHFactor", 1),

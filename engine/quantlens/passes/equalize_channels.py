@@ -92,7 +92,11 @@ def _find(graph: Graph, stats: Stats) -> Iterator[Pair]:
         if reader.kind != _DEPTHWISE and _is_grouped(graph, reader):
             continue
         between = tuple(operator.outputs[0] for operator in chain[:-1])
-        seen = [stats[id] for id in between if id in stats and stats[id].channels]
+        width = graph.tensors[str(chain[0].inputs[1])].shape[
+            3 if chain[0].kind == _DEPTHWISE else 0
+        ]
+        measured = (stats[id] for id in between if id in stats)
+        seen = [each for each in measured if each.channels and each.channels.sums.size == width]
         if (
             not seen
             or len(seen) < len(between)

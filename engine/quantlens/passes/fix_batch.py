@@ -39,7 +39,7 @@ _ARITHMETIC: Mapping[str, Callable[[Operator, Sequence[Array]], Array]] = {
     "PACK": lambda operator, values: np.stack(values, operator.option("axis")),
     "CONCATENATION": lambda operator, values: np.concatenate(values, operator.option("axis")),
     "GATHER": lambda _, values: np.take(values[0], values[1]),
-    "REDUCE_PROD": lambda _, values: np.prod(values[0]),
+    "REDUCE_PROD": lambda _, values: np.asarray(np.prod(values[0])),
     "MUL": lambda _, values: values[0] * values[1],
     "ADD": lambda _, values: values[0] + values[1],
     **dict.fromkeys(("CAST", "RESHAPE", "EXPAND_DIMS"), lambda _, values: values[0]),

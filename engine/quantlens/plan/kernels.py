@@ -21,10 +21,9 @@ from quantlens.recipe import INTEGER_MODES
 
 def choose_kernels(draft: Draft) -> None:
     refused = _refusals(draft) if draft.selection.recipe.needs_ranges else {}
-    stand_ins = TARGETS[draft.settings.target].modes
+    target = TARGETS[draft.settings.target]
     for operator in draft.graph.operators.values():
-        mode = draft.selection.settings(operator).mode
-        mode = stand_ins.get(mode, mode)
+        mode = target.mode(operator.kind, draft.selection.settings(operator).mode)
         kernel, reasons = _choose(draft, operator, mode, refused.get(operator.id))
         draft.operators[operator.id] = OperatorDecision(mode, kernel, reasons, operator.version)
 

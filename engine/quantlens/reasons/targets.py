@@ -31,6 +31,6 @@ BATCH_FIXED = Cause(
 REFUSED = Cause(
     "refused_by_target",
     "Refused by the target",
-    "TFLite Micro will not run {operator}: {why}. {fix}",
+    "{tool} will not take {operator}: {why}. {fix}",
 )
 ON_CPU = Cause("stays_on_cpu", "Stays on the CPU", "{operator} stays on the CPU: {why}. {fix}")

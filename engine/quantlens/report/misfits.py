@@ -106,6 +106,10 @@ def target_warnings(snapshot: "Snapshot") -> Iterator[str]:
     yield from filter(None, [file_refusal(snapshot)])
     for mode in sorted(snapshot.recipe.modes & target.modes.keys()):
         yield f"TFLite Micro has no {mode} kernels, so mode={target.modes[mode]} is used instead."
+    if "int16x8" in snapshot.recipe.modes and (
+        kinds := target.only_int8 & {each.kind for each in snapshot.graph.operators.values()}
+    ):
+        yield f"For Vela's sake, {text.listing(sorted(kinds))} gets mode=int8 in place of int16x8."
     if "dynamic" in snapshot.recipe.modes:
         yield (
             "TFLite Micro has no hybrid kernels, so mode=dynamic stores weights as weight_only "
@@ -115,11 +119,11 @@ def target_warnings(snapshot: "Snapshot") -> Iterator[str]:
     refused = [each for each in found if each.is_refused]
     yield from (each.message for each in refused[:_MOST_TOLD])
     if others := refused[_MOST_TOLD:]:
-        yield f"TFLite Micro will also not run {by_kind(others)}."
+        yield f"Also refused: {_by_kind(others)}."
     if on_cpu := [each for each in found if not each.is_refused]:
-        yield f"Left to the CPU: {by_kind(on_cpu)}. Each one's flag says why."
+        yield f"Left to the CPU: {_by_kind(on_cpu)}. Each one's flag says why."
 
 
-def by_kind(found: Sequence[Misfit]) -> str:
+def _by_kind(found: Sequence[Misfit]) -> str:
     kinds = Counter(each.operator.display_kind for each in found)
     return text.listing(f"{count:,} × {kind}" for kind, count in kinds.most_common())

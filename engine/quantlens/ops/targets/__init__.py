@@ -6,6 +6,6 @@ from quantlens.ops.targets.ethos_u import ETHOS_U
 from quantlens.ops.targets.micro import MICRO
 from quantlens.ops.targets.target import Objection, Target
 
-TARGETS: Mapping[str, Target] = {"litert": Target("LiteRT"), "tflm": MICRO, "ethos_u": ETHOS_U}
+TARGETS: Mapping[str, Target] = {"litert": Target(), "tflm": MICRO, "ethos_u": ETHOS_U}
 
 __all__ = ["TARGETS", "Objection", "Target"]

@@ -14,21 +14,24 @@ _ANY_WIDTH = """
     ABS ADD ARG_MAX AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D EXP EXPAND_DIMS
     FULLY_CONNECTED HARD_SWISH LEAKY_RELU LOGISTIC MAXIMUM MAX_POOL_2D MEAN MINIMUM MIRROR_PAD MUL
     NEG PACK PAD PADV2 PRELU QUANTIZE REDUCE_MAX REDUCE_MIN RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1
-    RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SLICE SOFTMAX SPLIT SPLIT_V
+    RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SLICE SOFTMAX SPLIT SPLIT_V
     SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB SUM TANH TILE TRANSPOSE TRANSPOSE_CONV
     UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK"""
-# For each operator that the NPU has, the types of its activations.
+# For each operator that the NPU has, the types of its activations. Vela lists REVERSE_V2
+# too, but takes it over no axis.
 KERNELS: Mapping[str, tuple[str, ...]] = {
     **dict.fromkeys(_ANY_WIDTH.split(), ("int8", "uint8", "int16")),
     **dict.fromkeys(("LOG", "RSQRT"), ("int8", "int16")),
     **dict.fromkeys(("BATCH_MATMUL", "ELU"), ("int8",)),
     "GELU": ("int8", "uint8"),
 }
-_NEED_NO_SCALES = ("ARG_MAX", "EXPAND_DIMS", "MIRROR_PAD", "PAD", "PADV2", "TRANSPOSE")
+_MOVE_INDICES = ("EXPAND_DIMS", "MIRROR_PAD", "RESHAPE", "SQUEEZE", "TRANSPOSE")
 _CONSTANT_SLOTS = {
     **dict.fromkeys(("MEAN", "MIRROR_PAD", "PAD", "PADV2", "TRANSPOSE"), (1,)),
     **dict.fromkeys(("SLICE", "STRIDED_SLICE"), (1, 2, 3)),
 }
+# In float, any of these stops Vela.
+_NEVER_FLOAT = frozenset({"ARG_MAX", "HARD_SWISH", micro.SEQUENCE_LSTM})
 _VALID = 1
 _LONGEST_STRIDE = 3
 
@@ -147,9 +150,11 @@ _LIMITS: Mapping[str, Limit] = {
 
 def _by_form(operator: Operator, graph: Graph) -> Iterator[Objection]:
     """What no choice of types can mend."""
-    kind = operator.kind
-    if any(-1 in each.free_shape[1:] for each in tensors_of(operator, graph)):
+    kind, tensors = operator.kind, tensors_of(operator, graph)
+    if any(-1 in each.free_shape[1:] for each in tensors):
         yield Objection("the NPU needs fixed shapes", micro.FIX_SHAPES)
+    if any(not each.shape and not each.data for each in tensors):
+        yield Objection("the NPU computes no scalars", "Keep an axis of size 1 in the model.")
     if any(is_computed(operator, slot, graph) for slot in _CONSTANT_SLOTS.get(kind, ())):
         yield Objection("its sizes or axes are worked out as the model runs", micro.FIX_SHAPES)
     for what in _LIMITS[kind](operator, graph) if kind in _LIMITS else ():
@@ -162,7 +167,7 @@ def _by_type(operator: Operator, graph: Graph) -> Iterator[Objection]:
         yield Objection("it computes in float", "Give it an integer mode, and its tensors ranges.")
     slots = spec.activation_slots(operator)
     for tensor in (operand(operator, slot, graph) for slot in slots):
-        if not tensor.is_quantized and kind not in _NEED_NO_SCALES:
+        if not tensor.is_quantized and (kind not in _MOVE_INDICES or tensor.dtype != "int32"):
             yield Objection("it computes with plain indices or flags", "Move that to the firmware.")
         elif tensor.is_quantized and tensor.dtype not in KERNELS[kind]:
             yield Objection(f"the NPU does not take it in {tensor.dtype}", "Give it mode=int8.")
@@ -195,12 +200,22 @@ def _obstacle(operator: Operator, graph: Graph, dtype: str) -> str | None:
 
 
 def _refusal(operator: Operator, graph: Graph) -> Objection | None:
+    if operator.kind in _NEVER_FLOAT and not operand(operator, 0, graph).is_quantized:
+        why = "it compiles no model in which that operator is not quantized"
+        return Objection(why, "Give it mode=int8.", "Vela")
+    main = graph.subgraphs[0]
+    flags = (each.id for each in tensors_of(operator, graph) if each.dtype == "bool")
+    if any(id in main.inputs or id in main.outputs for id in flags):
+        why = "it compiles no model that has a bool input or output"
+        return Objection(why, "Use an integer type for it in the model.", "Vela")
+    if objection := next(micro.placeholders(operator, graph), None):
+        return objection._replace(tool="Vela")
     return on_cpu(operator, graph) and micro.refusal(operator, graph)
 
 
 ETHOS_U = replace(
     micro.MICRO,
-    device="Ethos-U",
+    only_int8=_NEVER_FLOAT | {"PRELU"},  # Vela fails on the 8-bit slopes of an int16 PRELU.
     obstacle=_obstacle,
     same_scale=frozenset(),
     int4={},

@@ -101,6 +101,14 @@ def pads_its_batches(operator: Operator, graph: Graph) -> bool:
     return paddings.has_values and bool(paddings.values().any())
 
 
+def placeholders(operator: Operator, graph: Graph) -> Iterator[Objection]:
+    """A converter stores 1 for a size that it does not know, which shows where sizes add up."""
+    sizes = [each.size for each in tensors_of(operator, graph)]
+    parts = {"RESHAPE": sizes[:1], "CONCATENATION": sizes[:-1]}.get(operator.kind)
+    if parts and sum(parts) != sizes[-1]:
+        yield Objection("the stored shapes around it are only placeholders", FIX_SHAPES)
+
+
 def obstacle(operator: Operator, graph: Graph, dtype: str) -> str | None:
     if dtype not in KERNELS.get(operator.kind, ()):
         return f"TFLite Micro has no {dtype} kernel for it"
@@ -128,8 +136,7 @@ def _by_form(operator: Operator, graph: Graph) -> Iterator[Objection]:
     if any(is_computed(operator, slot, graph) for slot in _CONSTANT_SLOTS.get(kind, ())):
         yield Objection("its sizes or axes are worked out as the model runs", FIX_SHAPES)
     tensors = tensors_of(operator, graph)
-    if kind == "RESHAPE" and tensors[0].size != tensors[-1].size:
-        yield Objection("the stored shapes around it are only placeholders", FIX_SHAPES)
+    yield from placeholders(operator, graph)
     edges = graph.subgraphs[0].inputs
     if any(each.id in edges and -1 in each.free_shape[1:] for each in tensors):
         yield Objection("it reads an input of a free size, and nothing can be resized", FIX_SHAPES)
@@ -168,7 +175,6 @@ def _by_type(operator: Operator, graph: Graph) -> Iterator[Objection]:
 
 
 MICRO = Target(
-    "TFLite Micro",
     is_micro=True,
     modes={"uint8": "int8", "float16": "float"},
     obstacle=obstacle,

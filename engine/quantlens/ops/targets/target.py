@@ -10,6 +10,7 @@ from quantlens.graph import Graph, Operator, Tensor
 class Objection(NamedTuple):
     why: str  # A clause.
     fix: str  # A sentence.
+    tool: str = "TFLite Micro"  # The one that refuses.
 
 
 # Judges an operator of an export.
@@ -22,10 +23,10 @@ def _nothing(*_: object) -> None:
 
 @dataclass(frozen=True)
 class Target:
-    device: str
     # TFLite Micro cannot resize a model, has no hybrid layers, and unpacks only int8 at one scale.
     is_micro: bool = False
     modes: Mapping[str, str] = field(default_factory=dict)  # What stands in for those it lacks.
+    only_int8: Set[str] = frozenset()  # The kinds that are int8 in every integer mode.
     # Why a float operator cannot have activations of this type, though LiteRT has the kernel.
     obstacle: Callable[[Operator, Graph, str], str | None] = _nothing
     same_scale: Set[str] = frozenset()  # The kinds that keep their input's parameters only here.
@@ -33,6 +34,10 @@ class Target:
     int4: Mapping[str, bool] = field(default_factory=dict)
     refusal: Judge = _nothing
     on_cpu: Judge | None = None  # Only beside an NPU.
+
+    def mode(self, kind: str, asked: str) -> str:
+        narrowed = kind in self.only_int8 and asked == "int16x8"
+        return "int8" if narrowed else self.modes.get(asked, asked)
 
 
 def operand(operator: Operator, slot: int, graph: Graph) -> Tensor:

@@ -1,0 +1,22 @@
+from PySide6.QtWidgets import QApplication
+
+from support.devices import needs_micro
+
+
+@needs_micro
+def test_an_export_for_micro_shows_its_arena_and_becomes_a_c_array(user, classifier, tmp_path):
+    user.drop(*classifier)
+    document = user.window.document
+    document.edit(document.recipe.with_settings({"target": "tflm"}))
+    user.wait()
+    user.press("Ctrl+E")
+    dialog = user.window.exporter.dialog
+    assert "an arena of" in user.read(dialog)
+    user.click(dialog.copy)
+    assert "resolver.AddConv2D();" in QApplication.clipboard().text()
+
+    user.click(dialog.as_array)
+    user.will_choose(tmp_path / "model.cc")
+    user.click(dialog.save)
+    assert "g_model[] = {" in (tmp_path / "model.cc").read_text()
+    assert "Ran on TFLite Micro too" in user.banner("export")
