@@ -13,7 +13,7 @@ from quantlens.data.arrays import ONLY_INPUT, read_arrays
 from quantlens.data.folder import read_folder
 from quantlens.data.images import IMAGE_ENDINGS
 from quantlens.data.sheet import SHEET_ENDINGS, Sheet
-from quantlens.data.stored import Collected, StoredArray
+from quantlens.data.stored import Collected, StoredArray, opening
 from quantlens.errors import InputError
 from quantlens.graph import Array
 
@@ -37,9 +37,10 @@ class RawData:
 def load_data(source: DataSource) -> RawData:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        if path.suffix.lower() in SHEET_ENDINGS and not path.is_dir():
-            return RawData(str(path), {}, path, Sheet(path))
-        return RawData(str(path), _columns_at(path), path)
+        with opening(path):
+            if path.suffix.lower() in SHEET_ENDINGS and not path.is_dir():
+                return RawData(str(path), {}, path, Sheet(path))
+            return RawData(str(path), _columns_at(path), path)
     if isinstance(source, Mapping):
         return RawData("The data", {key: _column(values) for key, values in source.items()})
     if isinstance(source, np.ndarray):

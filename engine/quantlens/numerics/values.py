@@ -34,16 +34,17 @@ def encode(values: Array, encoding: Encoding, rows: slice = slice(None)) -> Arra
 
 def _steps(values: Array, scale: Array) -> Array:
     # In float32, adding a half sends 0.49999997 to 1; and np.round would send ties to even.
-    steps = np.asarray(np.divide(values, scale, dtype=np.float64))
+    steps: Array = np.asarray(np.divide(values, scale, dtype=np.float64))
     steps += np.copysign(0.5, steps)
-    return np.trunc(steps, out=steps)
+    np.trunc(steps, out=steps)
+    return steps
 
 
 def _steps_quickly(values: Array, scale: Array) -> Array:
     """The same integers. A float32 quotient can land on a half, but it never crosses one."""
     with np.errstate(over="ignore", invalid="ignore"):  # Infinities, which are clipped next.
         quotients = values / scale
-        steps = np.rint(quotients)
+        steps: Array = np.rint(quotients)
         quotients -= steps
     halves = np.flatnonzero(np.abs(quotients, out=quotients) == 0.5)
     if halves.size:

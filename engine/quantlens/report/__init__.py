@@ -3,7 +3,7 @@
 from quantlens.report.between_models import diff_models
 from quantlens.report.between_plans import diff
 from quantlens.report.change import Change, OperatorChange, Rewrite
-from quantlens.report.changes import Diff
+from quantlens.report.diff import Diff
 from quantlens.report.row import Explanation, Row
 from quantlens.report.snapshot import Snapshot, as_it_is
 from quantlens.report.summary import Summary

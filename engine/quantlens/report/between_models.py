@@ -4,7 +4,7 @@ import hashlib
 
 from quantlens.graph import Graph, Tensor, TensorId
 from quantlens.report.change import Change
-from quantlens.report.changes import Diff, stored_bytes
+from quantlens.report.diff import Diff, stored_bytes
 from quantlens.report.operator_changes import operator_changes, twins_of
 from quantlens.report.pairing import Pairing
 from quantlens.report.snapshot import as_it_is

@@ -7,7 +7,7 @@ from quantlens.plan import Status, touched
 from quantlens.reasons.ranges import BY_HAND
 from quantlens.report.blame import cause_of
 from quantlens.report.change import Change
-from quantlens.report.changes import Diff, stored_bytes
+from quantlens.report.diff import Diff, stored_bytes
 from quantlens.report.operator_changes import Twin, operator_changes, twins_of
 from quantlens.report.snapshot import Snapshot
 

@@ -71,7 +71,7 @@ class Histogram:
 
     def count_beyond(self, magnitude: float) -> int:
         """The values that are surely further from 0. Far quicker than anything from `bins`."""
-        return int(self.counts[self.keys % _SIGN > top_bits(np.float32([magnitude]))].sum())
+        return int(self.counts[self.keys % _SIGN > top_bits(np.array(magnitude))].sum())
 
     @cached_property
     def bins(self) -> tuple[Array, Array, Array]:
