@@ -8,6 +8,7 @@ from quantlens.errors import InputError, JobError
 __all__ = [
     "Change",
     "Check",
+    "Device",
     "Evaluation",
     "Export",
     "Fix",
@@ -25,6 +26,7 @@ if typing.TYPE_CHECKING:
     from quantlens.session import (
         Change,
         Check,
+        Device,
         Evaluation,
         Export,
         Fix,

@@ -116,6 +116,7 @@ def output():
         "diff --example a.toml b.toml --stats s.stats",
         "evaluate m.tflite --data d.npz",
         "tune m.tflite --data d.npz --max-drop 100 -o t.toml",
+        "quantize --example --stats s.stats --set target=tflm -o q.h --no-check",
         "quantize m.tflite --set mode=dynamic -o q.tflite --no-check --report r.csv",
     ):
         result = CliRunner().invoke(commands, [*line.split(), "--json"], catch_exceptions=False)

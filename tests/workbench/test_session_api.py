@@ -80,6 +80,12 @@ def test_only_a_recipe_is_written_over_the_recipe(session, tmp_path):
     assert "dynamic" in recipe.read_text()
 
 
+def test_an_export_for_a_device_says_what_to_register(session, tmp_path):
+    assert session.export(tmp_path / "q.tflite", check=False).device is None
+    session.set(target="tflm")
+    assert "resolver.AddConv2D();" in session.export(tmp_path / "q.h", check=False).device.resolver
+
+
 def plain(value):
     """As JSON would hold it."""
     return json.loads(json.dumps(value, default=vars))

@@ -21,6 +21,16 @@ class Check:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Device:
+    """What firmware needs to know of an export."""
+
+    resolver: Sequence[str]
+    """Lines of C++ that register its operators."""
+    arena_bytes: int | None
+    """Its working memory; None unless the check measured that on TFLite Micro."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Export:
     """A model that has been written."""
 
@@ -28,15 +38,20 @@ class Export:
     bytes: int
     check: Check
     warnings: Sequence[str]
+    device: Device | None
+    """None for target=litert."""
 
     @classmethod
     def _of(cls, exported: Exported) -> Self:
-        check = exported.check
+        check, device = exported.check, exported.device
         return cls(
             path=exported.path,
             bytes=exported.bytes,
             check=Check(status=check.status, message=check.message, sqnr=check.sqnr),
             warnings=exported.warnings,
+            device=Device(resolver=device.resolver, arena_bytes=device.arena_bytes)
+            if device
+            else None,
         )
 
 
