@@ -108,8 +108,8 @@ def test_layers_that_share_a_corrected_bias():
     weights, bias, x = net.weights((8, 8)), net.weights((8,)), net.input((1, 8))
     for _ in range(4):  # Their inputs have one fixed scale, but for the first and each third.
         x = net.dense_with(net.dense_with(net.add("TANH", [x]), weights, bias), weights, bias)
-    for _ in range(3):
-        assert revisions_checked(net.graph(x), recipe_of(), net.random)
+    for mode in "int8", "int8", "int8", "dynamic":
+        assert revisions_checked(net.graph(x), recipe_of(mode=mode, min_elements=0), net.random)
 
 
 def test_an_integer_lstm_with_every_option(tmp_path):

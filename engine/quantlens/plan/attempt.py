@@ -4,6 +4,7 @@ Both run the same steps. A revision runs them on the few operators that the edit
 the other decisions, so its cost follows the edit rather than the model.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Self
@@ -52,9 +53,11 @@ class Attempt:
 
         reached = {*edited, *(id for group in moved for id in group.members)}
         # A lookup's result has its table's scale.
-        reached |= {id for id in _outputs(readers) if id not in frame.writes}
+        reached |= {id for each in readers for id in each.outputs if id not in frame.writes}
         operators = {each.id for each in frame.around(reached)} | self.draft.objections.keys()
-        operators |= {each.id for id in operators for each in self._corrected_alike(id, scales)}
+        for layer in self._regrouped(frame.in_order(operators), edited, scales):
+            operators.add(layer.id)
+            draft.mean_inputs.pop(layer.id, None)
         region = Region.of(graph, frame.in_order(operators), reached)
         draft.forget(region, frame.kernels)
         _decide(draft, frame, scales, region)
@@ -64,19 +67,19 @@ class Attempt:
         draft.tensors.update({id: verdict(draft, graph.tensors[id]) for id in shown})
         return Attempt(frame, scales, draft, Touched(shown, operators))
 
-    def _corrected_alike(self, id: str, scales: Scales) -> Iterator[Operator]:
-        """Layers with the same weights and input scale share one correction of their bias."""
-        graph = self.frame.graph
-        layer = graph.operators[id]
-        if self.draft.stats and (weights := layer.input(1)) and layer.use(1) in self.draft.reads:
-            own = {each.scale_of(layer.use(0)) for each in (scales, self.scales)}
-            if graph.tensors[weights].data and layer.use(1) not in self.frame.reads:
-                others = graph.readers(weights)
-                yield from (each for each in others if scales.scale_of(each.use(0)) in own)
-
-
-def _outputs(operators: list[Operator]) -> Iterator[TensorId]:
-    return (id for operator in operators for id in operator.outputs)
+    def _regrouped(
+        self, operators: list[Operator], edited: Set[TensorId], scales: Scales
+    ) -> Iterator[Operator]:
+        """Layers with the same weights and input scale share one correction of their bias, so one
+        that changes either affects those that it leaves and those that it joins."""
+        moves: dict[TensorId, set[float | None]] = defaultdict(set)
+        for layer in (each for each in operators if each.id in self.draft.mean_inputs):
+            before, after = (each.scale_of(layer.use(0)) for each in (self.scales, scales))
+            if before != after or layer.inputs[1] in edited:
+                moves[str(layer.inputs[1])] |= {before, after}
+        for weights, input_scales in moves.items():
+            others = self.frame.graph.readers(weights)
+            yield from (each for each in others if scales.scale_of(each.use(0)) in input_scales)
 
 
 def _decide(draft: Draft, frame: Frame, scales: Scales, region: Region) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from quantlens.graph import Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
+from quantlens.graph import Array, Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
 from quantlens.numerics.ranges import Range
 from quantlens.plan.decision import Decision, OperatorDecision, Plan
 from quantlens.plan.refinements import Refinements
@@ -34,6 +34,8 @@ class Draft:
     operators: dict[OperatorId, OperatorDecision] = field(default_factory=dict)
     # Of each integer layer, before its bias has a say.
     weights: dict[OperatorId, dict[Use, Decision]] = field(default_factory=dict)
+    # What each layer's bias is corrected for: the mean input of all the layers that are alike.
+    mean_inputs: dict[OperatorId, Array] = field(default_factory=dict)
     reads: dict[Use, Decision] = field(default_factory=dict)
     # Activations as their writers or the application make them, where that is an integer.
     written: dict[TensorId, Decision] = field(default_factory=dict)
@@ -76,6 +78,7 @@ class Draft:
             selection=selection,
             operators=self.operators.copy(),
             weights=self.weights.copy(),
+            mean_inputs=self.mean_inputs.copy(),
             reads=self.reads.copy(),
             written=self.written.copy(),
             tensors=self.tensors.copy(),

@@ -60,8 +60,11 @@ def shift_biases(draft: Draft, layers: Sequence[Operator]) -> None:
             alike[linear, operator.inputs[1], weights.encoding, bias].append(operator)
 
     for (linear, weights_id, encoding, _), operators in alike.items():
-        patches = [_mean_patch(draft, operator, linear) for operator in operators]
-        mean = np.mean(patches, axis=0) if len(patches) > 1 else patches[0]
+        if operators[0].id not in draft.mean_inputs:
+            total = sum(_mean_patch(draft, operator, linear) for operator in operators)
+            ids = (operator.id for operator in operators)
+            draft.mean_inputs.update(dict.fromkeys(ids, np.asarray(total) / len(operators)))
+        mean = draft.mean_inputs[operators[0].id]
         if np.isfinite(mean).all():
             lost = partial(_lost_in_rounding, draft.graph, str(weights_id), encoding, linear, mean)
             reason = why.BIAS_CORRECTED([str(weights_id)])
