@@ -14,7 +14,7 @@ from quantlens.graph.encoding import Array
 
 T = TypeVar("T")
 
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 19  # Small enough for the work on a piece to stay in the cache.
 
 
 @dataclass(frozen=True)
