@@ -193,9 +193,10 @@ def _until(condition: Callable[[], object]) -> Script:
 
 
 def _wheel(widget: QWidget, angle: int, modifier: Qt.KeyboardModifier = _PLAIN) -> None:
-    at, turn = QPointF(widget.rect().center()), (QPoint(), QPoint(0, angle))
-    state = Qt.MouseButton.NoButton, modifier, Qt.ScrollPhase.NoScrollPhase, False
-    QApplication.sendEvent(widget, QWheelEvent(at, widget.mapToGlobal(at), *turn, *state))
+    at, turn = QPointF(widget.rect().center()), QPoint(0, angle)
+    buttons, phase = Qt.MouseButton.NoButton, Qt.ScrollPhase.NoScrollPhase
+    event = QWheelEvent(at, widget.mapToGlobal(at), QPoint(), turn, buttons, modifier, phase, False)
+    QApplication.sendEvent(widget, event)
 
 
 def _play(name: str) -> None:

@@ -109,3 +109,9 @@ def test_a_plot_on_show_takes_the_new_theme(user, classifier):
         user.window.set_theme(choice)
         user.wait()
         assert (plot.grab().toImage().pixelColor(2, 2).lightness() < 60) == is_dark
+
+
+def test_a_row_says_what_the_device_would_make_of_it(user):
+    user.click(user.window.welcome.example)
+    user.pick(user.bench.settings.rows["target"].editor, "ethos_u")
+    assert any(row[2].endswith(" CPU") for row in user.read_table(user.operators.table))

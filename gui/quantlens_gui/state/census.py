@@ -51,9 +51,11 @@ class Census:
 
 
 def touched_tensors(before: Snapshot | None, after: Snapshot) -> Collection[TensorId]:
-    """All those of either side that may have another decision. After a range edit, a few."""
+    """Those of either side that may have another decision or flag. After a range edit, a few."""
     if before and (places := touched(before.plan, after.plan)):
-        return places.tensors
+        # An operator's flags stand on its outputs.
+        operators = (after.graph.operators[id] for id in places.operators)
+        return {*places.tensors, *(id for operator in operators for id in operator.outputs)}
     return {**(before.plan.tensors if before else {}), **after.plan.tensors}
 
 

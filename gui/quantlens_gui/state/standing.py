@@ -32,6 +32,7 @@ _NOTES = {
     ranges.TIED: ("link-variant", "tied"),
     ranges.FIXED: ("lock-outline", "fixed"),
 }
+_FLAG_NOTES = {"stays_on_cpu": "CPU", "refused_by_target": "refused"}
 
 
 def standing_of(document: Document, key: str, flagged: bool = True) -> Standing:
@@ -46,8 +47,9 @@ def standing_of(document: Document, key: str, flagged: bool = True) -> Standing:
     fitting = view.next_stage is Stage.REFINE and not document.planning.paused
     if fitting and snapshot.tensors[key].data:
         return standing._replace(icon="timer-sand", note="fitting")
-    if flagged and document.review.flags(snapshot, key):
-        return standing._replace(icon="flag", tone="amber", note="poor")
+    if flagged and (flags := document.review.flags(snapshot, key)):
+        note = _FLAG_NOTES.get(flags[0].code, "poor")
+        return standing._replace(icon="flag", tone="amber", note=note)
     return standing
 
 
