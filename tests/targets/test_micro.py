@@ -12,7 +12,7 @@ from quantlens.graph import Table
 from quantlens.ops.targets import TARGETS, micro
 from quantlens.report.misfits import misfits
 from quantlens.workspace import Workspace
-from support import litert, models
+from support import litert, lstm, models
 from support.devices import needs_micro, run_on_micro
 from support.forms import FORMS
 from support.models import Net
@@ -108,6 +108,18 @@ def test_sizes_that_follow_from_a_free_batch_are_stored(tmp_path):
     assert sqnr_on_micro(result) > 35
 
 
+def test_a_fused_lstm_with_a_free_batch_runs(tmp_path):
+    net, subgraphs = Net(), []
+    series = net.input((-1, 6, 5), "x")
+    states = [lstm.zeros(net, (-1, 4), series) for _ in "hc"]
+    last, *_ = lstm.loop(net, [lstm.Cell()], series, states, subgraphs, axis=1)
+    workspace = measured(tmp_path, net, last, others=subgraphs)
+    with pytest.raises(RuntimeError):
+        run_on_micro(quantize(workspace).path, [])
+    result = quantize(workspace, target="tflm", strict=True)
+    assert "WHILE" not in result.kinds and sqnr_on_micro(result) > 30
+
+
 def test_a_refusal_is_flagged_before_the_export_and_is_true(tmp_path):
     net = Net()
     workspace = measured(tmp_path, net, net.add("GELU", [net.input(SHAPE, "x")], name="smooth"))
@@ -145,6 +157,16 @@ def test_the_check_runs_on_micro_and_measures_the_arena(classifier):
         "resolver.AddAveragePool2D();",
         "resolver.AddConv2D();",
     )
+
+
+def test_the_arena_has_room_for_an_lstm_to_prepare_in(tmp_path):
+    net = Net()
+    path = net.save(tmp_path / "model.tflite", FORMS["LSTM of 20 inputs"](net))
+    result = quantize(path, target="tflm", default_range=[-4, 4], check=True)
+    arena, samples = result.exported.device.arena_bytes, net.samples(2)["x"]
+    in_ample = run_on_micro(result.path, samples)
+    np.testing.assert_array_equal(run_on_micro(result.path, samples, arena), in_ample)
+    assert arena < 8192
 
 
 def test_a_failure_on_micro_that_was_not_foreseen_writes_nothing(tmp_path, monkeypatch):

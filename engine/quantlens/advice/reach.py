@@ -17,6 +17,7 @@ from quantlens.task import Task
 def affected(snapshot: Snapshot, task: Task | None = None) -> dict[str, int]:
     """Places for a pass, and tensors for the other settings that can be counted."""
     counts = Counter({outcome.setting: outcome.found for outcome in snapshot.prepared.outcomes})
+    del counts["target"]  # Its passes are the least of what it does.
     graph = snapshot.graph
     edges = {
         "input_type": [id for entry in graph.entries for id in entry.inputs],

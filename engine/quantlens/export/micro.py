@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,6 +25,7 @@ _NOT_INSTALLED = (
     "`targets` installs on x86-64 Linux."
 )
 _LARGEST_ARENA = 2**31 - 1
+_ARENA_STEP, _LEAST_SPARE = 256, 1024
 _NOISE_BETWEEN_KERNELS = 3.0  # In dB.
 
 
@@ -102,8 +104,19 @@ def _load(child: Child, snapshot: Snapshot, path: Path) -> int:
     if any(operator.kind == "VAR_HANDLE" for operator in result.operators.values()):
         # Micro resets both kinds of state or neither.
         streaming = replace(streaming, state_tensors=streaming.resource_variables)
-    child.create(MicroModel, path, ample, inputs, outputs, streaming)
-    return int(child.call("arena_bytes"))
+
+    def used_of(arena: int) -> int:
+        child.create(MicroModel, path, arena, inputs, outputs, streaming)
+        return int(child.call("used_bytes"))
+
+    used, spare = used_of(ample), 0
+    while (arena := (used // _ARENA_STEP + 1) * _ARENA_STEP + spare) < ample:
+        with suppress(RuntimeFailure):  # Some kernels crash for want of room to prepare in.
+            used_of(arena)
+            return arena
+        spare = max(2 * spare, _LEAST_SPARE)
+    used_of(ample)
+    return ample
 
 
 def _blocked(what: str) -> JobError:

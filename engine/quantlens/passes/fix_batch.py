@@ -34,8 +34,14 @@ def _sliced(operator: Operator, values: Sequence[Array]) -> Array:
     return sizes[start : None if operator.option("endMask") else end : stride]
 
 
+def _cut(operator: Operator, values: Sequence[Array]) -> Array:
+    sizes, (begin,), (count,) = values
+    return sizes[begin : None if count < 0 else begin + count]
+
+
 _ARITHMETIC: Mapping[str, Callable[[Operator, Sequence[Array]], Array]] = {
     "STRIDED_SLICE": _sliced,
+    "SLICE": _cut,
     "PACK": lambda operator, values: np.stack(values, operator.option("axis")),
     "CONCATENATION": lambda operator, values: np.concatenate(values, operator.option("axis")),
     "GATHER": lambda _, values: np.take(values[0], values[1]),

@@ -20,6 +20,7 @@ class Device:
     operators: int
     misfits: Sequence[Misfit]
     loads: bool  # As far as the plan tells.
+    kinds: tuple[str, ...]  # Of the operators to register.
     resolver: tuple[str, ...]  # Lines of C++.
     tensor_bytes: int | None  # The least that any arena can be. None where Vela lays it out.
     arena_bytes: int | None = None  # Measured on TFLite Micro.
@@ -51,15 +52,19 @@ def device_of(snapshot: Snapshot) -> Device | None:
         return None
     result, found = snapshot.result, misfits(snapshot).all
     on_cpu = [each.operator for each in found] if target.on_cpu else [*result.operators.values()]
-    calls = set(map(_registration, on_cpu))
+    calls = {operator.display_kind: _registration(operator) for operator in on_cpu}
     if len(on_cpu) < len(result.operators):
-        calls.add("resolver.AddEthosU();")
+        calls["ethos-u"] = "resolver.AddEthosU();"
     return Device(
         snapshot.recipe.settings.target,
         len(result.operators),
         found,
         loads=not file_refusal(snapshot) and not any(each.is_refused for each in found),
-        resolver=(f"tflite::MicroMutableOpResolver<{len(calls)}> resolver;", *sorted(calls)),
+        kinds=tuple(sorted(calls)),
+        resolver=(
+            f"tflite::MicroMutableOpResolver<{len(calls)}> resolver;",
+            *sorted(calls.values()),
+        ),
         tensor_bytes=None if target.on_cpu else max(_bytes_in_use(result), default=0),
     )
 

@@ -35,12 +35,12 @@ class ExportDialog(QDialog):
             **(device.facts() if device else {}),
         }
         form = QFormLayout(horizontalSpacing=20)
-        for title, fact in facts.items():
-            form.addRow(Text(title, "muted"), Text(fact, wrap=True))
+        for name, fact in facts.items():
+            form.addRow(Text(name, "muted"), Text(fact, wrap=True))
         if device:
-            kinds = text.count(len(device.resolver) - 1, "operator")
-            self.copy = button("Copy the C++", lambda: copy_text("\n".join(device.resolver)))
-            form.addRow(Text("To register", "muted"), row(Text(kinds), self.copy, STRETCH))
+            form.addRow(Text("To register", "muted"), Text(", ".join(device.kinds), wrap=True))
+            self.copy = button("Copy as C++", lambda: copy_text("\n".join(device.resolver)))
+            form.addRow("", row(self.copy, STRETCH))
 
         warnings = list(plan.warnings[:_MOST_WARNINGS])
         if more := len(plan.warnings[_MOST_WARNINGS:]):
@@ -59,9 +59,10 @@ class ExportDialog(QDialog):
         self.save = button("Choose a file and export…", self.accept, "primary")
         self.save.setDefault(True)
         self.save.setEnabled(obstacle is None)
+        title = f"Export in {snapshot.recipe.settings.mode} mode"
         self.setLayout(
             column(
-                Text(f"Export in {snapshot.recipe.settings.mode} mode", "title"),
+                Text(title + (f" for {device.target}" if device else ""), "title"),
                 form,
                 *notes,
                 column(self.check, self.beside, *[self.as_array] * on_micro, gap=2),
