@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from quantlens.errors import JobError
 from quantlens.export.check import LOW_SQNR, Check, NewNaN, sqnr_by_output
 from quantlens.report import Snapshot
 from quantlens.report.device import Device, device_of
-from quantlens.runtime import Child, RuntimeFailure, Scratch, on_first_that_runs, run_samples
-from quantlens.runtime.beside import Pair
+from quantlens.runtime import Child, RuntimeFailure, Scratch, on_first_that_runs
+from quantlens.runtime.beside import Pair, Runner
 from quantlens.runtime.micro import MicroModel
 from quantlens.runtime.model import Streaming
 from quantlens.task import Task
@@ -62,20 +63,18 @@ def check_on_micro(
         return replace(check, message=f"{check.message} {_NOT_INSTALLED}"), device
     source, settings = snapshot.source, snapshot.recipe.settings
     task.report("Checking on TFLite Micro", 0, 1)
-    with Scratch(task) as scratch, Child(task) as child:
+    with Child(task) as child:
         try:
             arena = _load(child, snapshot, written)
             actual = [child.call("run", sample.inputs) for sample in samples]
         except RuntimeFailure as failure:
             said = str(failure).removeprefix("LiteRT ")
             raise _blocked(f"does not run on TFLite Micro: {said}") from None
-        device = replace(device, arena_bytes=arena)
-        if check.status != "passed":  # LiteRT lacks some of Micro's operators.
-            return replace(check, message=f"{check.message} It runs on TFLite Micro."), device
-        before = scratch.runnable(source)
-        expected = on_first_that_runs(
-            lambda kernels: list(run_samples(child, before, source, kernels, samples, settings))
-        )
+    device = replace(device, arena_bytes=arena)
+    if check.status != "passed":  # LiteRT lacks some of Micro's operators.
+        return replace(check, message=f"{check.message} It runs on TFLite Micro."), device
+    with Runner(settings, task) as runner:
+        expected = on_first_that_runs(partial(runner.baseline, source, samples)).outputs()
     ids = source.subgraphs[0].outputs
     runs = (
         (

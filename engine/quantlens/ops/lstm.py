@@ -72,10 +72,9 @@ def integer_fault(operator: Operator, graph: Graph) -> str | None:
     if operator.option("diagonalRecurrentTensors"):
         return "its integer kernel has no diagonal recurrent weights"
     projection = operator.input(PROJECTION)
-    if projection and present(operator, PEEPHOLES.values()):
-        outputs, cells = graph.tensors[projection].shape
-        if outputs != cells:
-            return "its integer kernel applies peepholes wrongly beside a projection"
+    narrows = projection and len(set(graph.tensors[projection].shape)) != 1
+    if narrows and present(operator, PEEPHOLES.values()):
+        return "its integer kernel applies peepholes wrongly beside a projection"
     return None
 
 

@@ -161,7 +161,9 @@ def _weight_obstacles(
         elif slot in spec.biases:
             yield why.COMPUTED_OPERAND([stored.id], operator=label, what="bias")
         elif not stored.data:
-            if spec.states:
+            # A bias that has to be added takes its length from their shape, which may be missing.
+            unsized = len(stored.shape) <= (spec.channel_axis(operator, draft.graph) or 0)
+            if spec.states or (kernel.needs_bias and unsized):
                 yield why.COMPUTED_OPERAND([stored.id], operator=label, what="weights")
         elif slot in kernel.weight_types or not _takes(draft, operator, spec, dtype, stored):
             yield why.UNFIT_WEIGHTS(
