@@ -14,16 +14,18 @@ from quantlens.ops import spec_for
 from quantlens.plan import Decision, Plan, Status
 from quantlens.plan.decision import Fitted
 from quantlens.plan.edges import converts_directly
+from quantlens.task import Task
 
 _DEQUANTIZE_VERSIONS = {"uint8": 1, "int8": 2, "int16": 3, "float16": 3, "int4": 6}
 _PER_CHANNEL_DEQUANTIZE_VERSION = 5
 
 
-def apply_plan(plan: Plan, source: Graph) -> Graph:
+def apply_plan(plan: Plan, source: Graph, task: Task) -> Graph:
     """`source` is the model before any pass."""
     encoder = ConstantEncoder()
-    subgraphs = [_Rewriter(plan, source, each, encoder).result() for each in plan.graph.subgraphs]
-    result = plan.graph.with_subgraphs(subgraphs)
+    rewriters = (_Rewriter(plan, source, each, encoder) for each in plan.graph.subgraphs)
+    result = plan.graph.with_subgraphs(each.result(task) for each in rewriters)
+    task.raise_if_cancelled()
     return updated_metadata(with_safe_chains(result) if plan.written else result, source)
 
 
@@ -37,11 +39,13 @@ class _Rewriter:
         self._tensors = dict(subgraph.tensors)
         self._forms: dict[tuple[TensorId, Encoding], TensorId] = {}
         self._constants: dict[tuple[TensorId, Encoding, Fitted | None], TensorId] = {}
-        for id in subgraph.tensors.keys() & plan.written.keys():
-            self._tensors[id] = _activation(self._tensors[id], plan.as_written(id))
 
-    def result(self) -> Subgraph:
+    def result(self, task: Task) -> Subgraph:
+        for id in filter(self._plan.written.__contains__, self._subgraph.tensors):
+            task.raise_if_cancelled()
+            self._tensors[id] = _activation(self._tensors[id], self._plan.as_written(id))
         for operator in self._subgraph.operators:
+            task.raise_if_cancelled()
             if operator.id not in self._plan.dropped:
                 self._operators.append(self._rewritten(operator))
         outputs = tuple(self._output(use) for use in self._subgraph.output_uses())
@@ -134,7 +138,7 @@ class _Rewriter:
 
     def _new_bias(self, operator: Operator, decision: Decision) -> TensorId:
         spec, graph = spec_for(operator), self._plan.graph
-        weights = graph.tensors[str(operator.inputs[spec.weights[0]])]
+        weights = graph.stored_form(str(operator.inputs[spec.weights[0]]))
         zeros = np.zeros(weights.shape[spec.channel_axis(operator, graph) or 0], np.float32)
         id, name = f"{operator.outputs[0]}/bias", f"{graph.tensors[operator.outputs[0]].name}_bias"
         self._add(self._encoder.encoded(Tensor.constant(id, name, zeros), decision))

@@ -43,7 +43,7 @@ class LayerError:
 
 def layer_errors(snapshot: Snapshot, dataset: Dataset, task: Task) -> tuple[LayerError, ...]:
     """What the snapshot would export, against the float model after the passes."""
-    reference, other = snapshot.graph, snapshot.result
+    reference, other = snapshot.graph, snapshot.applied(task)
     twins = {id: id for id in other.tensors if id in reference.tensors and origin(other, id) == id}
     fillers = {
         id: decision.range.magnitude * 2

@@ -65,7 +65,7 @@ class Evaluator:
     def outputs(self, snapshot: Snapshot, dataset: Dataset, task: Task) -> OutputErrors:
         """What the snapshot would export, against its source."""
         with Runner(snapshot.recipe.settings, task) as runner:
-            return self._compare(runner, snapshot.source, snapshot.result, dataset, None)
+            return self._compare(runner, snapshot.source, snapshot.applied(task), dataset, None)
 
     def between(
         self, reference: Graph, other: Graph, dataset: Dataset, settings: Settings, task: Task

@@ -1,7 +1,7 @@
 """Everything that follows from one model, its statistics and one recipe."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,6 +19,7 @@ from quantlens.report.misfits import target_warnings
 from quantlens.report.row import Row
 from quantlens.report.summary import Summary, summarize
 from quantlens.stats import Stats, TensorStats, constant_stats
+from quantlens.task import Task
 
 REPORT_FORMAT = 1
 
@@ -37,6 +38,7 @@ class Snapshot:
     samples: int  # How many the statistics come from.
     pending: bool  # There is data, but some tensors have not been measured on it yet.
     data_warnings: tuple[str, ...] = ()
+    _result: list[Graph] = field(default_factory=list, init=False)
 
     @property
     def recipe(self) -> Recipe:
@@ -51,10 +53,16 @@ class Snapshot:
         """After the passes, before quantizing."""
         return self.plan.graph
 
-    @cached_property
+    @property
     def result(self) -> Graph:
         """What an export writes."""
-        return apply_plan(self.plan, self.source)
+        return self.applied(Task())
+
+    def applied(self, task: Task) -> Graph:
+        """`result`, for work that must stay quick to cancel."""
+        if not self._result:
+            self._result.append(apply_plan(self.plan, self.source, task))
+        return self._result[0]
 
     @cached_property
     def tensors(self) -> Mapping[TensorId, Tensor]:
