@@ -14,8 +14,9 @@ from quantlens.formats import read_model, write_model
 from quantlens.graph import Array, Graph, Signature
 from quantlens.recipe import Recipe, Settings
 from quantlens.report.summary import is_layer
-from quantlens.runtime import Child, run_samples
+from quantlens.runtime import Child
 from quantlens.runtime.model import XNNPACK
+from quantlens.runtime.outputs import run_samples
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 

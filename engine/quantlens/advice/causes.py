@@ -63,12 +63,7 @@ class Step:
     def operators(self) -> tuple[Operator, ...]:
         """The one that the reason names, or else those that own its tensors."""
         graph = self.snapshot.graph
-        around = dict.fromkeys(
-            operator
-            for id in self.tensors
-            for operator in (graph.writers.get(id), graph.inner_owners.get(id), *graph.readers(id))
-            if operator
-        )
+        around = graph.around(*self.tensors)
         if (label := self.reason.facts.get("operator")) is None:
             return tuple(around)
         for candidates in around, graph.operators.values():

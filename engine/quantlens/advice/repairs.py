@@ -19,14 +19,9 @@ _HEADROOM = 1.5  # The ordinary values go on a little past the percentile.
 
 
 def _around(snapshot: Snapshot, ids: list[TensorId]) -> list[Operator]:
-    graph = snapshot.graph
-    touching = {
-        operator.id
-        for id in ids
-        for operator in (graph.writers.get(id), graph.inner_owners.get(id), *graph.readers(id))
-        if operator and snapshot.plan.operators[operator.id].is_integer
-    }
-    return [operator for id, operator in graph.operators.items() if id in touching]
+    graph, plan = snapshot.graph, snapshot.plan
+    touching = (each.id for each in graph.around(*ids) if plan.operators[each.id].is_integer)
+    return [graph.operators[id] for id in plan.in_order(touching)]
 
 
 def _sharing(snapshot: Snapshot, flag: Flag) -> list[Operator]:
@@ -116,7 +111,7 @@ def _float_weights(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
 
 def _suit_the_target(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
     graph, id = snapshot.graph, flag.tensor
-    beside = flag.operators or filter(None, (graph.writers.get(id), *graph.readers(id)))
+    beside = flag.operators or graph.around(id)
     decisions = snapshot.plan.operators
     others = [each for each in beside if decisions[each.id].kernel not in ("int8", UNCHANGED)]
     yield from for_operators(snapshot, others, "Use int8", mode="int8")

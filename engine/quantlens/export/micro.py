@@ -15,7 +15,7 @@ from quantlens.export.check import LOW_SQNR, Check, NewNaN, sqnr_by_output
 from quantlens.report import Snapshot
 from quantlens.report.device import Device, device_of
 from quantlens.runtime import Child, RuntimeFailure, Scratch, on_first_that_runs
-from quantlens.runtime.beside import Pair, Runner
+from quantlens.runtime.beside import Runner
 from quantlens.runtime.micro import MicroModel
 from quantlens.runtime.model import Streaming
 from quantlens.task import Task
@@ -74,21 +74,11 @@ def check_on_micro(
     if check.status != "passed":  # LiteRT lacks some of Micro's operators.
         return replace(check, message=f"{check.message} It runs on TFLite Micro."), device
     with Runner(settings, task) as runner:
-        expected = on_first_that_runs(partial(runner.baseline, source, samples)).outputs()
-    ids = source.subgraphs[0].outputs
-    runs = (
-        (
-            sample,
-            [
-                Pair(id, a, b.reshape(a.shape))
-                for id, a, b in zip(ids, *both, strict=True)
-                if a.size == b.size
-            ],
-        )
-        for sample, *both in zip(samples, expected, actual, strict=True)
-    )
+        baseline = on_first_that_runs(partial(runner.baseline, source, samples))
     try:
-        return _with_figures(check, sqnr_by_output(source, runs)), device
+        return _with_figures(
+            check, sqnr_by_output(source, baseline.paired(actual, samples))
+        ), device
     except NewNaN as output:
         raise _blocked(f"gives NaN in {output} on TFLite Micro") from None
 

@@ -25,7 +25,7 @@ _LENGTH, _FILE_OFFSET = struct.Struct("<I"), struct.Struct("<Q")
 
 def write_model(graph: Graph, path: Path, task: Task | None = None) -> None:
     schema, task = schema_for(graph.format), task or Task()
-    packer = Packer(schema)
+    packer = Packer(schema, task)
     model = packer.model(graph)
     constants = list(packer.buffer_indices)
     structure, starts = _lay_out(schema, model, constants, task)

@@ -120,6 +120,19 @@ class Graph:
         ids = dict.fromkeys(use.reader for use in self.uses(tensor))
         return [self.operators[id] for id in ids if id in self.operators]
 
+    def owners(self, tensor: TensorId) -> list[Operator]:
+        """The operators whose settings count for it: its writer, or else its readers."""
+        return [self.writers[tensor]] if tensor in self.writers else self.readers(tensor)
+
+    def around(self, *tensors: TensorId) -> list[Operator]:
+        """The operators that write, hold or read any of these."""
+        found = (
+            operator
+            for id in tensors
+            for operator in (self.writers.get(id), self.inner_owners.get(id), *self.readers(id))
+        )
+        return list(dict.fromkeys(filter(None, found)))
+
     def stored_form(self, id: TensorId) -> Tensor:
         """The constant that DEQUANTIZE and DENSIFY unpack into this tensor, or else itself."""
         tensor = self.tensors[id]

@@ -54,7 +54,7 @@ class Attempt:
         reached = {*edited, *(id for group in moved for id in group.members)}
         # A lookup's result has its table's scale.
         reached |= {id for each in readers for id in each.outputs if id not in frame.writes}
-        operators = {each.id for each in frame.around(reached)} | self.draft.objections.keys()
+        operators = {each.id for each in graph.around(*reached)} | self.draft.objections.keys()
         for layer in self._regrouped(frame.in_order(operators), edited, scales):
             operators.add(layer.id)
             draft.mean_inputs.pop(layer.id, None)

@@ -1,7 +1,7 @@
 """What no hand range changes in a plan: each operator's kernel, and who shares a scale."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from quantlens.graph import Operator, OperatorId, TensorId
 from quantlens.ops import spec_for
@@ -45,13 +45,6 @@ class Frame:
 
     def groups_of(self, tensors: Iterable[TensorId]) -> set[Group]:
         return {group for id in tensors for group in self._groups_of.get(id, ())}
-
-    def around(self, tensors: Iterable[TensorId]) -> Iterator[Operator]:
-        """The operators that write, hold or read these."""
-        graph = self.graph
-        for id in tensors:
-            yield from filter(None, (graph.writers.get(id), graph.inner_owners.get(id)))
-            yield from graph.readers(id)
 
     def in_order(self, operators: Iterable[OperatorId]) -> list[Operator]:
         ids = sorted(set(operators), key=self.positions.__getitem__)

@@ -28,10 +28,9 @@ def _layout(plan: Plan, id: TensorId, shared: Set[Constant]) -> Hashable:
     """Which of a tensor's forms are equal, which decides the copies that it needs."""
     graph, uses = plan.graph, plan.graph.uses(id)
     forms = [(plan.as_written(id), None), *((plan.as_read(use), plan.fitted(use)) for use in uses)]
-    around = filter(None, (graph.writers.get(id), *graph.readers(id)))
     # In these cases it also matters whether they equal the forms of another tensor.
     if (
-        any(operator.kind in _CONVERSIONS for operator in around)
+        any(operator.kind in _CONVERSIONS for operator in graph.around(id))
         or {"uint8", "int16"} <= {encoding.dtype for encoding, _ in forms}
         or (graph.tensors[id].data in shared and not all(fitted for _, fitted in forms[1:]))
     ):

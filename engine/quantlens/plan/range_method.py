@@ -12,7 +12,7 @@ from quantlens.stats.range_methods import choose_range
 def narrowed_ranges(graph: Graph, selection: Selection, stats: Stats, ranges: Ranges) -> Ranges:
     narrowed = {}
     for id, own in ranges.items():
-        owner = graph.writers.get(id) or next(iter(graph.readers(id)), None)
+        owner = next(iter(graph.owners(id)), None)
         if not owner or (settings := selection.settings(owner)).range_method == "minmax":
             continue
         # A state sums its errors over time, so clipping it costs more than its histogram shows.

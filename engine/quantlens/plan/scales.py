@@ -65,8 +65,8 @@ class Scales:
         """
         earlier = {group: self._choices[group] for group in self._adjusted}
         stale = sorted({*groups, *earlier}, key=self._frame.groups.__getitem__)
-        neighbours = self._frame.around(id for g in stale if g in self._choices for id in g.members)
-        operators = [*operators, *neighbours]
+        members = (id for group in stale if group in self._choices for id in group.members)
+        operators = [*operators, *self._frame.graph.around(*members)]
         self._adjusted = set()
         self._choices.update({group: self._choose(group) for group in stale})
         for group in stale:
@@ -113,7 +113,7 @@ class Scales:
     def _revive(self, group: Group) -> None:
         """A tensor of zeros borrows a neighbour's scale: a tiny one would break the multipliers."""
         graph, choice = self._draft.graph, self._choices[group]
-        around = filter(None, [graph.writers.get(choice.leader), *graph.readers(choice.leader)])
+        around = graph.around(choice.leader)
         scales = (self.scale_of(use) or 0.0 for operator in around for use in operator.uses())
         scale = next((scale for scale in scales if scale > SMALLEST_SCALE), _UNIT_SCALE)
         reason = choice.reason if graph.tensors[choice.leader].data else why.DEAD(scale=scale)
@@ -132,7 +132,7 @@ class Scales:
         while waiting and waiting[0][0] < _MOST_ROUNDS:
             round, position, id = heapq.heappop(waiting)
             raised = self._apply_floor(frame.graph.operators[id])
-            for other in frame.around(raised.members if raised else ()):
+            for other in frame.graph.around(*raised.members) if raised else ():
                 at = frame.positions[other.id]
                 if (visit := (round + (at <= position), at, other.id)) not in queued:
                     queued.add(visit)

@@ -20,8 +20,7 @@ def state_types(operator: Operator, dtype: str) -> dict[TensorId, str]:
 
 
 def _helpers(graph: Graph, state: TensorId) -> list[Operator]:
-    around = filter(None, [graph.writers.get(state), *graph.readers(state)])
-    return [operator for operator in around if not spec_for(operator).states]
+    return [operator for operator in graph.around(state) if not spec_for(operator).states]
 
 
 def _has_kernel(draft: Draft, operator: Operator, dtype: str) -> bool:

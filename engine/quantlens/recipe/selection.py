@@ -60,7 +60,7 @@ class Selection:
     def _add(self, rule: Rule, number: int) -> None:
         if rule.tensor:
             tensors = list(self._tensors(rule.tensor))
-            operators = [operator for id in tensors for operator in self._owners(id)]
+            operators = [operator for id in tensors for operator in self._graph.owners(id)]
             self.named.update(dict.fromkeys(tensors, number))
         else:
             operators = _remembered(_of_kind, self._graph, str(rule.op).lower())
@@ -87,10 +87,6 @@ class Selection:
         ids = ids or [id for graph in graphs for id in _remembered(_matching, graph, pattern)]
         for id in dict.fromkeys(ids):
             yield from [id] if id in self._graph.tensors else self._became.get(id, ())
-
-    def _owners(self, tensor: TensorId) -> list[Operator]:
-        writer = self._graph.writers.get(tensor)
-        return [writer] if writer else self._graph.readers(tensor)
 
 
 def _remembered(search: Callable[[Graph, str], list[T]], graph: Graph, text: str) -> list[T]:

@@ -101,8 +101,7 @@ def _pass_behind(
     having, lacking = (before, after) if id in before.graph.tensors else (after, before)
     if removed := lacking.prepared.removed.get(id):
         return removed.cause.setting
-    graph = having.graph
-    around = filter(None, (graph.writers.get(id), graph.inner_owners.get(id), *graph.readers(id)))
+    around = having.graph.around(id)
     if setting := next((passes[each.id] for each in around if each.id in passes), None):
         return setting
     sources = (old for old, new in having.prepared.became.items() if id in new)

@@ -35,8 +35,7 @@ def _is_by_hand(reason: Reason) -> bool:
 
 def _edit_behind(id: TensorId, before: Snapshot, after: Snapshot, named: set[str | None]) -> str:
     """The setting that differs for the tensor's operator; of several, one that its reasons name."""
-    graph = after.graph
-    owner = graph.writers.get(id) or next(iter(graph.readers(id)), None)
+    owner = next(iter(after.graph.owners(id)), None)
     old, new = (
         side.selection.settings(owner) if owner else side.recipe.settings
         for side in (before, after)

@@ -98,11 +98,8 @@ class Snapshot:
 
     def reasons(self, id: TensorId) -> tuple[Reason, ...]:
         """The decision's; then what a pass did to it, or why it left its operator alone."""
-        writer = self.graph.writers.get(id)
-        owners = [writer] if writer else self.graph.readers(id)
-        passed_over = [
-            self.prepared.left_alone[op.id] for op in owners if op.id in self.prepared.left_alone
-        ]
+        left_alone = self.prepared.left_alone
+        passed_over = [left_alone[op.id] for op in self.graph.owners(id) if op.id in left_alone]
         changed = filter(None, [self.prepared.changed.get(id)])
         return (*self.decision(id).reasons, *changed, *passed_over[:1])
 

@@ -59,9 +59,22 @@ class Baseline:
 
     def with_itself(self) -> Iterator[Paired]:
         """To see what a comparison would have to go on."""
-        for sample, outputs in zip(self.samples, self.outputs(), strict=True):
+        return self.paired(self.outputs(), self.samples)
+
+    def paired(
+        self, outputs: Iterable[Outputs], samples: Iterable[Sample], ports: Ports | None = None
+    ) -> Iterator[Paired]:
+        """Each sample with its outputs, but for those that are empty or differ in size."""
+        for sample, expected, actual in zip(samples, self.outputs(), outputs, strict=True):
             ids = self.source.subgraphs[sample.entry].outputs
-            yield sample, list(map(Pair, ids, outputs, outputs))
+            same = {at: at for at in range(len(expected))}
+            positions = ports.output_positions(sample.entry) if ports else same
+            pairs = [
+                Pair(ids[at], expected[at], actual[twin].reshape(expected[at].shape))
+                for at, twin in positions.items()
+                if expected[at].size == actual[twin].size > 0  # Some shapes follow the values.
+            ]
+            yield sample, pairs
 
 
 class Runner:
@@ -99,10 +112,7 @@ class Runner:
         ports: Ports | None = None,
         stage: str = "",
     ) -> Iterator[Paired]:
-        """Each sample with its outputs, but for those that are empty or differ in size.
-
-        `file` holds the candidate, if it has been written as a .tflite already.
-        """
+        """`file` holds the candidate, if it has been written as a .tflite already."""
         samples, fed = tee(baseline.samples)
         outputs = run_samples(
             self._child,
@@ -113,16 +123,7 @@ class Runner:
             self._settings,
         )
         counted = self._counted(outputs, len(baseline.samples), stage)
-        for sample, expected, actual in zip(samples, baseline.outputs(), counted, strict=True):
-            ids = baseline.source.subgraphs[sample.entry].outputs
-            same = {at: at for at in range(len(expected))}
-            positions = ports.output_positions(sample.entry) if ports else same
-            pairs = [
-                Pair(ids[at], expected[at], actual[twin].reshape(expected[at].shape))
-                for at, twin in positions.items()
-                if expected[at].size == actual[twin].size > 0  # Some shapes follow the values.
-            ]
-            yield sample, pairs
+        return baseline.paired(counted, samples, ports)
 
     def _written(self, graph: Graph) -> Path:
         self._earlier_files.close()
