@@ -6,6 +6,7 @@ import sysconfig
 import tempfile
 import time
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import psutil
 QUANTLENS = Path(sysconfig.get_path("scripts"), "quantlens")
 
 _POLL_SECONDS = 0.02
+_POLLS_A_SEARCH = 10  # Finding children reads every process, which would slow what is timed.
 
 
 class Run(NamedTuple):
@@ -31,9 +33,12 @@ def run(*command: object) -> Run:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(words, stdout=output, stderr=log)
         watched = psutil.Process(process.pid)
+        family, polls = [watched], count()
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
-                held = [each.memory_info() for each in (watched, *watched.children(recursive=True))]
+                if next(polls) % _POLLS_A_SEARCH == 0:
+                    family = [watched, *watched.children(recursive=True)]
+                held = [each.memory_info() for each in family]
                 peak = max(peak, sum(each.rss for each in held))
                 private = max(private, sum(each.rss - getattr(each, "shared", 0) for each in held))
             time.sleep(_POLL_SECONDS)

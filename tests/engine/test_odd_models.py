@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from quantlens.errors import InputError
 from quantlens.graph import Table
+from quantlens.workspace import Workspace
 from support.models import Net
-from support.quantizing import measured, quantize
+from support.quantizing import measured, quantize, recipe_of
 
 
 def restated(net, id, **fields):
@@ -55,3 +58,10 @@ def test_an_input_that_is_a_constant(tmp_path):
     result = quantize(path, input_type="int8", default_range=(-4, 4))
     assert [each.dtype for each in result.inputs] == ["int8", "int8"]
     assert result.kinds == ["ADD", "DEQUANTIZE"]
+
+
+def test_a_vast_batch_is_not_filled_with_repeats(tmp_path):
+    net = Net()
+    path = net.save(tmp_path / "model.tflite", net.add("RELU", [net.input((1 << 20, 2048), "x")]))
+    with pytest.raises(InputError, match="cannot fill the input 'x'"):
+        Workspace(path, {"x": np.zeros((4, 2048))}).snapshot(recipe_of())

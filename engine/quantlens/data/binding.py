@@ -16,6 +16,8 @@ from quantlens.recipe.feedback import feedback_pairs
 
 Names = Mapping[Tensor, Sequence[str]]  # The most specific first; the last is the one to suggest.
 
+_MOST_MADE_UP = 1 << 26  # Values of one input that are repeats, or the zeros of a state.
+
 
 def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
     """Reads a few samples, so that data which does not fit is refused before any work."""
@@ -56,6 +58,13 @@ def _feed(
         columns, lines, warnings = {input: data.columns[keys[input]] for input in keys}, None, []
         labels = data.columns.get(LABELS) if LABELS not in keys.values() else None
         rows = _row_count(data, {key: data.columns[key] for key in keys.values()})
+    batch = min((_batch(column, input, settings) for input, column in columns.items()), default=1)
+    for input in inputs:
+        if input.size > _MOST_MADE_UP and (input not in columns or rows < batch):
+            raise InputError(
+                f"{data.name} cannot fill the input {input.name!r}, which is "
+                f"{text.shape(input.shape)}. Give a whole sample of that size, or check the model."
+            )
     feed = Feed(
         data.name,
         entry.index,
@@ -64,7 +73,7 @@ def _feed(
         labels if labels is not None and len(labels) == rows else None,
         lines,
         data.chosen(rows),
-        min((_batch(column, input, settings) for input, column in columns.items()), default=1),
+        batch,
         settings,
     )
     return feed, warnings

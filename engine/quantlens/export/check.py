@@ -15,7 +15,6 @@ from quantlens.data import Sample
 from quantlens.errors import JobError
 from quantlens.export.error import ErrorSum
 from quantlens.graph import Graph, TensorId
-from quantlens.recipe import Settings
 from quantlens.runtime import KERNEL_SETS, RuntimeFailure
 from quantlens.runtime.beside import Baseline, Paired, Runner
 from quantlens.task import Task
@@ -46,36 +45,35 @@ def check_export(
     written: Path,
     real: Sequence[Sample],
     noise: Sequence[Sample],
-    settings: Settings,
+    runner: Runner,
     task: Task,
 ) -> Check:
     """Raises JobError if the export fails where its source runs, or gives a new NaN."""
     samples, sqnr, refusal = [*real, *noise], {}, ""
-    with Runner(settings, task) as runner:
-        file = written if result.format == "tflite" else None
-        baseline = None
-        for done, kernels in enumerate(KERNEL_SETS):
-            task.report("Checking", done, len(KERNEL_SETS))
-            if baseline:
-                # The builtin float kernels are slow. If the export does as well there as it did
-                # on the first set, they have nothing to add.
-                borrowed = Baseline(source, samples, kernels, baseline.outputs())
-                with suppress(RuntimeFailure, NewNaN):
-                    found = sqnr_by_output(source, runner.beside(borrowed, result, file=file))
-                    if _is_as_good(found, sqnr[baseline.kernels]):
-                        sqnr[kernels] = found
-                        continue
-            try:
-                baseline = runner.baseline(source, samples, kernels)
-            except RuntimeFailure as failure:
-                refusal = refusal or str(failure)
-                continue
-            try:
-                sqnr[kernels] = sqnr_by_output(source, runner.beside(baseline, result, file=file))
-            except RuntimeFailure as failure:
-                raise _blocked(f"does not run on the {kernels} kernels: {failure}") from None
-            except NewNaN as output:
-                raise _blocked(f"gives NaN in {output} on the {kernels} kernels") from None
+    file = written if result.format == "tflite" else None
+    baseline = None
+    for done, kernels in enumerate(KERNEL_SETS):
+        task.report("Checking", done, len(KERNEL_SETS))
+        if baseline:
+            # The builtin float kernels are slow. If the export does as well there as it did
+            # on the first set, they have nothing to add.
+            borrowed = Baseline(source, samples, kernels, baseline.outputs())
+            with suppress(RuntimeFailure, NewNaN):
+                found = sqnr_by_output(source, runner.beside(borrowed, result, file=file))
+                if _is_as_good(found, sqnr[baseline.kernels]):
+                    sqnr[kernels] = found
+                    continue
+        try:
+            baseline = runner.baseline(source, samples, kernels)
+        except RuntimeFailure as failure:
+            refusal = refusal or str(failure)
+            continue
+        try:
+            sqnr[kernels] = sqnr_by_output(source, runner.beside(baseline, result, file=file))
+        except RuntimeFailure as failure:
+            raise _blocked(f"does not run on the {kernels} kernels: {failure}") from None
+        except NewNaN as output:
+            raise _blocked(f"gives NaN in {output} on the {kernels} kernels") from None
     if not sqnr:
         message = f"Unchecked: the source model does not run on LiteRT either ({refusal})."
         return Check("unchecked", message, warnings=(message,))

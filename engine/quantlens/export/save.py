@@ -1,6 +1,7 @@
 """The export itself."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,7 @@ from quantlens.formats import write_model
 from quantlens.report import Snapshot
 from quantlens.report.device import Device, device_of
 from quantlens.report.handover import edge_formulas
+from quantlens.runtime.beside import Runner
 from quantlens.task import Task
 
 _NOT_RUN = Check("unchecked", "Unchecked: it was not run.")
@@ -50,9 +52,11 @@ def export_model(
     device, as_array = device_of(snapshot), is_c_source(target)
     with replacing(target) as draft:
         model = draft.with_name("model") if as_array else draft
-        write_model(snapshot.result, model, task)
+        # The runner's process starts up while the model is written.
+        with Runner(snapshot.recipe.settings, task) if check else nullcontext() as runner:
+            write_model(snapshot.applied(task), model, task)
+            checked = _check(snapshot, dataset, model, runner, task) if runner else _NOT_RUN
         size = model.stat().st_size
-        checked = _check(snapshot, dataset, model, task) if check else _NOT_RUN
         if check and device and device.target == "tflm":
             samples = _micro_samples(snapshot, dataset)
             checked, device = check_on_micro(snapshot, device, model, samples, checked, task)
@@ -86,13 +90,15 @@ def _micro_samples(snapshot: Snapshot, dataset: Dataset | None) -> list[Sample]:
     return real or noise_samples(source, CHECK_SAMPLES, skipped=range(1, len(source.subgraphs)))
 
 
-def _check(snapshot: Snapshot, dataset: Dataset | None, written: Path, task: Task) -> Check:
+def _check(
+    snapshot: Snapshot, dataset: Dataset | None, written: Path, runner: Runner, task: Task
+) -> Check:
     """On the data, and on noise for each signature that has none."""
-    source, settings = snapshot.source, snapshot.recipe.settings
+    source = snapshot.source
     real = list(islice(dataset or (), CHECK_SAMPLES))
     covered = {sample.entry for sample in real}
     noise = noise_samples(source, CHECK_SAMPLES, skipped=covered)
-    checked = check_export(source, snapshot.result, written, real, noise, settings, task)
+    checked = check_export(source, snapshot.result, written, real, noise, runner, task)
     if checked.status == "unchecked" and real and noise:  # The source may refuse the noise alone.
-        return check_export(source, snapshot.result, written, real, [], settings, task)
+        return check_export(source, snapshot.result, written, real, [], runner, task)
     return checked

@@ -12,13 +12,14 @@ from quantlens.measure.program import compile_program
 from quantlens.measure.stepper import Stepper
 from quantlens.recipe import Settings
 from quantlens.recipe.feedback import is_stream
-from quantlens.runtime import Child, Scratch, on_first_that_runs
+from quantlens.runtime import KERNEL_SETS, Child, Scratch, on_first_that_runs
 from quantlens.runtime.model import Streaming, cores
 from quantlens.stats import TensorStats, merge
 from quantlens.task import Task
 
 # Costs, as the number of values that could be measured in that time.
 _A_TENSOR, _MERGING_A_TENSOR, _A_PROCESS = 1e3, 4e4, 2e8
+_MANY_OPERATORS, _SMALL_OPERATOR = 2_000, 10_000
 _LEAST_SAMPLES_A_PROCESS = 4
 _MOST_VALUES_HELD = 1 << 30  # By all the processes together: each has its own copy of the model.
 
@@ -50,7 +51,15 @@ def calibrate(
                     child.create(Stepper, program, streaming, kernels, cores() // processes)
                 return _share_out(samples, children, task)
 
-        return on_first_that_runs(run)
+        return on_first_that_runs(run, _quickest_first(graph))
+
+
+def _quickest_first(graph: Graph) -> Sequence[str]:
+    """To keep every tensor, XNNPACK takes time by the square of their number, which small operators
+    never earn back. The samples have no say, so that the parts of a data set measure alike."""
+    operators, values = len(graph.operators), sum(each.size for each in graph.tensors.values())
+    are_many_and_small = operators >= _MANY_OPERATORS and values < _SMALL_OPERATOR * operators
+    return KERNEL_SETS[::-1] if are_many_and_small else KERNEL_SETS
 
 
 def processes_worth(graph: Graph, samples: int) -> int:

@@ -18,10 +18,10 @@ KERNEL_SETS = (XNNPACK, BUILTIN)
 Outputs = list[Array]  # Reals wherever the model's are quantized.
 
 
-def on_first_that_runs(work: Callable[[str], T]) -> T:
+def on_first_that_runs(work: Callable[[str], T], order: Sequence[str] = KERNEL_SETS) -> T:
     """XNNPACK is faster and has some custom operators, but it refuses some sound models."""
     failures = []
-    for kernels in KERNEL_SETS:
+    for kernels in order:
         try:
             return work(kernels)
         except RuntimeFailure as failure:

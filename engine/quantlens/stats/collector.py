@@ -16,8 +16,8 @@ LEAST_FILLER = 1000.0
 
 _WORTH_A_CALL = 1 << 12  # Fewer values wait for more, or NumPy's calls would be all the cost.
 _MOST_COUNTED_WHOLE = 1 << 16
-_SAMPLED = 1 << 13
-_PICKS_A_TAIL = 2  # So a tail holds about 0.04% of the values.
+_SAMPLED = 1 << 12
+_PICKS_A_TAIL = 2  # So a tail holds about 0.07% of the values.
 _COLUMNS = 1 << 11  # NumPy reduces long rows far quicker than short ones.
 
 
