@@ -129,7 +129,7 @@ def rooted(sign):
 )
 def test_a_broken_export_replaces_nothing(broken, message, tmp_path, earlier, monkeypatch):
     net, output = broken
-    monkeypatch.setattr(Snapshot, "result", net.graph(output))
+    monkeypatch.setattr(Snapshot, "applied", lambda *_: net.graph(output))
     with pytest.raises(JobError, match=message):
         quantize(opened(tmp_path, *rooted(1.0)), mode="float", check=True)
 

@@ -95,7 +95,7 @@ def test_memory_does_not_grow_with_the_samples(size):
     def peak(count):
         random = np.random.default_rng(0)
         tracemalloc.start()
-        collected(random.random((1, size), np.float32) for _ in range(count))
+        collected(random.random((1, size), np.float32) + 1 for _ in range(count))
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

@@ -93,15 +93,17 @@ class _Tally:
 
     def _count_some(self, wide: Array, lows: Array, highs: Array) -> None:
         """The tails decide a range, so they are counted exactly, in the few columns that reach
-        them. Between the tails, each picked value stands for those up to the next."""
+        them. Between the tails, each picked value stands for those around it."""
         # With no common factor, the picks visit every channel and position alike.
         step = next(n for n in count(wide.size // _SAMPLED) if math.gcd(n, wide.size) == 1)
         picked = np.sort(wide.reshape(-1)[::step])[_PICKS_A_TAIL:-_PICKS_A_TAIL]
         low, high = picked[0], picked[-1]
         reaching = wide.take(np.flatnonzero((lows < low) | (highs > high)), axis=1)
         tails, bits = reaching[(reaching < low) | (reaching > high)], top_bits(picked)
-        weight, left_over = divmod(wide.size - tails.size, picked.size)
-        np.add.at(self._counts, bits, weight)
+        weight, left_over = divmod(wide.size - tails.size, picked.size - 1)
+        np.add.at(self._counts, bits[1:-1], weight)
+        # The first and last picks have values on one side only.
+        np.add.at(self._counts, bits[[0, -1]], [weight // 2, weight - weight // 2])
         evenly = bits[np.arange(left_over) * picked.size // max(left_over, 1)]
         np.add.at(self._counts, np.concatenate([evenly, top_bits(tails)]), 1)
 
