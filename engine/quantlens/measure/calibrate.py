@@ -17,8 +17,8 @@ from quantlens.runtime.model import Streaming, cores
 from quantlens.stats import TensorStats, merge
 from quantlens.task import Task
 
-# Costs, as the number of values that could be measured in that time.
-_A_TENSOR, _MERGING_A_TENSOR, _A_PROCESS = 1e3, 4e4, 2e8
+_A_TENSOR = 1_000  # What a tensor costs by itself, as the values that take as long to measure.
+_WORTH_PROCESSES = 1 << 18  # The values of a sample that takes about a millisecond.
 _MANY_OPERATORS, _SMALL_OPERATOR = 2_000, 10_000
 _LEAST_SAMPLES_A_PROCESS = 4
 _MOST_VALUES_HELD = 1 << 30  # By all the processes together: each has its own copy of the model.
@@ -57,17 +57,22 @@ def calibrate(
 def _quickest_first(graph: Graph) -> Sequence[str]:
     """To keep every tensor, XNNPACK takes time by the square of their number, which small operators
     never earn back. The samples have no say, so that the parts of a data set measure alike."""
-    operators, values = len(graph.operators), sum(each.size for each in graph.tensors.values())
+    operators, values = len(graph.operators), _values(graph)
     are_many_and_small = operators >= _MANY_OPERATORS and values < _SMALL_OPERATOR * operators
     return KERNEL_SETS[::-1] if are_many_and_small else KERNEL_SETS
 
 
 def processes_worth(graph: Graph, samples: int) -> int:
     """Threads speed up only the model; processes do the statistics too, but cost more to start."""
-    values, tensors = sum(each.size for each in graph.tensors.values()), len(graph.operators)
-    repaid = samples * (values + _A_TENSOR * tensors) / (_A_PROCESS + _MERGING_A_TENSOR * tensors)
-    limits = repaid, cores(), samples / _LEAST_SAMPLES_A_PROCESS, _MOST_VALUES_HELD / (values + 1)
-    return max(int(min(limits)), 1)
+    values = _values(graph)
+    if values + _A_TENSOR * len(graph.operators) < _WORTH_PROCESSES:
+        return 1
+    limits = cores(), samples // _LEAST_SAMPLES_A_PROCESS, _MOST_VALUES_HELD // max(values, 1)
+    return max(min(limits), 1)
+
+
+def _values(graph: Graph) -> int:
+    return sum(each.size for each in graph.tensors.values())
 
 
 def _share_out(
