@@ -1,13 +1,10 @@
-"""Holds the forecasts against TFLite Micro and Vela: PYTHONPATH=tests python -m benchmarks.targets
+"""The forecasts against Micro and Vela: PYTHONPATH=tests python -m benchmarks.targets"""
 
-Arguments choose among the parts: tasks, rows, forms and models.
-"""
-
-import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+import click
 import numpy as np
 
 from quantlens.data import noise_samples
@@ -141,8 +138,16 @@ def _on_vela(workspace, snapshot, path, child):
     return "otherwise", f"only forecast: {forecast - actual}; only Vela: {actual - forecast}"
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tasks, rows, forms, models)}
+PARTS = {part.__name__: part for part in (tasks, rows, forms, models)}
+
+
+@click.command(help=__doc__)
+@click.option("--part", "parts", type=click.Choice(list(PARTS)), multiple=True, default=list(PARTS))
+def main(parts):
     with tempfile.TemporaryDirectory() as folder, Child(Task()) as child:
-        for name in sys.argv[1:] or parts:
-            parts[name](Path(folder), child)
+        for name in parts:
+            PARTS[name](Path(folder), child)
+
+
+if __name__ == "__main__":
+    main()
