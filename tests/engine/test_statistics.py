@@ -1,6 +1,5 @@
 """What calibration keeps of each tensor."""
 
-import sys
 import tracemalloc
 from functools import reduce
 
@@ -10,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quantlens.graph import Encoding, Params
+from quantlens.measure import calibrate
 from quantlens.numerics.ranges import Range
 from quantlens.numerics.values import encode
 from quantlens.stats import Collector, TensorStats
@@ -108,8 +108,7 @@ def test_samples_shared_among_processes_give_the_same_statistics(tmp_path, monke
     path = net.save(tmp_path / "model.tflite", net.dense(net.input((1, 16), "x"), 4))
     data, found = net.samples(7), []
     for processes in 1, 3:
-        module = sys.modules["quantlens.measure.calibrate"]
-        monkeypatch.setattr(module, "processes_worth", lambda *_, count=processes: count)
+        monkeypatch.setattr(calibrate, "processes_worth", lambda *_, count=processes: count)
         found.append(Workspace(path, data).snapshot(recipe_of()).stats)
     for id, alone in found[0].items():
         assert found[1][id].range == alone.range

@@ -36,7 +36,7 @@ class Attempt:
     def afresh(cls, draft: Draft) -> Self:
         graph, frame = draft.graph, Frame(draft)
         whole = Region.of(graph, list(graph.operators.values()), graph.tensors)
-        choose_weights(draft, frame.integer(whole.operators))
+        choose_weights(draft, draft.integer_operators())
         scales = Scales(draft, frame)
         scales.settle(frame.groups.keys(), whole.operators)
         _decide(draft, frame, scales, whole)
@@ -47,7 +47,7 @@ class Attempt:
         """`edited` has the tensors whose hand ranges differ in `selection`."""
         frame, graph, draft = self.frame, self.frame.graph, self.draft.copy(selection)
         readers = [reader for id in edited for reader in graph.readers(id)]
-        choose_weights(draft, frame.integer(readers))
+        choose_weights(draft, draft.integer_operators(readers))
         scales = self.scales.copy(draft)
         moved = scales.settle(frame.groups_of(edited), readers)
 
@@ -84,7 +84,7 @@ class Attempt:
 
 def _decide(draft: Draft, frame: Frame, scales: Scales, region: Region) -> None:
     """Steps 5 and 6."""
-    integer = frame.integer(region.operators)
+    integer = draft.integer_operators(region.operators)
     scales.record(region)
     plan_edges(draft, frame.edges, scales, region)
     for operator, dtype in integer:

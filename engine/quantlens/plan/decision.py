@@ -1,14 +1,16 @@
 """The values that a plan is made of."""
 
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from quantlens.graph import Constant, Encoding, Graph, OperatorId, Table, TensorId, Use
 from quantlens.numerics.ranges import Range
 from quantlens.reasons import Cause, Reason
+
+T = TypeVar("T")
 
 INTEGER_KERNELS = ("int8", "uint8", "int16")
 FLOAT_KERNEL = "float"
@@ -63,6 +65,19 @@ class Touched(NamedTuple):
         return Touched(self.tensors | other.tensors, self.operators | other.operators)
 
 
+class Layout:
+    """Shared by plans whose results differ only in their values, as most range edits leave them."""
+
+    def __init__(self) -> None:
+        self._memo: dict[Hashable, Any] = {}
+
+    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """For what costs a whole `apply_plan`, and depends on no value."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return cast(T, self._memo[key])
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     graph: Graph
@@ -73,7 +88,7 @@ class Plan:
     dropped: frozenset[OperatorId]  # The model's own conversions that are no longer needed.
     origin: "Plan | None" = None  # The plan made afresh that this one revises.
     revised: Touched = Touched()  # noqa: RUF009  Immutable. Since then.
-    laid_out_as: "Plan | None" = None  # An earlier one whose result differs only in its values.
+    layout: Layout = field(default_factory=Layout)
 
     def in_order(self, ids: Iterable[TensorId | OperatorId]) -> list[str]:
         return sorted(ids, key=(self.origin or self)._positions.__getitem__)

@@ -1,6 +1,6 @@
 """A plan in the making. Each step of the planner reads it and fills in its part."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -51,10 +51,12 @@ class Draft:
     def operand(self, operator: Operator, slot: int) -> Tensor:
         return self.graph.tensors[str(operator.inputs[slot])]
 
-    def integer_operators(self) -> list[tuple[Operator, str]]:
-        """With the type of their activations, in running order."""
-        operators = self.graph.operators
-        return [(operators[id], d.kernel) for id, d in self.operators.items() if d.is_integer]
+    def integer_operators(
+        self, among: Iterable[Operator] | None = None
+    ) -> list[tuple[Operator, str]]:
+        """With the type of their activations; of the whole graph, in running order, unless told."""
+        operators = self.graph.operators.values() if among is None else among
+        return [(op, d.kernel) for op in operators if (d := self.operators[op.id]).is_integer]
 
     def amend(self, operator: Operator, version: int = 1, **changes: object) -> None:
         decision = self.operators[operator.id]

@@ -49,8 +49,3 @@ class Frame:
     def in_order(self, operators: Iterable[OperatorId]) -> list[Operator]:
         ids = sorted(set(operators), key=self.positions.__getitem__)
         return [self.graph.operators[id] for id in ids]
-
-    def integer(self, operators: Iterable[Operator]) -> list[tuple[Operator, str]]:
-        """Those that run on integers, with the type of their activations."""
-        chosen = ((operator, self.kernels[operator.id]) for operator in operators)
-        return [(operator, each.kernel) for operator, each in chosen if each.is_integer]

@@ -109,7 +109,7 @@ def _revised(
             plan,
             origin=earlier.origin or earlier,
             revised=earlier.revised.joined(last.touched),
-            laid_out_as=(earlier.laid_out_as or earlier) if alike else None,
+            layout=earlier.layout if alike else plan.layout,
         )
     return plan, _Workings(attempts, workings.decisive)
 

@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from quantlens import text
 from quantlens.formats.write import INLINE_LIMIT
 from quantlens.graph import Graph, Operator, TensorId
 from quantlens.ops.targets import TARGETS, Target
-from quantlens.plan import Plan
 from quantlens.reasons import Reason
 from quantlens.reasons.targets import ON_CPU, REFUSED
 
@@ -48,8 +46,6 @@ class Misfits(NamedTuple):
 
 
 _NONE = Misfits((), {})
-# They cost a whole `apply_plan`, and most range edits leave them as they were.
-_FOUND: WeakKeyDictionary[Plan, Misfits] = WeakKeyDictionary()
 
 
 def target_of(snapshot: "Snapshot") -> Target:
@@ -59,14 +55,14 @@ def target_of(snapshot: "Snapshot") -> Target:
 def misfits(snapshot: "Snapshot") -> Misfits:
     if not target_of(snapshot).is_micro:
         return _NONE
-    key = snapshot.plan.laid_out_as or snapshot.plan
-    if key not in _FOUND:
-        found = list(_find(snapshot))
-        by_tensor: dict[TensorId | None, list[Misfit]] = {}
-        for misfit in found:
-            by_tensor.setdefault(misfit.tensor, []).append(misfit)
-        _FOUND[key] = Misfits(found, by_tensor)
-    return _FOUND[key]
+    return snapshot.plan.layout.memo(Misfits, lambda: _indexed(list(_find(snapshot))))
+
+
+def _indexed(found: Sequence[Misfit]) -> Misfits:
+    by_tensor: dict[TensorId | None, list[Misfit]] = {}
+    for misfit in found:
+        by_tensor.setdefault(misfit.tensor, []).append(misfit)
+    return Misfits(found, by_tensor)
 
 
 def _find(snapshot: "Snapshot") -> Iterator[Misfit]:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from quantlens import text
 from quantlens.apply import apply_plan
@@ -22,9 +21,6 @@ from quantlens.stats import Stats, TensorStats, constant_stats
 from quantlens.task import Task
 
 REPORT_FORMAT = 1
-
-# A summary costs a whole `apply_plan`, and most range edits leave it as it was.
-_SUMMARIES: WeakKeyDictionary[Plan, Summary] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +69,9 @@ class Snapshot:
 
     @cached_property
     def summary(self) -> Summary:
-        key = self.plan.laid_out_as or self.plan
-        if key not in _SUMMARIES:
-            _SUMMARIES[key] = summarize(self.plan, self.source, self.result)
-        return _SUMMARIES[key]
+        return self.plan.layout.memo(
+            Summary, lambda: summarize(self.plan, self.source, self.result)
+        )
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:

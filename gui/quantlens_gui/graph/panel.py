@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from quantlens import text
-from quantlens.plan import Plan
+from quantlens.plan.decision import Layout
 from quantlens_gui.graph.canvas import Canvas
 from quantlens_gui.graph.diagram import Diagram, Node, make_diagram
 from quantlens_gui.kit import theme
@@ -27,7 +27,7 @@ class GraphPanel(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self._drawn: tuple[Plan, int] | None = None
+        self._drawn: tuple[Layout, int] | None = None
         self._patience = Patience(self)
         self.canvas = Canvas(self._style)
         self.colouring = Picker([BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP])
@@ -96,7 +96,7 @@ class GraphPanel(QWidget):
             )
         self.subgraph.setVisible(len(subgraphs) > 1)
         index, plan = self.subgraph.currentIndex(), snapshot.plan
-        wanted = plan.laid_out_as or plan, index  # Most range edits leave the picture as it is.
+        wanted = plan.layout, index  # Most range edits leave the picture as it is.
         if wanted != self._drawn and not self._document.view.is_sketch:
             self._drawn = wanted
             self._patience.begin()
