@@ -137,8 +137,9 @@ class Workspace:
         dataset = self.dataset(snapshot.recipe.settings)
         return export_model(snapshot, dataset, target, check, task or Task())
 
-    def check_target(self, target: Path) -> None:
-        sources = [self.path, self.data.path if self.data else None, *self.stats]
+    def check_target(self, target: Path, *others: Path | None) -> None:
+        """`others` are files of the job that a workspace does not know, such as its recipe."""
+        sources = [self.path, self.data.path if self.data else None, *self.stats, *others]
         if self.data and target.exists():
             folders = (each for each in self.data.columns.values() if isinstance(each, list))
             sources += (each for column in folders for each in column if isinstance(each, Path))

@@ -13,7 +13,7 @@ from quantlens.advice import Advisor
 from quantlens.advice.reports import write_report
 from quantlens.export import Exported
 from quantlens.export.micro import measured_device
-from quantlens.files import check_target, write_text
+from quantlens.files import write_text
 from quantlens.recipe import Recipe, recipe_to_toml
 from quantlens.report import Snapshot
 from quantlens.report.command import command_line
@@ -64,8 +64,7 @@ class Exporter:
             recipe_file = self._document.sources.recipe
 
             def write(workspace: Workspace, snapshot: Snapshot, task: Task) -> None:
-                check_target(path, [recipe_file])
-                workspace.check_target(path)
+                workspace.check_target(path, recipe_file)
                 write_report(Advisor(workspace, snapshot, task), path)
 
             actions = {"Open": partial(_open, path), "Show in folder": partial(_open, path.parent)}
@@ -102,7 +101,7 @@ class Exporter:
             return
 
         def export(workspace: Workspace, snapshot: Snapshot, task: Task) -> _Outcome:
-            check_target(target, [recipe_file])
+            workspace.check_target(target, recipe_file)
             for ending in (_RECIPE_ENDING, _REPORT_ENDING) if beside else ():
                 workspace.check_target(target.with_suffix(ending))
             exported = workspace.export(snapshot, target, check, task)

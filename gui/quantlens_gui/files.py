@@ -96,7 +96,7 @@ class Files:
         if path is None:
             return False
         try:
-            check_target(path, [sources.model, sources.data])
+            check_target(path, [sources.model, sources.data, *sources.stats])
             write_text(path, recipe_to_toml(recipe))
         except QuantlensError as error:
             self._document.failed.emit(error)

@@ -114,3 +114,11 @@ def test_calibrating_needs_something_to_measure_and_spares_its_sources():
     for command in "calibrate", "quantize":
         result = run(command, "m.tflite", "--stats", "all.stats", "-o", "all.stats", status=2)
         assert "a source of this job" in result.stderr
+
+
+def test_a_report_spares_statistics_too():
+    saved = Path("all.stats").read_bytes()
+    Path("stats.json").write_bytes(saved)
+    options = "--stats", "stats.json", "--report", "stats.json", "-o", "out.tflite"
+    assert "a source of this job" in run("quantize", "m.tflite", *options, status=2).stderr
+    assert Path("stats.json").read_bytes() == saved

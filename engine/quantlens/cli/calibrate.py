@@ -22,12 +22,11 @@ def calibrate(model: Path | None, output: Path, job: Job, as_json: bool) -> None
 
     Any --stats files are merged into the result, with or without new --data.
     """
-    from quantlens.files import check_target
 
     if not job.data_path and not job.stats:
         raise InputError("Give samples with --data, or statistics to merge with --stats.")
     recipe, workspace = job.recipe(), job.workspace(model)
-    check_target(output, [job.recipe_path])
+    workspace.check_target(output, job.recipe_path)
     with progress() as task:
         measured = workspace.save_statistics(recipe, output, task)
 

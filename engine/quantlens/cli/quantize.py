@@ -38,16 +38,14 @@ def quantize(
     """Write a quantized model, and check it on the runtime."""
     from quantlens.advice import Advisor, find_flags
     from quantlens.advice.reports import check_ending, write_report
-    from quantlens.files import check_target
     from quantlens.reasons.targets import ON_CPU
     from quantlens.report.handover import edge_formulas
 
     recipe, workspace = job.recipe(), job.workspace(model)
-    inputs = [workspace.path, job.data_path, job.recipe_path]
-    check_target(output, inputs)
+    workspace.check_target(output, job.recipe_path)
     if report:
         check_ending(report)
-        check_target(report, [*inputs, output])
+        workspace.check_target(report, job.recipe_path, output)
 
     with progress() as task:
         snapshot = workspace.snapshot(recipe, task)

@@ -40,12 +40,12 @@ def tune(
     as_json: bool,
 ) -> None:
     """Search for the recipe that best meets a budget of size or of error."""
-    from quantlens.files import check_target, write_text
+    from quantlens.files import write_text
     from quantlens.tune import tune as search
 
     budget = _budget(max_size, min_sqnr, max_drop)
     start, workspace = job.recipe(), job.workspace(model)
-    check_target(output, [workspace.path, job.data_path, job.recipe_path, *job.stats])
+    workspace.check_target(output, job.recipe_path)
     with progress() as task:
         tuning = search(workspace, start, budget, task)
     write_text(output, tuning.to_toml())

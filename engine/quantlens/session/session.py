@@ -10,7 +10,7 @@ from quantlens.advice.reports import write_report
 from quantlens.data import DataSource
 from quantlens.errors import InputError, JobError
 from quantlens.evaluate import Evaluator
-from quantlens.files import check_target, write_text
+from quantlens.files import write_text
 from quantlens.history import History
 from quantlens.recipe import Recipe, Rule, read_recipe, recipe_from_toml, recipe_to_toml
 from quantlens.report import Snapshot, diff
@@ -132,8 +132,7 @@ class Session:
 
     def _target(self, path: PathLike, *other_sources: Path | None) -> Path:
         target = _path(path, "path")
-        self._workspace.check_target(target)
-        check_target(target, other_sources)
+        self._workspace.check_target(target, *other_sources)
         return target
 
     def _go(self, history: History) -> Sequence[Change]:
