@@ -1,9 +1,9 @@
 """The columns of the operator table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from quantlens.graph import Array, Graph, Operator, Params, Table, TensorId
 from quantlens.numerics.ranges import Range
@@ -12,6 +12,8 @@ from quantlens.stats import TensorStats
 
 # Kernels are named by the type of their activations, or this: integer weights, float activations.
 HYBRID = "hybrid"
+# No kernel of the operator's own: DEQUANTIZE turns its stored weights back into float on each run.
+RESTORED = "restored"
 
 
 class Role(StrEnum):
@@ -79,6 +81,19 @@ class Kernel:
     least_input_scale: float = 0.0
     output: Params | None = None  # Fixed, whatever the data.
     upscaling_version: int = 0  # When the inputs' scales multiply to the output's or more.
+    # The rest is set by a target or an older runtime. Each text is a clause that gives the cause.
+    obstacle: str | None = None  # Why this kernel cannot be used there at all.
+    lacks: Mapping[str, str] = field(default_factory=dict)  # The forms that `without` took away.
+
+    def refused(self, why: str) -> Self:
+        return replace(self, obstacle=self.obstacle or why)
+
+    def without(self, form: str, why: str) -> Self:
+        """`form` is "per_channel", "int4" or "blockwise"."""
+        if not getattr(self, form):
+            return self
+        absent = False if form == "blockwise" else None
+        return replace(self, **{form: absent}, lacks={**self.lacks, form: why})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

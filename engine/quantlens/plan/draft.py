@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from quantlens.graph import Array, Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
 from quantlens.numerics.ranges import Range
+from quantlens.ops import Kernel
+from quantlens.ops.targets.available import available_kernel
 from quantlens.plan.decision import Decision, OperatorDecision, Plan
 from quantlens.plan.refinements import Refinements
 from quantlens.plan.region import Region
@@ -50,6 +52,16 @@ class Draft:
 
     def operand(self, operator: Operator, slot: int) -> Tensor:
         return self.graph.tensors[str(operator.inputs[slot])]
+
+    def find_kernel(self, operator: Operator, name: str) -> Kernel | None:
+        """As the target and the oldest runtime have it; None if LiteRT has none of that name."""
+        return available_kernel(operator, self.graph, name, self.selection.settings(operator))
+
+    def kernel(self, operator: Operator, name: str) -> Kernel:
+        """One that is known to exist."""
+        kernel = self.find_kernel(operator, name)
+        assert kernel is not None
+        return kernel
 
     def integer_operators(
         self, among: Iterable[Operator] | None = None

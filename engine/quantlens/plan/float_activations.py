@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from quantlens.graph import FLOAT, Encoding, Operator, Tensor
 from quantlens.numerics.values import FLOAT16_MAX
 from quantlens.numerics.weights import constant_range
-from quantlens.ops import HYBRID, Kernel, OpSpec, spec_for
-from quantlens.ops.spec import present
+from quantlens.ops import HYBRID, OpSpec, spec_for
+from quantlens.ops.spec import RESTORED, present
 from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import FLOAT_KERNEL, Decision, Status
 from quantlens.plan.draft import Draft
@@ -34,10 +33,10 @@ def plan_float_operator(draft: Draft, operator: Operator) -> None:
 def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> None:
     slots = spec.weight_slots(operator, draft.graph)
     obstacles = {slot: tuple(_obstacles(draft, operator, slot, mode)) for slot in slots}
-    hybrid = spec.kernels.get(HYBRID) if mode != "weight_only" else None
+    hybrid = draft.find_kernel(operator, HYBRID) if mode != "weight_only" else None
     on_micro, notes = TARGETS[draft.settings.target].is_micro, []
-    if hybrid and on_micro and not spec.table:
-        what = "is unpacked to float on every run, for lack of hybrid kernels"
+    if hybrid and hybrid.obstacle:
+        what = f"is unpacked to float on every run, since {hybrid.obstacle}"
         hybrid, notes = None, [WEIGHTS_FOR_TARGET(what=what)]
     if hybrid and any(obstacles.values()):
         skipped = list(dict.fromkeys(str(operator.inputs[s]) for s in slots if obstacles[s]))
@@ -66,18 +65,13 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
             and (on_micro or draft.selection.settings(operator).weight_bits == 8)
         ):
             # No hybrid kernel: picking integers and converting those beats converting the table.
-            decision = quantize_weights(draft, operator, tensor, spec.kernels["int8"])
+            picking = draft.kernel(operator, "int8")
+            decision = quantize_weights(draft, operator, tensor, picking)
             draft.reads[use] = draft.written[operator.outputs[0]] = decision
-            draft.amend(operator, spec.kernels["int8"].version, kernel=HYBRID)
+            draft.amend(operator, picking.version, kernel=HYBRID)
         else:
-            decision = quantize_weights(draft, operator, tensor, _restoring_kernel(spec))
+            decision = quantize_weights(draft, operator, tensor, draft.kernel(operator, RESTORED))
             draft.reads[use] = decision._replace(restored=True, reasons=(*decision.reasons, *notes))
-
-
-def _restoring_kernel(spec: OpSpec) -> Kernel:
-    """What DEQUANTIZE takes, with 4 bits kept to the weights that bear them."""
-    bears_int4 = spec.table or any(kernel.int4 for kernel in spec.kernels.values())
-    return replace(Kernel(per_channel=1), int4=1 if bears_int4 else None)
 
 
 def _skip(draft: Draft, operator: Operator, slot: int, reasons: tuple[Reason, ...]) -> None:

@@ -107,7 +107,7 @@ class Groups:
     def _connect(self, operator: Operator, dtype: str) -> bool:
         """Give an operator's operands their groups. False if it joins several, which waits."""
         spec, uses = spec_for(operator), self._uses(operator)
-        kernel = spec.kernels[dtype]
+        kernel = self._draft.kernel(operator, dtype)
         outputs = [
             self._write(operator, id, dtype, kernel.output) for id in self._outputs(operator)
         ]

@@ -15,7 +15,7 @@ _STEPS = 255
 
 def finish_operator(draft: Draft, operator: Operator, dtype: str) -> None:
     spec = spec_for(operator)
-    kernel = spec.kernels[dtype]
+    kernel = draft.kernel(operator, dtype)
     draft.amend(operator, kernel.version)
     if kernel.options:
         draft.amend(operator, options=kernel.options)

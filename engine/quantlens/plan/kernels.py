@@ -61,12 +61,12 @@ def _choose(
             cause += ", and TFLite Micro has no hybrid kernels"
             return FLOAT_KERNEL, (NOT_ON_TARGET(operator=operator.label, why=cause),)
         return HYBRID, (why.HYBRID_INSTEAD(operator=operator.label, why=cause),)
-    if dtype not in spec.kernels:
+    if (kernel := draft.find_kernel(operator, dtype)) is None:
         return FLOAT_KERNEL, (_no_kernel(operator, spec, dtype),)
-    if (fault := spec.kernels[dtype].fault) and (cause := fault(operator, draft.graph)):
+    if kernel.fault and (cause := kernel.fault(operator, draft.graph)):
         return FLOAT_KERNEL, (why.KERNEL_FAULT(operator=operator.label, why=cause),)
-    if cause := target.obstacle(operator, draft.graph, dtype):
-        return FLOAT_KERNEL, (NOT_ON_TARGET(operator=operator.label, why=cause),)
+    if kernel.obstacle:
+        return FLOAT_KERNEL, (NOT_ON_TARGET(operator=operator.label, why=kernel.obstacle),)
     obstacles = (
         *([refusal] if refusal else []),
         *_weight_obstacles(draft, operator, spec, dtype),
@@ -149,7 +149,7 @@ def _weight_obstacles(
     draft: Draft, operator: Operator, spec: OpSpec, dtype: str
 ) -> Iterator[Reason]:
     label = operator.label
-    kernel = spec.kernels[dtype]
+    kernel = draft.kernel(operator, dtype)
     for slot in present(operator, sorted({*spec.weights, *kernel.weight_types, *spec.biases})):
         stored = draft.graph.stored_form(str(operator.inputs[slot]))
         if _is_packed(stored):
@@ -176,7 +176,7 @@ def _weight_obstacles(
 
 def _takes(draft: Draft, operator: Operator, spec: OpSpec, dtype: str, weights: Tensor) -> bool:
     """Whether a kernel can read weights that are already integers."""
-    kernel, params = spec.kernels[dtype], weights.params
+    kernel, params = draft.kernel(operator, dtype), weights.params
     if params is None or weights.details:
         return False
     if dtype == "uint8":

@@ -27,7 +27,7 @@ def choose_weights(draft: Draft, operators: Iterable[tuple[Operator, str]]) -> N
 def _stored_weights(
     draft: Draft, operator: Operator, spec: OpSpec, dtype: str
 ) -> Iterator[tuple[Use, Decision]]:
-    kernel = spec.kernels[dtype]
+    kernel = draft.kernel(operator, dtype)
     for slot in present(operator, sorted({*spec.weights, *kernel.weight_types})):
         stored = draft.graph.stored_form(str(operator.inputs[slot]))
         if not stored.data:
@@ -46,11 +46,11 @@ def plan_layer(draft: Draft, operator: Operator, dtype: str) -> None:
     spec = spec_for(operator)
     for use, decision in draft.weights.get(operator.id, {}).items():
         draft.reads[use] = decision
-        draft.amend(operator, weight_version(spec.kernels[dtype], decision.encoding))
+        draft.amend(operator, weight_version(draft.kernel(operator, dtype), decision.encoding))
     bias_type = bias_dtype(dtype)
     for slot in spec.biases:
         bias = operator.input(slot)
-        if not bias and not spec.kernels[dtype].needs_bias:
+        if not bias and not draft.kernel(operator, dtype).needs_bias:
             continue
         causes, input_scale, weights = _factors(draft, operator, slot)
         if bias:

@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 from quantlens.errors import InputError
 from quantlens.graph import Encoding, Operator, Params, TensorId, Use
 from quantlens.numerics.ranges import SMALLEST_SCALE, Range, range_params, representable, union
-from quantlens.ops import spec_for
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
 from quantlens.plan.frame import Frame
@@ -141,7 +140,7 @@ class Scales:
     def _apply_floor(self, operator: Operator) -> Group | None:
         """Returns the group that it raised, if any."""
         decision = self._frame.kernels[operator.id]
-        kernel = spec_for(operator).kernels[decision.kernel] if decision.is_integer else None
+        kernel = self._draft.kernel(operator, decision.kernel) if decision.is_integer else None
         if not kernel or not (kernel.floor or kernel.least_input_scale):
             return None
         inputs = [group for use in operator.uses() if (group := self._reads.get(use))]

@@ -7,7 +7,6 @@ reads one must therefore run in the state's own type.
 from quantlens.graph import Graph, Operator, TensorId
 from quantlens.ops import spec_for
 from quantlens.ops.spec import present
-from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import FLOAT_KERNEL
 from quantlens.plan.draft import Draft
 from quantlens.reasons.operators import CARRIED_IN_FLOAT
@@ -24,8 +23,8 @@ def _helpers(graph: Graph, state: TensorId) -> list[Operator]:
 
 
 def _has_kernel(draft: Draft, operator: Operator, dtype: str) -> bool:
-    obstacle = TARGETS[draft.settings.target].obstacle(operator, draft.graph, dtype)
-    return dtype in spec_for(operator).kernels and not obstacle
+    kernel = draft.find_kernel(operator, dtype)
+    return kernel is not None and not kernel.obstacle
 
 
 def state_fault(draft: Draft, operator: Operator, dtype: str) -> str | None:

@@ -1,6 +1,5 @@
 """The parameters of one weight tensor, in any mode."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from quantlens.numerics.weights import (
 )
 from quantlens.ops import Kernel, spec_for
 from quantlens.ops.spec import WeightType
-from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
 from quantlens.plan.fitting import fitted_weights
@@ -41,7 +39,7 @@ def weight_version(kernel: Kernel, encoding: Encoding) -> int:
 
 def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: Kernel) -> Decision:
     settings = draft.selection.settings(operator)
-    limit, usual, kernel = _limit(draft, tensor), kernel, _on_target(draft, operator, kernel)
+    limit = _limit(draft, tensor)
     dtype = "int4" if settings.weight_bits == 4 and kernel.int4 else "int8"
     if draft.operators[operator.id].kernel == "uint8":
         dtype, params = "uint8", range_params(limit.range, "uint8", least_scale=_dead_scale(limit))
@@ -49,19 +47,18 @@ def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: K
     elif settings.block_size and not _block_obstacle(tensor, kernel, dtype, settings.block_size):
         params = blockwise_params(tensor, settings.block_size, limit.range.magnitude)
         reasons = [why.BLOCKWISE(block_size=settings.block_size, blocks=params.scale.size)]
-    elif usual.per_channel and not kernel.per_channel:
+    elif "per_channel" in kernel.lacks:
         params = symmetric_params(np.array([limit.range.magnitude]), dtype)
-        reasons = [_one_scale(dtype, limit, "TFLite Micro takes no more in this form")]
+        reasons = [_one_scale(dtype, limit, kernel.lacks["per_channel"])]
     else:
         params, reasons = _symmetric(draft, operator, tensor, kernel, dtype, limit)
 
-    if settings.weight_bits == 4 and usual.int4 and not kernel.int4:
-        reasons.append(WEIGHTS_FOR_TARGET(what="stays at 8 bits"))
+    if settings.weight_bits == 4 and "int4" in kernel.lacks:
+        reasons.append(WEIGHTS_FOR_TARGET(what=f"stays at 8 bits, since {kernel.lacks['int4']}"))
     elif settings.weight_bits == 4 and dtype != "int4":
         reasons.append(why.KEPT_AT_8_BITS(operator=operator.label, mode=settings.mode))
     if settings.block_size and not params.block_size:
         obstacle = _block_obstacle(tensor, kernel, dtype, settings.block_size)
-        obstacle = "the target has no blocks" if TARGETS[settings.target].is_micro else obstacle
         reasons.append(why.NO_BLOCKS(block_size=settings.block_size, why=str(obstacle)))
     covered = (
         limit.range if dtype == "uint8" else Range(-limit.range.magnitude, limit.range.magnitude)
@@ -71,21 +68,6 @@ def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: K
     )
     fit = draft.refinements.layers.get(operator.id)
     return fitted_weights(decision, fit) if fit else decision
-
-
-def _on_target(draft: Draft, operator: Operator, kernel: Kernel) -> Kernel:
-    """Without the forms of weights that the target lacks."""
-    target, decision = TARGETS[draft.settings.target], draft.operators[operator.id]
-    if not target.is_micro:
-        return kernel
-    if not decision.is_integer:
-        return replace(kernel, per_channel=None, int4=None, blockwise=False)
-    if decision.kernel != "int8" or operator.kind not in target.int4:
-        return replace(kernel, int4=None)
-    one_scale = (
-        draft.selection.settings(operator).weight_bits == 4 and not target.int4[operator.kind]
-    )
-    return replace(kernel, per_channel=None) if one_scale else kernel
 
 
 def quantize_wide_weights(
@@ -116,6 +98,8 @@ def _one_scale(dtype: str, limit: _Limit, cause: str) -> Reason:
 
 
 def _block_obstacle(tensor: Tensor, kernel: Kernel, dtype: str, block_size: int) -> str | None:
+    if "blockwise" in kernel.lacks:
+        return kernel.lacks["blockwise"]
     if not kernel.blockwise:
         return "only FULLY_CONNECTED and EMBEDDING_LOOKUP take blocks, in dynamic mode"
     if dtype != "int4":

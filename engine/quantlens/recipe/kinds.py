@@ -5,6 +5,7 @@ expected. `dump` gives the TOML value, and `text` gives text that `parse` takes 
 """
 
 import numbers
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -130,6 +131,15 @@ class PerChannel(Kind):
 
     def text(self, value: tuple[float, ...]) -> str:
         return ",".join(str(each).removesuffix(".0") for each in value)
+
+
+class Release(Kind):
+    """A release of TensorFlow Lite, such as 2.14, or auto."""
+
+    def parse(self, value: object) -> str:
+        if not re.fullmatch(r"auto|\d{1,2}\.\d{1,3}(\.\d{1,3})?", word := _word(value)):
+            raise ValueError('auto, or a release such as "2.14"')
+        return word
 
 
 class ColumnName(Kind):

@@ -19,6 +19,7 @@ from quantlens.recipe.kinds import (
     NamePairs,
     Percentile,
     PerChannel,
+    Release,
     shown,
 )
 from quantlens.text import listing, suggestion
@@ -82,6 +83,13 @@ class Settings:
         "Target",
         "Limits the plan to what the device runs: LiteRT, TFLite Micro, or an Ethos-U beside "
         "TFLite Micro. With ethos_u, the input and output types default to the mode's integers.",
+    )
+    min_runtime: str = _declare(
+        "auto",
+        Release(),
+        "Oldest runtime",
+        "Limits the plan to what this release of TensorFlow Lite runs rightly, such as 2.14. With "
+        "auto, a runtime that is too old for an export refuses to load it.",
     )
 
     fuse_lstm: bool = _declare(

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from quantlens.graph import Graph, Operator
-from quantlens.ops.spec import present
+from quantlens.ops.spec import Kernel, present
 from quantlens.ops.table import spec_for
 from quantlens.ops.targets import micro
 from quantlens.ops.targets.target import Objection, has_scales, is_computed, operand, tensors_of
+from quantlens.recipe import Settings
 
 _ANY_WIDTH = """
     ABS ADD ARG_MAX AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D EXP EXPAND_DIMS
@@ -192,11 +193,16 @@ def on_cpu(operator: Operator, graph: Graph) -> Objection | None:
     return next(_by_form(operator, graph), None) or next(_by_type(operator, graph), None)
 
 
-def _obstacle(operator: Operator, graph: Graph, dtype: str) -> str | None:
-    if dtype in KERNELS.get(operator.kind, ()) and not any(_by_form(operator, graph)):
-        return None
-    why = micro.obstacle(operator, graph, dtype)
-    return why and f"the NPU does not take it, and {why}"
+def _restrict(
+    operator: Operator, graph: Graph, name: str, kernel: Kernel, settings: Settings
+) -> Kernel:
+    kernel = kernel.without("int4", "the NPU takes no 4-bit weights")
+    if name in KERNELS.get(operator.kind, ()) and not any(_by_form(operator, graph)):
+        return kernel
+    on_micro = micro.restrict(operator, graph, name, kernel, settings)
+    if on_micro.obstacle:
+        return kernel.refused(f"the NPU does not take it, and {on_micro.obstacle}")
+    return on_micro
 
 
 def _refusal(operator: Operator, graph: Graph) -> Objection | None:
@@ -216,9 +222,8 @@ def _refusal(operator: Operator, graph: Graph) -> Objection | None:
 ETHOS_U = replace(
     micro.MICRO,
     only_int8=_NEVER_FLOAT | {"PRELU"},  # Vela fails on the 8-bit slopes of an int16 PRELU.
-    obstacle=_obstacle,
+    restrict=_restrict,
     same_scale=frozenset(),
-    int4={},
     refusal=_refusal,
     on_cpu=on_cpu,
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from quantlens.graph import Graph, Operator
 from quantlens.ops import lstm
-from quantlens.ops.spec import present
+from quantlens.ops.spec import HYBRID, RESTORED, Kernel, present
 from quantlens.ops.table import spec_for
 from quantlens.ops.targets.target import (
     Objection,
@@ -14,6 +14,7 @@ from quantlens.ops.targets.target import (
     operand,
     tensors_of,
 )
+from quantlens.recipe import Settings
 
 SEQUENCE_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 LSTM_INPUTS = 24
@@ -109,12 +110,24 @@ def placeholders(operator: Operator, graph: Graph) -> Iterator[Objection]:
         yield Objection("the stored shapes around it are only placeholders", FIX_SHAPES)
 
 
-def obstacle(operator: Operator, graph: Graph, dtype: str) -> str | None:
-    if dtype not in KERNELS.get(operator.kind, ()):
-        return f"TFLite Micro has no {dtype} kernel for it"
-    if operator.kind == "BATCH_MATMUL" and dtype == "int16" and not is_computed(operator, 1, graph):
-        return "TFLite Micro's int16 kernel for it takes no 8-bit weights"
-    return None
+def restrict(
+    operator: Operator, graph: Graph, name: str, kernel: Kernel, settings: Settings
+) -> Kernel:
+    one_scale, no_int4 = "TFLite Micro takes no more in this form", "TFLite Micro has no such form"
+    if name in (HYBRID, RESTORED):
+        if name == HYBRID and not spec_for(operator).table:
+            return kernel.refused("TFLite Micro has no hybrid kernels")
+        kernel = kernel.without("per_channel", one_scale).without("int4", no_int4)
+        return kernel.without("blockwise", "the target has no blocks")
+    if name not in KERNELS.get(operator.kind, ()):
+        return kernel.refused(f"TFLite Micro has no {name} kernel for it")
+    if operator.kind == "BATCH_MATMUL" and name == "int16" and not is_computed(operator, 1, graph):
+        return kernel.refused("TFLite Micro's int16 kernel for it takes no 8-bit weights")
+    if name != "int8" or operator.kind not in _INT4:
+        return kernel.without("int4", no_int4)
+    if settings.weight_bits == 4 and kernel.int4 and not _INT4[operator.kind]:
+        return kernel.without("per_channel", one_scale)
+    return kernel
 
 
 def refusal(operator: Operator, graph: Graph) -> Objection | None:
@@ -177,8 +190,7 @@ def _by_type(operator: Operator, graph: Graph) -> Iterator[Objection]:
 MICRO = Target(
     is_micro=True,
     modes={"uint8": "int8", "float16": "float"},
-    obstacle=obstacle,
+    restrict=restrict,
     same_scale={"RELU6"},
-    int4=_INT4,
     refusal=refusal,
 )

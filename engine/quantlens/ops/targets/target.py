@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from quantlens.graph import Graph, Operator, Tensor
+from quantlens.ops.spec import Kernel
+from quantlens.recipe import Settings
 
 
 class Objection(NamedTuple):
@@ -15,6 +17,8 @@ class Objection(NamedTuple):
 
 # Judges an operator of an export.
 Judge = Callable[[Operator, Graph], Objection | None]
+# Narrows an operator's kernel, given by its name and LiteRT's form of it, to what the target runs.
+Restrict = Callable[[Operator, Graph, str, Kernel, Settings], Kernel]
 
 
 def _nothing(*_: object) -> None:
@@ -27,11 +31,8 @@ class Target:
     is_micro: bool = False
     modes: Mapping[str, str] = field(default_factory=dict)  # What stands in for those it lacks.
     only_int8: Set[str] = frozenset()  # The kinds that are int8 in every integer mode.
-    # Why a float operator cannot have activations of this type, though LiteRT has the kernel.
-    obstacle: Callable[[Operator, Graph, str], str | None] = _nothing
+    restrict: Restrict = lambda operator, graph, name, kernel, settings: kernel
     same_scale: Set[str] = frozenset()  # The kinds that keep their input's parameters only here.
-    # On Micro, the int8 layers that take 4-bit weights, and whether with a scale for each channel.
-    int4: Mapping[str, bool] = field(default_factory=dict)
     refusal: Judge = _nothing
     on_cpu: Judge | None = None  # Only beside an NPU.
 

@@ -1,0 +1,26 @@
+"""The kernel that an operator may use, given the target and the oldest runtime."""
+
+from quantlens.graph import Graph, Operator
+from quantlens.ops.spec import RESTORED, Kernel, OpSpec
+from quantlens.ops.table import spec_for
+from quantlens.ops.targets import TARGETS
+from quantlens.ops.targets.runtimes import restrict_to_runtime
+from quantlens.recipe import Settings
+
+
+def available_kernel(
+    operator: Operator, graph: Graph, name: str, settings: Settings
+) -> Kernel | None:
+    """None if the operator table has no kernel of that name. `settings` are the operator's own."""
+    spec = spec_for(operator)
+    kernel = _restoring_kernel(spec) if name == RESTORED else spec.kernels.get(name)
+    if kernel is None:
+        return None
+    kernel = TARGETS[settings.target].restrict(operator, graph, name, kernel, settings)
+    return restrict_to_runtime(operator, graph, name, kernel, settings)
+
+
+def _restoring_kernel(spec: OpSpec) -> Kernel:
+    """What DEQUANTIZE takes, with 4 bits kept to the weights that bear them."""
+    bears_int4 = spec.table or any(kernel.int4 for kernel in spec.kernels.values())
+    return Kernel(per_channel=1, int4=1 if bears_int4 else None)
