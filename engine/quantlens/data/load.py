@@ -33,6 +33,15 @@ class RawData:
     sheet: Sheet | None = None  # In place of columns: only a model can tell how its own divide.
     chosen: Callable[[int], Sequence[int]] = range  # Of so many rows, those to use, in order.
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that the samples are read from, those inside a folder too."""
+        rows = (
+            row for column in self.columns.values() if isinstance(column, list) for row in column
+        )
+        listed = tuple(row for row in rows if isinstance(row, Path))
+        return listed or ((self.path,) if self.path else ())
+
 
 def load_data(source: DataSource) -> RawData:
     if isinstance(source, str | os.PathLike):
