@@ -28,6 +28,7 @@ _BY_RELEASE = {
     (2, 15, 0): "LOG:2 RSQRT:3",
     (2, 17, 0): "FULLY_CONNECTED:12",
     (2, 18, 0): "DEQUANTIZE:6 EMBEDDING_LOOKUP:4 FULLY_CONNECTED:13",
+    (2, 20, 0): "DYNAMIC_UPDATE_SLICE:4",
     (2, 21, 0): "EQUAL:5 NOT_EQUAL:4 SQRT:2",
 }
 _RELEASES = {entry: release for release, line in _BY_RELEASE.items() for entry in line.split()}
