@@ -8,9 +8,8 @@ import numpy as np
 from quantlens.graph import FLOAT, Encoding, Operator, Tensor
 from quantlens.numerics.values import FLOAT16_MAX
 from quantlens.numerics.weights import constant_range
-from quantlens.ops import HYBRID, OpSpec, spec_for
+from quantlens.ops import HYBRID, Kernel, OpSpec, spec_for
 from quantlens.ops.spec import RESTORED, present
-from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import FLOAT_KERNEL, Decision, Status
 from quantlens.plan.draft import Draft
 from quantlens.plan.weights import quantize_weights, weight_version
@@ -34,7 +33,7 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
     slots = spec.weight_slots(operator, draft.graph)
     obstacles = {slot: tuple(_obstacles(draft, operator, slot, mode)) for slot in slots}
     hybrid = draft.find_kernel(operator, HYBRID) if mode != "weight_only" else None
-    on_micro, notes = TARGETS[draft.settings.target].is_micro, []
+    restoring, notes = draft.kernel(operator, RESTORED), []
     if hybrid and hybrid.obstacle:
         what = f"is unpacked to float on every run, since {hybrid.obstacle}"
         hybrid, notes = None, [WEIGHTS_FOR_TARGET(what=what)]
@@ -59,19 +58,26 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
                 options=hybrid.options,
                 added_bias=Decision(Status.NOT_APPLICABLE, FLOAT, ()) if lacks_bias else None,
             )
-        elif (
-            spec.table
-            and mode == "dynamic"
-            and (on_micro or draft.selection.settings(operator).weight_bits == 8)
-        ):
-            # No hybrid kernel: picking integers and converting those beats converting the table.
-            picking = draft.kernel(operator, "int8")
+        elif mode == "dynamic" and (picking := _picking_kernel(draft, operator, restoring)):
             decision = quantize_weights(draft, operator, tensor, picking)
             draft.reads[use] = draft.written[operator.outputs[0]] = decision
             draft.amend(operator, picking.version, kernel=HYBRID)
+        elif restoring.obstacle:
+            reason = WEIGHTS_FOR_TARGET(what=f"stays float, since {restoring.obstacle}")
+            _skip(draft, operator, slot, (reason,))
         else:
-            decision = quantize_weights(draft, operator, tensor, draft.kernel(operator, RESTORED))
+            decision = quantize_weights(draft, operator, tensor, restoring)
             draft.reads[use] = decision._replace(restored=True, reasons=(*decision.reasons, *notes))
+
+
+def _picking_kernel(draft: Draft, operator: Operator, restoring: Kernel) -> Kernel | None:
+    """Picking a table's integers and converting those beats converting it all, except at 4 bits."""
+    if not spec_for(operator).table:
+        return None
+    picking = draft.kernel(operator, "int8")
+    asks_int4 = draft.selection.settings(operator).weight_bits == 4
+    restores_int4 = asks_int4 and restoring.int4 and not restoring.obstacle
+    return None if picking.obstacle or restores_int4 else picking
 
 
 def _skip(draft: Draft, operator: Operator, slot: int, reasons: tuple[Reason, ...]) -> None:

@@ -6,7 +6,7 @@ from quantlens import text
 from quantlens.graph import Operator, OperatorId, Tensor
 from quantlens.ops import HYBRID, OpSpec, spec_for
 from quantlens.ops.control_flow import CARRIERS, defining_operators
-from quantlens.ops.spec import present
+from quantlens.ops.spec import RESTORED, present
 from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED, OperatorDecision
 from quantlens.plan.draft import Draft
@@ -55,10 +55,10 @@ def _choose(
         weights = (draft.operand(operator, slot) for slot in present(operator, spec.weights))
         is_hybrid = mode == "float16" and any(each.is_quantized for each in weights)
         return HYBRID if is_hybrid else FLOAT_KERNEL, ()
-    dtype, target = INTEGER_MODES[mode], TARGETS[draft.settings.target]
+    dtype = INTEGER_MODES[mode]
     if cause := _why_hybrid(draft, operator, spec, dtype):
-        if target.is_micro:
-            cause += ", and TFLite Micro has no hybrid kernels"
+        if (hybrid := draft.find_kernel(operator, HYBRID)) and hybrid.obstacle:
+            cause += f", and {hybrid.obstacle}"
             return FLOAT_KERNEL, (NOT_ON_TARGET(operator=operator.label, why=cause),)
         return HYBRID, (why.HYBRID_INSTEAD(operator=operator.label, why=cause),)
     if (kernel := draft.find_kernel(operator, dtype)) is None:
@@ -77,16 +77,18 @@ def _choose(
 
 def _why_hybrid(draft: Draft, operator: Operator, spec: OpSpec, dtype: str) -> str | None:
     cause = None
-    if spec.table and not TARGETS[draft.settings.target].is_micro:
+    if spec.table:
         narrow = draft.selection.settings(operator).weight_bits == 4 and dtype != "uint8"
         if narrow and spec.weight_slots(operator, draft.graph):
-            cause = "no kernel gathers 4-bit integers"
+            lookup = draft.find_kernel(operator, HYBRID) or draft.kernel(operator, RESTORED)
+            if lookup.int4 and not lookup.obstacle:
+                cause = "no kernel gathers 4-bit integers"
     elif spec.states and HYBRID in spec.kernels:
-        if (kernel := spec.kernels.get(dtype)) is None:
+        if (kernel := draft.find_kernel(operator, dtype)) is None:
             cause = f"it has no {dtype} kernel"
         else:
             cause = kernel.fault and kernel.fault(operator, draft.graph)
-            cause = cause or state_fault(draft, operator, dtype)
+            cause = cause or kernel.obstacle or state_fault(draft, operator, dtype)
     return cause
 
 
