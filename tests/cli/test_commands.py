@@ -127,7 +127,8 @@ def test_set_wins_over_the_recipe(folder):
 
 def test_diff_of_two_files():
     run("quantize", "m.tflite", "-o", "q.tflite", "--recipe", "a.toml", "--no-check")
-    tensor, operator = as_json("diff", "m.tflite", "q.tflite")["changes"]
+    tensor, operator, sharing_its_code = as_json("diff", "m.tflite", "q.tflite")["changes"]
+    assert sharing_its_code["differences"] == [{"name": "version", "before": "1", "after": "12"}]
     assert (tensor["name"], tensor["before"]["type"], tensor["after"]["type"]) == (
         "middle/w",
         "float32",

@@ -171,7 +171,7 @@ def test_the_diff_takes_other_baselines_and_sorts_filters_and_selects(user, clas
     user.press("Ctrl+S")
     user.type(panel.search, " ")
     user.pick(panel.against, "Saved recipe")
-    assert names() == [] and panel.table.empty_text == "No tensor differs."
+    assert names() == [] and panel.table.empty_text == "Nothing differs."
 
 
 def test_the_error_of_each_layer_sorts_the_worst_first(user, classifier):

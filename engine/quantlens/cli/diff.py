@@ -12,6 +12,7 @@ from quantlens.errors import InputError
 
 if TYPE_CHECKING:
     from quantlens.report import Change, Diff, Row
+    from quantlens.report.change import OperatorChange
 
 
 @click.command(cls=ListsSettings)
@@ -42,8 +43,16 @@ def diff(
         _say_columns([header, *map(_cells, changes)])
     if operators := [each for each in found.operators if in_full or not each.rewrite]:
         say()
-        rows = [(each.name, each.before or "absent", each.after or "absent") for each in operators]
+        rows = [row for operator in operators for row in _operator_rows(operator)]
         say_table([("operator", "before", "after"), *rows])
+    if found.model:
+        say()
+        say_table([("model", "before", "after"), *found.model])
+
+
+def _operator_rows(operator: "OperatorChange") -> list[tuple[str, str, str]]:
+    types = operator.name, operator.before or "absent", operator.after or "absent"
+    return [types, *((f"  {name}", old, new) for name, old, new in operator.differences)]
 
 
 def _are_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> bool:
@@ -91,8 +100,10 @@ def _say_columns(rows: list[tuple[str, ...]]) -> None:
 def _cells(change: "Change") -> tuple[str, ...]:
     pairs = zip(_figures(change.before), _figures(change.after), strict=True)
     figures = (new if old == new else f"{old or 'none'} → {new or 'none'}" for old, new in pairs)
-    size = "+" * (change.bytes > 0) + text.byte_size(change.bytes) if change.bytes else ""
-    return change.id, *figures, size, change.cause, "↳ " * bool(change.follows) + change.name
+    sign = "+" if change.bytes > 0 else ""
+    size = sign + text.byte_size(change.bytes) if change.bytes else ""
+    name = f"↳ {change.name}" if change.follows else change.name
+    return change.id, *figures, size, change.cause, name
 
 
 def _figures(row: "Row | None") -> tuple[str, str, str]:

@@ -1,20 +1,22 @@
 """What changed between two plans for one model, and which change caused which."""
 
 from collections import defaultdict
+from dataclasses import replace
 
-from quantlens.graph import OperatorId, TensorId
+from quantlens.graph import Operator, OperatorId, TensorId
 from quantlens.plan import Status, touched
 from quantlens.reasons.ranges import BY_HAND
 from quantlens.report.blame import cause_of
-from quantlens.report.change import Change
+from quantlens.report.change import Change, Difference
 from quantlens.report.diff import Diff, stored_bytes
+from quantlens.report.differences import differences, digest, operator_properties
 from quantlens.report.operator_changes import Twin, operator_changes, twins_of
 from quantlens.report.snapshot import Snapshot
 
 
 def diff(before: Snapshot, after: Snapshot) -> Diff:
     ids, operators = _where_they_may_differ(before, after)
-    changed = dict.fromkeys(id for id in ids if _outcome(before, id) != _outcome(after, id))
+    changed = dict.fromkeys(id for id in ids if _differs(id, before, after))
     causes = {id: _cause(id, changed, after, before) for id in changed}
     followers = defaultdict(list)
     for id in changed:
@@ -43,7 +45,34 @@ def diff(before: Snapshot, after: Snapshot) -> Diff:
         for root, group in followers.items()
         for id in (root, *(each for each in group if each != root))
     )
-    return Diff(before, after, changes, tuple(operator_changes(before, after, operators, passes)))
+
+    def compare(old_id: OperatorId, new_id: OperatorId) -> tuple[Difference, ...]:
+        old, new = _as_planned(before, old_id), _as_planned(after, new_id)
+        if old.version == new.version and old.options is new.options:
+            return ()
+        return differences(
+            operator_properties(old, before.graph), operator_properties(new, after.graph)
+        )
+
+    changed_operators = tuple(operator_changes(before, after, operators, passes, compare))
+    return Diff(before, after, changes, changed_operators)
+
+
+def _as_planned(snapshot: Snapshot, id: OperatorId) -> Operator:
+    operator, decision = snapshot.graph.operators[id], snapshot.plan.operators[id]
+    if decision.version != operator.version:
+        operator = replace(operator, version=decision.version)
+    return operator.with_options(decision.options) if decision.options else operator
+
+
+def _differs(id: TensorId, before: Snapshot, after: Snapshot) -> bool:
+    if _outcome(before, id) != _outcome(after, id):
+        return True
+    # A pass may give a tensor another shape, or a constant other values, under the same id.
+    old, new = before.tensors[id], after.tensors[id]
+    if old.free_shape != new.free_shape:
+        return True
+    return old.data is not new.data and digest(old.data) != digest(new.data)
 
 
 def _where_they_may_differ(before: Snapshot, after: Snapshot) -> tuple[list[TensorId], list[Twin]]:

@@ -1,12 +1,23 @@
 """The entries of a diff."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from quantlens import text
 from quantlens.graph import OperatorId
 from quantlens.recipe import SETTINGS
 from quantlens.report.row import Row
+
+
+class Difference(NamedTuple):
+    """A property that differs, such as an operator's option or a model's signature."""
+
+    name: str
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.before} → {self.after}"
 
 
 @dataclass(frozen=True)
@@ -19,7 +30,7 @@ class Change:
     after: Row | None
     follows: str | None = None  # For a knock-on change, the id of the change that caused it.
     cause: str = ""  # In a few words.
-    bytes: int = 0  # How much more the file stores for it.
+    bytes: int = 0  # The change in the size of its values and scales.
     rewrite: str | None = None  # The setting of the pass that made or removed it.
 
     @property
@@ -77,9 +88,11 @@ class OperatorChange:
     before: str | None
     after: str | None
     rewrite: str | None = None
+    differences: tuple[Difference, ...] = ()  # In its options, its version and what it reads.
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": "operator", **vars(self)}
+        differences = [each._asdict() for each in self.differences]
+        return {"kind": "operator", **vars(self), "differences": differences}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from quantlens import text
 from quantlens.graph import TensorId
 from quantlens.graph.encoding import BITS, stored_size
 from quantlens.plan import Status
-from quantlens.report.change import Change, OperatorChange, Rewrite
+from quantlens.report.change import Change, Difference, OperatorChange, Rewrite
 from quantlens.report.snapshot import Snapshot
 
 DIFF_FORMAT = 1
@@ -25,6 +25,7 @@ class Diff(Sequence[Change]):
     after: Snapshot
     changes: tuple[Change, ...]
     operators: tuple[OperatorChange, ...]
+    model: tuple[Difference, ...] = ()  # In its inputs, outputs, signatures and metadata.
 
     def __len__(self) -> int:
         return len(self.changes)
@@ -40,6 +41,19 @@ class Diff(Sequence[Change]):
     def plain(self) -> tuple[Change, ...]:
         """The changes that belong to no rewrite."""
         return tuple(change for change in self.changes if not change.rewrite)
+
+    def by_tensor(self) -> list[Change]:
+        """The tensors' changes. An operator that changed by itself is listed at its outputs."""
+        listed, changes = {change.id for change in self.changes}, list(self.changes)
+        for each in self.operators:
+            operator = self.after.graph.operators.get(each.id)
+            if operator and each.differences and listed.isdisjoint(operator.inputs):
+                cause = f"{each.name}, " + "; ".join(map(str, each.differences))
+                for id in operator.outputs:
+                    if id not in listed:
+                        sides = self.before.row(id), self.after.row(id)
+                        changes.append(Change(id, self.after.tensors[id].name, *sides, cause=cause))
+        return changes
 
     @cached_property
     def rewrites(self) -> tuple[Rewrite, ...]:
@@ -66,8 +80,13 @@ class Diff(Sequence[Change]):
             parts.append(
                 f"{edits} changed {tensors}: {told}" if edits else f"{tensors} changed: {told}"
             )
-        elif operators := sum(not each.rewrite for each in self.operators):
+        operators = sum(not each.rewrite for each in self.operators)
+        # Between two plans, the operators only follow their tensors.
+        if operators and not (self.plain and self.before.source is self.after.source):
             parts.append(f"{text.count(operators, 'operator')} changed")
+        if self.model:
+            properties = text.count(len(self.model), "property", "properties")
+            parts.append(f"{properties} of the model changed")
         return "; ".join(parts) or "No changes"
 
     def _edits(self) -> str:
@@ -83,8 +102,14 @@ class Diff(Sequence[Change]):
             "format": DIFF_FORMAT,
             "headline": self.headline,
             "rewrites": [each.to_json() for each in self.rewrites],
-            "changes": [each.to_json() for each in self.changes]
-            + [each.to_json() for each in self.operators],
+            "changes": [
+                *(each.to_json() for each in self.changes),
+                *(each.to_json() for each in self.operators),
+                *(
+                    {"kind": "model", "id": each.name, **each._asdict(), "rewrite": None}
+                    for each in self.model
+                ),
+            ],
         }
 
 

@@ -1,9 +1,9 @@
-"""The operators that came, went, or compute in other types."""
+"""The operators that came, went, or compute differently."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from quantlens.graph import FLOAT, Operator, OperatorId
-from quantlens.report.change import OperatorChange
+from quantlens.report.change import Difference, OperatorChange
 from quantlens.report.snapshot import Snapshot
 
 Twin = tuple[OperatorId | None, OperatorId | None]  # An operator before and after.
@@ -18,15 +18,20 @@ def twins_of(
 
 
 def operator_changes(
-    before: Snapshot, after: Snapshot, twins: Iterable[Twin], passes: dict[OperatorId, str]
+    before: Snapshot,
+    after: Snapshot,
+    twins: Iterable[Twin],
+    passes: dict[OperatorId, str],
+    compare: Callable[[OperatorId, OperatorId], tuple[Difference, ...]],
 ) -> Iterator[OperatorChange]:
     for old_id, new_id in twins:
         old = _types(before, before.graph.operators[old_id]) if old_id else None
         new = _types(after, after.graph.operators[new_id]) if new_id else None
-        if old != new or not new_id:
+        differences = compare(old_id, new_id) if old_id and new_id and old and new else ()
+        if old != new or differences or not new_id:
             id, side = (new_id, after) if new_id else (str(old_id), before)
             rewrite = None if old and new_id else passes.get(id)
-            yield OperatorChange(id, side.graph.operators[id].label, old, new, rewrite)
+            yield OperatorChange(id, side.graph.operators[id].label, old, new, rewrite, differences)
 
 
 def _types(snapshot: Snapshot, operator: Operator) -> str | None:

@@ -55,8 +55,9 @@ class Pairing:
     """One to one, from the ids of the first model to those of the second."""
 
     def __init__(self, first: Graph, second: Graph) -> None:
-        self._first, self._second = first, second
+        self.first, self.second = first, second
         self.tensors: dict[TensorId, TensorId] = {}
+        self.tensors_back: dict[TensorId, TensorId] = {}  # From the second to the first.
         self.operators: dict[OperatorId, OperatorId] = {}
         self._taken: set[str] = set()
         own = [op for op in first.operators.values() if op.kind not in CONVERSIONS]
@@ -81,12 +82,12 @@ class Pairing:
 
     def _pair(self, id: TensorId, twin: TensorId) -> None:
         free = id not in self.tensors and twin not in self._taken
-        if free and self._first.tensors[id].size == self._second.tensors[twin].size:
-            self.tensors[id] = twin
+        if free and self.first.tensors[id].size == self.second.tensors[twin].size:
+            self.tensors[id], self.tensors_back[twin] = twin, id
             self._taken.add(twin)
 
     def _pair_values(self, id: TensorId, twin: TensorId) -> None:
-        self._pair(origin(self._first, id), origin(self._second, twin))
+        self._pair(origin(self.first, id), origin(self.second, twin))
 
     def _pair_by_name(self, constants: bool) -> None:
         def named(graph: Graph) -> dict[str, TensorId]:
@@ -97,24 +98,24 @@ class Pairing:
                 if counts[tensor.name] == 1 and (constants or origin(graph, id) in graph.writers)
             }
 
-        theirs = named(self._second)
-        for name, id in named(self._first).items():
+        theirs = named(self.second)
+        for name, id in named(self.first).items():
             if name in theirs:
                 self._pair_values(id, theirs[name])
-        for id, tensor in self._first.tensors.items() if constants else ():
+        for id, tensor in self.first.tensors.items() if constants else ():
             # Left over are those that nothing tells apart, such as unused ones with no name.
-            if id in self._second.tensors and self._second.tensors[id].name == tensor.name:
-                both = (self._first, self._second)
+            if id in self.second.tensors and self.second.tensors[id].name == tensor.name:
+                both = (self.first, self.second)
                 if all(origin(graph, id) == id for graph in both):
                     self._pair(id, id)
 
     def _writers_of_twins(self, operator: Operator) -> Iterator[Operator]:
         twins = (self.tensors.get(id, "") for id in operator.outputs)
-        return filter(None, map(self._second.writers.get, twins))
+        return filter(None, map(self.second.writers.get, twins))
 
     def _readers_of_twins(self, operator: Operator) -> Iterator[Operator]:
         """Those that read, slot for slot, the twins of its computed inputs."""
-        first, second = self._first, self._second
+        first, second = self.first, self.second
         twins = {
             use.slot: self.tensors[source]
             for use in operator.uses()
@@ -147,7 +148,7 @@ class Pairing:
             *zip(operator.intermediates, twin.intermediates, strict=False),
         ]
         for index, twin_index in zip(operator.callees, twin.callees, strict=False):
-            ours, theirs = self._first.subgraphs[index], self._second.subgraphs[twin_index]
+            ours, theirs = self.first.subgraphs[index], self.second.subgraphs[twin_index]
             if len(ours.inputs) == len(theirs.inputs):
                 operands += zip(ours.inputs, theirs.inputs, strict=True)
         for read, twin_read in operands:

@@ -42,8 +42,10 @@ class ChangeRows(Rows):
     def cell(self, row: Line | Rewrite, column: int) -> Sequence[Span]:
         if isinstance(row, Rewrite):
             arrow = Span(icon="chevron-down" if self.unfolded else "chevron-right", tone="muted")
-            spans = arrow, Span(row.title, bold=True), Span(" " + row.detail, "muted")
-            return spans if column == NAME else ()
+            spans = Span(row.title, bold=True), Span(" " + row.detail, "muted")
+            if column != NAME:
+                return ()
+            return (arrow, *spans) if row.lines else spans
         sides = row.before, row.after
         if column == NAME:
             indent = [Span(icon="subdirectory-arrow-right", tone="muted")] * row.knock_on
@@ -68,7 +70,8 @@ class ChangeRows(Rows):
 
     def tip(self, row: Line | Rewrite, column: int) -> Sequence[str]:
         if isinstance(row, Rewrite):
-            return [row.detail, "Click the arrow, or press Right, to list its tensors."]
+            hint = "Click the arrow, or press Right, to list its tensors."
+            return [row.detail, hint if row.lines else ""]
         decision = row.after or row.before
         assert decision
         return [row.name, row.cause, decision.reasons[0].message(self._document.view.label)]

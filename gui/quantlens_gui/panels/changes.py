@@ -72,14 +72,15 @@ class ChangesPanel(QWidget):
             if self.rows.unfolded or words:
                 rows += self._arranged(rewrite.lines, words)
         rows += self._arranged(changes.lines, words)
+        for other in changes.others:
+            if all(word in f"{other.title} {other.detail}".lower() for word in words):
+                rows.append(other)
         self.headline.setText(changes.headline)
         self.headline.setToolTip(markup.tooltip(changes.headline))
         if self._document.view.request.against is None:
             self.table.empty_text = _FIRST_STEP
         else:
-            self.table.empty_text = (
-                "No change matches the filter." if words else "No tensor differs."
-            )
+            self.table.empty_text = "No change matches the filter." if words else "Nothing differs."
         self.rows.set_rows(rows)
         self.table.follow(self._document.focus.key, scroll=False)
 

@@ -1,5 +1,6 @@
 """A diff as the lines of a table."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,12 +23,12 @@ class Line:
 
 
 class Rewrite(NamedTuple):
-    """What a pass did, as one line with its tensors folded beneath."""
+    """A row across all columns: a pass with its tensors folded beneath, or an operator."""
 
     title: str
     detail: str
     lines: list[Line]
-    key: None = None
+    key: str | None = None
 
 
 class Changes(NamedTuple):
@@ -35,9 +36,10 @@ class Changes(NamedTuple):
     rewrites: list[Rewrite]
     lines: list[Line]
     keys: frozenset[str]
+    others: list[Rewrite]  # The operators and the properties of the model that differ.
 
 
-NO_CHANGES = Changes("", [], [], frozenset())
+NO_CHANGES = Changes("", [], [], frozenset(), [])
 
 
 def changes_of(diff: Diff, shown: Snapshot) -> Changes:
@@ -58,4 +60,20 @@ def changes_of(diff: Diff, shown: Snapshot) -> Changes:
         for each in diff.rewrites
     ]
     keys = frozenset(change.id for change in diff if change.id in shown.graph.tensors)
-    return Changes(diff.headline, rewrites, list(map(line, diff.plain)), keys)
+    return Changes(
+        diff.headline, rewrites, list(map(line, diff.plain)), keys, [*_others(diff, shown)]
+    )
+
+
+def _others(diff: Diff, shown: Snapshot) -> Iterator[Rewrite]:
+    """Between two plans, operators follow their tensors and are listed only if no tensor is."""
+    if diff.plain and diff.before.source is diff.after.source:
+        return
+    for each in diff.operators:
+        if not each.rewrite:
+            details = list(map(str, each.differences))
+            if each.before != each.after:
+                details.append(f"was {each.before or 'absent'}, is {each.after or 'absent'}")
+            key = each.id if each.after and each.id in shown.graph.operators else None
+            yield Rewrite(each.name, "; ".join(details), [], key)
+    yield from (Rewrite("Model", str(each), []) for each in diff.model)
