@@ -25,7 +25,7 @@ def picture(name: str, theme: str = "light") -> Iterator[Window]:
         settle(window)
         yield window
         settle(window)
-        save_picture(window, IMAGES / f"{name}.png")
+        save_picture(window, window.document.workspace.writer, IMAGES / f"{name}.png")
 
 
 def select(window: Window, name: str) -> None:
@@ -67,7 +67,9 @@ def main() -> None:
         window.exporter.ask()
         settle(window)
         assert window.exporter.dialog
-        save_picture(window.exporter.dialog, IMAGES / "export.png")
+        save_picture(
+            window.exporter.dialog, window.document.workspace.writer, IMAGES / "export.png"
+        )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def use_recipe(workspace: Workspace, recipe: Recipe, folder: Path, random: Rando
     snapshot = workspace.snapshot(recipe, measure="never", refine=False)
     show(snapshot)
     if random.random() < ADVISED:
-        write_report(Advisor(workspace, snapshot), folder / "report.html")
+        write_report(Advisor(workspace, snapshot), workspace.writer, folder / "report.html")
     if snapshot.obstacle or random.random() >= EXPORTED:
         return "planned"
     exported = workspace.export(snapshot, folder / "exported", check=False)

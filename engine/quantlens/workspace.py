@@ -11,7 +11,7 @@ from quantlens.data import Dataset, DataSource, RawData, bind, load_data
 from quantlens.effort import Effort
 from quantlens.errors import JobError
 from quantlens.export import Exported, export_model
-from quantlens.files import check_target
+from quantlens.files import Writer
 from quantlens.formats import read_model
 from quantlens.graph import SourceFile
 from quantlens.measure import Measured
@@ -37,12 +37,25 @@ class Workspace:
         self.path = model
         self.source = read_model(model)
         self._passes = PassRunner(self.source, PASSES)
+        self._other_inputs = Writer(())
         self._set_data(data, stats)
 
     def with_data(self, data: DataSource | None, stats: Sequence[Path] = ()) -> Self:
         other = copy.copy(self)
         other._set_data(data, stats)
         return other
+
+    def also_reading(self, *paths: Path, recipe: Path | None = None) -> Self:
+        """The same workspace, for a job that reads these files too. No write may replace them."""
+        other, known = copy.copy(self), self._other_inputs
+        other._other_inputs = Writer((*known.inputs, *paths), recipe or known.recipe)
+        return other
+
+    @property
+    def writer(self) -> Writer:
+        """Writes this job's results, and never over a file that the job reads."""
+        samples = self.data.files if self.data else ()
+        return self._other_inputs.protecting(self.path, *self.stats, *samples)
 
     def _set_data(self, data: DataSource | None, stats: Sequence[Path]) -> None:
         self.data: RawData | None = None if data is None else load_data(data)
@@ -114,7 +127,7 @@ class Workspace:
 
     def save_statistics(self, recipe: Recipe, target: Path, task: Task) -> Measured:
         """Those of the data and the `stats` files together, enough for toggling any one pass."""
-        self.check_target(target)
+        self.writer.check(target)
         parts, measured = [self._saved] if self._saved else [], Measured()
         if dataset := self.dataset(recipe.settings):
             pipeline = Pipeline(self._passes, dataset)
@@ -127,23 +140,14 @@ class Workspace:
             settings = _data_settings(recipe.settings)
             parts.append(replace(measured.calibration, data_settings=settings))
         whole = Calibration.merged(parts)
-        write_calibration(whole, self._file, target)
+        write_calibration(whole, self._file, self.writer, target)
         return Measured(whole, not_finite=measured.not_finite)
 
     def export(
         self, snapshot: Snapshot, target: Path, check: bool = True, task: Task | None = None
     ) -> Exported:
-        self.check_target(target)
         dataset = self.dataset(snapshot.recipe.settings)
-        return export_model(snapshot, dataset, target, check, task or Task())
-
-    def check_target(self, target: Path, *others: Path | None) -> None:
-        """`others` are files of the job that a workspace does not know, such as its recipe."""
-        sources = [self.path, self.data.path if self.data else None, *self.stats, *others]
-        if self.data and target.exists():
-            folders = (each for each in self.data.columns.values() if isinstance(each, list))
-            sources += (each for column in folders for each in column if isinstance(each, Path))
-        check_target(target, sources)
+        return export_model(snapshot, dataset, self.writer, target, check, task or Task())
 
 
 def _data_settings(settings: Settings) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from quantlens.cli.group import STOPPED, on_stop_signals
 from quantlens.errors import Cancelled, JobError
-from quantlens.files import replacing
+from quantlens.files import Writer
 from quantlens.recipe import Recipe
 from quantlens.temporary import private_folder
 from quantlens_gui.collector import Collector
@@ -47,7 +47,8 @@ def take_screenshot(sources: Sources | None, recipe: Recipe, target: Path) -> No
         if sources:
             window.document.open(sources, recipe)
         settle(window, failures)
-        save_picture(window, target)
+        writer = window.document.workspace.writer if sources else Writer(())
+        save_picture(window, writer, target)
 
 
 @contextmanager
@@ -93,7 +94,7 @@ def settle(window: Window, failures: Sequence[BaseException] = ()) -> None:
         raise failures[0]
 
 
-def save_picture(window: QWidget, target: Path) -> None:
-    with replacing(target) as draft:
+def save_picture(window: QWidget, writer: Writer, target: Path) -> None:
+    with writer.replacing(target) as draft:
         if not window.grab().save(str(draft), "PNG"):
             raise JobError(f"Cannot write {target}. Choose another place or make room.")

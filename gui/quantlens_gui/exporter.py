@@ -8,17 +8,15 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
-from quantlens import text
 from quantlens.advice import Advisor
 from quantlens.advice.reports import write_report
 from quantlens.export import Exported
 from quantlens.export.micro import measured_device
-from quantlens.files import write_text
 from quantlens.recipe import Recipe, recipe_to_toml
 from quantlens.report import Snapshot
 from quantlens.report.command import command_line
 from quantlens.report.device import Device
-from quantlens.report.handover import Preflight, edge_formulas, preflight
+from quantlens.report.handover import edge_formulas
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 from quantlens_gui.files import MODELS, Files
@@ -48,24 +46,19 @@ class Exporter:
     def ask(self) -> None:
         if isinstance(field := self._window.focusWidget(), Field):
             field.editingFinished.emit()  # What is typed but not yet entered counts too.
-        self._document.run(
-            "Preparing the export",
-            lambda workspace, snapshot, task: (
-                snapshot,
-                preflight(snapshot),
-                measured_device(snapshot, task),
-            ),
-            lambda answer: self._ask(*answer),
-        )
+
+        def prepare(_: Workspace, snapshot: Snapshot, task: Task) -> tuple[Snapshot, Device | None]:
+            snapshot.warm_up()
+            return snapshot, measured_device(snapshot, task)
+
+        self._document.run("Preparing the export", prepare, lambda answer: self._ask(*answer))
 
     def save_report(self) -> None:
         suggestion = self._files.beside_model(_REPORT_ENDING)
         if path := self._files.ask_to_save("Save report", suggestion, _REPORTS):
-            recipe_file = self._document.sources.recipe
 
             def write(workspace: Workspace, snapshot: Snapshot, task: Task) -> None:
-                workspace.check_target(path, recipe_file)
-                write_report(Advisor(workspace, snapshot, task), path)
+                write_report(Advisor(workspace, snapshot, task), workspace.writer, path)
 
             actions = {"Open": partial(_open, path), "Show in folder": partial(_open, path.parent)}
             done = partial(self._notices.post, EXPORT, "accent", f"Wrote {path.name}.", actions)
@@ -82,33 +75,38 @@ class Exporter:
         mode, source = self._document.recipe.settings.mode, self._document.view.snapshot.source
         return self._files.beside_model(f"_{mode}.{source.format}")
 
-    def _ask(self, snapshot: Snapshot, facts: Preflight, device: Device | None) -> None:
-        self.dialog = dialog = ExportDialog(self._window, snapshot, facts, device)
+    def _ask(self, snapshot: Snapshot, device: Device | None) -> None:
+        self.dialog = dialog = ExportDialog(self._window, snapshot, device)
         dialog.accepted.connect(
             lambda: self._export(
                 dialog.check.isChecked(), dialog.beside.isChecked(), dialog.as_array.isChecked()
             )
         )
+        dialog.finished.connect(self._forget_dialog)
         dialog.open()
 
+    def _forget_dialog(self) -> None:
+        self.dialog = None  # Qt deletes it once it has closed.
+
     def _export(self, check: bool, beside: bool, as_array: bool) -> None:
-        suggestion, recipe_file = self._suggestion(), self._document.sources.recipe
+        suggestion = self._suggestion()
         if as_array:
             target = self._files.ask_to_save("Export", suggestion.with_suffix(".cc"), _ARRAYS)
         else:
             target = self._files.ask_to_save("Export", suggestion, MODELS)
-        if target is None:
+        if target is None or (beside and not self._may_write_beside(target)):
             return
 
         def export(workspace: Workspace, snapshot: Snapshot, task: Task) -> _Outcome:
-            workspace.check_target(target, recipe_file)
-            for ending in (_RECIPE_ENDING, _REPORT_ENDING) if beside else ():
-                workspace.check_target(target.with_suffix(ending))
+            writer = workspace.writer.protecting(target)
+            recipe, report = target.with_suffix(_RECIPE_ENDING), target.with_suffix(_REPORT_ENDING)
+            if beside:
+                writer.for_recipe().check(recipe)
+                writer.check(report)
             exported = workspace.export(snapshot, target, check, task)
             if beside:
-                write_text(target.with_suffix(_RECIPE_ENDING), recipe_to_toml(snapshot.recipe))
-                advisor = Advisor(workspace, snapshot, task)
-                write_report(advisor, target.with_suffix(_REPORT_ENDING), exported)
+                writer.for_recipe().write_text(recipe, recipe_to_toml(snapshot.recipe))
+                write_report(Advisor(workspace, snapshot, task), writer, report, exported)
             edges = edge_formulas(snapshot.result)
             formulas = [f"{each.formula}  # {each.side} {each.name!r}" for each in edges]
             return _Outcome(exported, snapshot.recipe, formulas, beside)
@@ -116,9 +114,15 @@ class Exporter:
         self._notices.clear(ERROR, EXPORT)
         self._document.run("Exporting", export, self._announce)
 
+    def _may_write_beside(self, target: Path) -> bool:
+        """The file dialog asked only about the model, and a recipe there may hold other tuning."""
+        recipe, opened = target.with_suffix(_RECIPE_ENDING), self._document.sources.recipe
+        is_open = opened is not None and opened.absolute() == recipe.absolute()
+        return is_open or not recipe.exists() or self._files.may_replace(recipe)
+
     def _announce(self, outcome: _Outcome) -> None:
         path, check = outcome.exported.path, outcome.exported.check
-        wrote = f"Wrote {path.name}, {text.byte_size(outcome.exported.bytes)}"
+        wrote = f"Wrote {path.name}, {outcome.exported.size_text}"
         if outcome.beside:
             wrote += ", with its recipe and report"
             self._document.mark_saved(path.with_suffix(_RECIPE_ENDING), outcome.recipe)

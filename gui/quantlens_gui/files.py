@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from quantlens.data.load import DATA_ENDINGS
 from quantlens.errors import QuantlensError
-from quantlens.files import check_target, write_text
 from quantlens.recipe import Recipe, read_recipe, recipe_to_toml
 from quantlens_gui.panels.data_dialog import DataDialog
 from quantlens_gui.state.document import Document
@@ -89,15 +88,13 @@ class Files:
             self._document.mark_saved(path, recipe)
 
     def save_recipe(self, ask: bool = False) -> bool:
-        sources, recipe = self._document.sources, self._document.recipe
-        path = sources.recipe
+        path, recipe = self._document.sources.recipe, self._document.recipe
         if ask or path is None:
             path = self.ask_to_save("Save recipe", path or self.beside_model(".toml"), _RECIPES)
         if path is None:
             return False
         try:
-            check_target(path, [sources.model, sources.data, *sources.stats])
-            write_text(path, recipe_to_toml(recipe))
+            self._document.workspace.writer.for_recipe().write_text(path, recipe_to_toml(recipe))
         except QuantlensError as error:
             self._document.failed.emit(error)
             return False
@@ -108,17 +105,24 @@ class Files:
         if not self._document.unsaved:
             return True
         buttons = QMessageBox.StandardButton
-        question = QMessageBox(
-            QMessageBox.Icon.Question,
+        answer = self._ask(
             "Unsaved tuning",
             f"Save the recipe for {self._document.sources.model.name}? If not, its edits are lost.",
             buttons.Save | buttons.Discard | buttons.Cancel,
-            self._window,
         )
-        question.setTextFormat(Qt.TextFormat.PlainText)
-        answer = question.exec()
-        question.deleteLater()
         return answer == buttons.Discard or (answer == buttons.Save and self.save_recipe())
+
+    def may_replace(self, path: Path) -> bool:
+        buttons = QMessageBox.StandardButton
+        question = f"{path.name} already exists. Replace it?"
+        return self._ask("Replace file", question, buttons.Yes | buttons.Cancel) == buttons.Yes
+
+    def _ask(self, title: str, question: str, buttons: QMessageBox.StandardButton) -> int:
+        box = QMessageBox(QMessageBox.Icon.Question, title, question, buttons, self._window)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        answer = box.exec()
+        box.deleteLater()
+        return answer
 
     def ask_to_open(self, title: str, kinds: str) -> Path | None:
         parent = self.data_dialog or self._window

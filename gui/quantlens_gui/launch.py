@@ -22,7 +22,7 @@ from quantlens.errors import InputError
 @job_options
 def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     """Open the window. This is what `quantlens` does when it is given no command."""
-    from quantlens.files import check_target
+    from quantlens.files import Writer
     from quantlens_gui.startup import leave, start_qt
 
     if model or job.example:
@@ -32,7 +32,9 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     recipe = job.recipe()
     recipe.check()
     if screenshot:
-        check_target(screenshot, [model, job.data_path, job.recipe_path, *job.stats])
+        # The samples in a folder are not known yet, so the write checks again.
+        inputs = filter(None, [model, job.data_path, *job.stats])
+        Writer(tuple(inputs), job.recipe_path).check(screenshot)
 
     on_stop_signals(lambda: leave(STOPPED))  # Until there is a window, and work to wind up.
     start_qt(offscreen=screenshot is not None)

@@ -31,7 +31,7 @@ class Upkeep(QObject):
         document.opened.connect(self._watch)
         document.failed.connect(self._check_model)  # A network drive tells no watcher.
         document.edited.connect(self._keep)
-        self._list_recent()
+        recent.aboutToShow.connect(self._list_recent)
         self._offer_recovery()
 
     def _keep(self) -> None:
@@ -41,7 +41,6 @@ class Upkeep(QObject):
             return
         if self._kept is None or sources != self._kept[0]:
             self._store.remember(sources)
-            self._list_recent()
         self._kept = state
         try:
             if self._document.unsaved:
@@ -54,15 +53,17 @@ class Upkeep(QObject):
                 self._notices.post(_BACKUP, "amber", message, {"Save": self._files.save_recipe})
             return
         self._notices.clear(_BACKUP)
-        if self._recovering and self._recovering.recipe == recipe:
-            self._discard(self._recovering)  # Only now: its model might not have opened.
+        leftover = self._recovering
+        if leftover and (leftover.sources.model, leftover.recipe) == (sources.model, recipe):
+            self._discard(leftover)  # Only now: its model might not have opened.
 
     def _list_recent(self) -> None:
         self._recent.clear()
         for sources in self._store.recent:
             action = self._recent.addAction(markup.caption(str(sources.model)))
             action.triggered.connect(lambda _=False, sources=sources: self._files.open(sources))
-        self._recent.setEnabled(not self._recent.isEmpty())
+        if self._recent.isEmpty():
+            self._recent.addAction("No recent models").setEnabled(False)
 
     def _offer_recovery(self) -> None:
         if leftover := self._store.leftover():

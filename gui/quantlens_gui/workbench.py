@@ -27,7 +27,7 @@ _ZOOM_STEP = 1.25
 class Workbench(QWidget):
     def __init__(self, document: Document, commands: Commands, files: Files) -> None:
         super().__init__()
-        self._document, self._commands = document, commands
+        self._document = document
         self._arranged = False
         self.explorer, self.inspector = Explorer(document), Inspector(document)
         self.settings, self.rules = SettingsPanel(document), RulesPanel(document)
@@ -66,6 +66,11 @@ class Workbench(QWidget):
         commands.mode_after.triggered.connect(self._set_mode_after)
         document.focus.setting_wanted.connect(self.settings.reveal)
         document.focus.rule_wanted.connect(self.rules.edit)
+        # One menu serves every click, since deleting a menu would delete its submenus too.
+        self.context_menu = QMenu(self)
+        self.context_menu.addMenu(commands.mode_here)
+        self.context_menu.addMenu(commands.mode_after)
+        self.context_menu.addActions([commands.add_rule, commands.copy])
         for view in *self.findChildren(Table), self.explorer.graph.canvas:
             view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
             view.customContextMenuRequested.connect(partial(self._offer_menu, view))
@@ -90,13 +95,8 @@ class Workbench(QWidget):
             self._splitters["upper"].setSizes([width - left - _SETTINGS_WIDTH, _SETTINGS_WIDTH])
 
     def _offer_menu(self, view: QWidget, at: QPoint) -> None:
-        commands, menu = self._commands, QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        menu.addMenu(commands.mode_here)
-        menu.addMenu(commands.mode_after)
-        menu.addActions([commands.add_rule, commands.copy])
         origin = view.viewport() if isinstance(view, Table) else view
-        menu.popup(origin.mapToGlobal(at))
+        self.context_menu.popup(origin.mapToGlobal(at))
 
     @property
     def _selection(self) -> list[str]:

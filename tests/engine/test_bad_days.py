@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from quantlens import InputError, JobError, Session
 from quantlens.cli import commands
 from quantlens.errors import TimedOut
-from quantlens.files import replacing, write_text
+from quantlens.files import Writer
 from quantlens.formats import read_model
 from quantlens.runtime import Scratch, child
 from quantlens.task import Task
@@ -81,13 +81,13 @@ def test_a_signal_that_is_swallowed_comes_again(tmp_path):
 
 def test_the_next_write_removes_a_dead_draft_and_spares_a_living_one(tmp_path):
     die = (
-        "import os, pathlib, sys; from quantlens.files import replacing\n"
-        "with replacing(pathlib.Path(sys.argv[1])) as draft: draft.touch(); os._exit(0)"
+        "import os, pathlib, sys; from quantlens.files import Writer\n"
+        "with Writer(()).replacing(pathlib.Path(sys.argv[1])) as draft: draft.touch(); os._exit(0)"
     )
     with temporary_folder(tmp_path) as living:
         subprocess.run([sys.executable, "-c", die, tmp_path / "a"], check=True)
         assert len(leftovers(tmp_path)) == 2
-        write_text(tmp_path / "b", "")
+        Writer(()).write_text(tmp_path / "b", "")
         assert leftovers(tmp_path) == [living.parent]
 
 
@@ -164,7 +164,7 @@ def test_a_target_that_is_no_ordinary_file_is_refused(tmp_path):
     causes = {"pipe": "a pipe", "circle": "links", "astray": "no folder", "x" * 300: "too long"}
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
-            write_text(tmp_path / name, "")
+            Writer(()).write_text(tmp_path / name, "")
 
 
 @posix_only
@@ -174,7 +174,7 @@ def test_a_read_only_place_is_refused_before_any_work(tmp_path, earlier, monkeyp
     (tmp_path / "shelf").mkdir(0o555)
     earlier.chmod(0o444)
     for target in earlier, tmp_path / "shelf" / "new":
-        with pytest.raises(InputError, match="read-only"), replacing(target):
+        with pytest.raises(InputError, match="read-only"), Writer(()).replacing(target):
             pytest.fail("The work began.")
 
 

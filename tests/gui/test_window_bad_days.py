@@ -1,5 +1,6 @@
 """Endless loops, full disks, kills and damaged settings: the window keeps the tuning."""
 
+import json
 import random
 import shutil
 import signal
@@ -7,12 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QByteArray
+from PySide6.QtCore import QByteArray, QEvent
+from PySide6.QtGui import QContextMenuEvent
+from PySide6.QtWidgets import QApplication
 
 from quantlens.runtime import process
+from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Store
 from quantlens_gui.state.worker import Worker
 from support.bad_days import endless_loop, full_disk, leftovers, posix_only, start_quantlens
+from support.models import Net
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -133,11 +138,84 @@ def test_a_model_cut_short_is_reloaded_once_it_is_whole(user, classifier, tmp_pa
     assert (tmp_path / "out.tflite").stat().st_size < 0.7 * len(whole)
 
 
-def test_an_export_onto_the_open_recipe_is_refused(user, classifier, tmp_path):
-    (tmp_path / "kept.toml").write_text('format = 1\nmode = "float16"')
-    user.drop(classifier[0], tmp_path / "kept.toml")
-    user.export(tmp_path / "kept.toml")
-    assert "would overwrite kept.toml" in user.banner("error")
+def test_no_write_replaces_a_file_that_the_window_reads(user, classifier, tmp_path):
+    recipe, sample, other = tmp_path / "kept.toml", tmp_path / "set/0.npy", tmp_path / "b.tflite"
+    recipe.write_text('format = 1\nmode = "float16"')
+    sample.parent.mkdir()
+    np.save(sample, np.load(classifier[1])["image"][0])
+    shutil.copy(classifier[0], other)
+    user.drop(classifier[0], recipe, sample.parent)
+    user.will_choose(other)
+    user.pick(user.bench.changes.against, "Another file…")
+    for path in recipe, sample, other:
+        content = path.read_bytes()
+        user.export(path)
+        assert f"would overwrite {path.name}" in user.banner("error")
+        if path != recipe:
+            user.press("Ctrl+Shift+S")
+        assert path.read_bytes() == content
+
+
+def test_a_recent_model_outlasts_its_drive_s_absence(tmp_path):
+    drive, store = tmp_path / "drive", Store(tmp_path / "settings")
+    drive.mkdir()
+    away = Sources(drive / "model.tflite")
+    here = Sources(tmp_path / "model.tflite", drive / "data.npz")
+    for path in away.model, here.model, here.data:
+        path.touch()
+    store.remember(here)
+    store.remember(away)
+    drive.rename(tmp_path / "unplugged")
+    assert store.recent == [Sources(here.model)]
+    store.remember(store.recent[0])
+    (tmp_path / "unplugged").rename(drive)
+    assert Store(tmp_path / "settings").recent == [here, away]
+
+
+@pytest.mark.parametrize(
+    "damaged", ["7", "[null]", '["a", 1, 2]', '["a\\u0000", null, null]', '["a']
+)
+def test_a_damaged_recent_entry_loses_only_itself(tmp_path, damaged):
+    store, entry = Store(tmp_path / "settings"), json.dumps([str(tmp_path), None, None])
+    store.settings.setValue("recent", f"[{entry}, {damaged}, {entry}]")
+    assert store.recent == [Sources(tmp_path)] * 2
+
+
+def test_an_undecodable_setting_loses_only_itself(stored):
+    path = stored / "window-1.ini"
+    damage = r"odd=@Variant(\0\0\0\x7f\0\0\0\x18PySide::PyObjectWrapper\0\0\0\0\x2xx)"
+    path.write_text(path.read_text().replace("[General]", f"[General]\n{damage}"))
+    assert len(Store(stored).recent) == 1
+
+
+def test_a_context_menu_works_every_time(user, classifier):
+    user.drop(classifier[0])
+    user.select("middle")
+    viewport = user.operators.table.viewport()
+    for mode in "float16", "dynamic", "float":
+        at = viewport.rect().center()
+        event = QContextMenuEvent(QContextMenuEvent.Reason.Mouse, at, viewport.mapToGlobal(at))
+        QApplication.sendEvent(viewport, event)
+        menu = QApplication.activePopupWidget()
+        assert menu.actions()[0].text() == "Set &mode of the selection"
+        modes = user.window.commands.mode_here.actions()
+        next(action for action in modes if action.data() == mode).trigger()
+        menu.close()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        user.wait()
+        assert mode in user.document.recipe.modes
+
+
+def test_the_diff_with_a_file_shows_an_option(user, tmp_path):
+    for name, activation in ("plain", 0), ("relu", 1):
+        net = Net()
+        net.save(tmp_path / name, net.dense(net.input((1, 8), "x"), 8, "y", activation))
+    user.drop(tmp_path / "relu")
+    user.pick(user.window.header.mode, "float")
+    user.will_choose(tmp_path / "plain")
+    user.pick(user.bench.changes.against, "Another file…")
+    (row,) = user.read_table(user.bench.changes.table)
+    assert "fusedActivationFunction: NONE → RELU" in row[0]
 
 
 def test_a_job_that_comes_after_the_end_is_dropped(user):

@@ -12,7 +12,7 @@ from workbench_models import Bench, named
 
 from quantlens.advice.reports import write_report
 from quantlens.report.command import command_line
-from quantlens.report.handover import edge_formulas, preflight
+from quantlens.report.handover import edge_formulas
 from support import litert
 from support.models import classifier
 from support.quantizing import recipe_of
@@ -36,7 +36,7 @@ class Page(HTMLParser):
 
 def test_names_stay_text_in_a_page_that_needs_no_other_file(tmp_path):
     bench = Bench(named(tmp_path / "m.tflite", AWKWARD)[0], mode="dynamic")
-    write_report(bench.advisor, tmp_path / "r.html")
+    write_report(bench.advisor, bench.workspace.writer, tmp_path / "r.html")
     page = Page(tmp_path / "r.html")
     assert all(name in page.text for name in AWKWARD)
     assert "svg" in page.tags
@@ -46,7 +46,7 @@ def test_names_stay_text_in_a_page_that_needs_no_other_file(tmp_path):
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     bench = Bench(*named(tmp_path / "m.tflite", AWKWARD))
-    write_report(bench.advisor, tmp_path / "r.csv")
+    write_report(bench.advisor, bench.workspace.writer, tmp_path / "r.csv")
     with (tmp_path / "r.csv").open(encoding="utf-8-sig", newline="") as stream:
         rows = {row["name"]: row for row in csv.DictReader(stream)}
     assert {AWKWARD[0], "'=1+1", AWKWARD[2]} <= rows.keys()
@@ -99,12 +99,9 @@ def test_the_formulas_drive_the_exported_model(tmp_path):
 def test_the_summary_before_an_export(tmp_path):
     rules = [{"tensor": "middle", "mode": "float"}, {"tensor": "nothing", "mode": "float"}]
     bench = Bench(*classifier(tmp_path / "m.tflite"), rules)
-    summary, path = (
-        preflight(bench.snapshot),
-        bench.export(bench.snapshot.recipe, tmp_path / "q.tflite"),
-    )
-    assert summary.float_operators == ("FULLY_CONNECTED #3",)
+    summary = bench.snapshot.summary
+    path = bench.export(bench.snapshot.recipe, tmp_path / "q.tflite")
+    assert summary.float_operators == 1
     assert summary.conversions == sum("QUANTIZE" in kind for kind in litert.operator_kinds(path))
-    assert summary.estimated_bytes == pytest.approx(path.stat().st_size, rel=0.05)
-    assert "matches nothing" in summary.warnings[0]
-    assert "Operators left in float: 1 × FULLY_CONNECTED" in summary.lines()
+    assert summary.estimated_bytes == path.stat().st_size
+    assert "matches nothing" in bench.snapshot.warnings[0]

@@ -7,7 +7,7 @@ from quantlens import text
 from quantlens.advice.advisor import Advisor
 from quantlens.errors import InputError
 from quantlens.export import Exported
-from quantlens.files import write_text
+from quantlens.files import Writer
 from quantlens.report.page import report_page
 from quantlens.report.sheet import report_csv
 
@@ -20,7 +20,9 @@ def check_ending(path: Path) -> None:
         raise InputError(f"A report's ending chooses its form, so end {path} in {endings}.")
 
 
-def write_report(advisor: Advisor, path: Path, exported: Exported | None = None) -> None:
+def write_report(
+    advisor: Advisor, writer: Writer, path: Path, exported: Exported | None = None
+) -> None:
     check_ending(path)
     report = advisor.report() | ({"export": exported.to_json()} if exported else {})
     match path.suffix.lower():
@@ -30,4 +32,4 @@ def write_report(advisor: Advisor, path: Path, exported: Exported | None = None)
             content = report_csv(report)
         case _:
             content = report_page(advisor.snapshot, report)
-    write_text(path, content)
+    writer.write_text(path, content)

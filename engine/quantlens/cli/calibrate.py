@@ -26,7 +26,6 @@ def calibrate(model: Path | None, output: Path, job: Job, as_json: bool) -> None
     if not job.data_path and not job.stats:
         raise InputError("Give samples with --data, or statistics to merge with --stats.")
     recipe, workspace = job.recipe(), job.workspace(model)
-    workspace.check_target(output, job.recipe_path)
     with progress() as task:
         measured = workspace.save_statistics(recipe, output, task)
 

@@ -57,7 +57,8 @@ class Job:
     def workspace(self, model: Path | None) -> "Workspace":
         from quantlens.workspace import Workspace
 
-        return Workspace(model_path(model, self.example), self.data_path, self.stats)
+        workspace = Workspace(model_path(model, self.example), self.data_path, self.stats)
+        return workspace.also_reading(recipe=self.recipe_path)
 
 
 def job_options(command: Callable[..., None]) -> Callable[..., None]:

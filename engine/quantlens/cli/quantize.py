@@ -42,16 +42,16 @@ def quantize(
     from quantlens.report.handover import edge_formulas
 
     recipe, workspace = job.recipe(), job.workspace(model)
-    workspace.check_target(output, job.recipe_path)
+    workspace.writer.check(output)
     if report:
         check_ending(report)
-        workspace.check_target(report, job.recipe_path, output)
+        workspace.writer.protecting(output).check(report)
 
     with progress() as task:
         snapshot = workspace.snapshot(recipe, task)
         exported = workspace.export(snapshot, output, not no_check, task)
         if report:
-            write_report(Advisor(workspace, snapshot, task), report, exported)
+            write_report(Advisor(workspace, snapshot, task), workspace.writer, report, exported)
 
     warn(exported.warnings)
     flags = [flag for each in find_flags(snapshot).values() for flag in each]
@@ -88,7 +88,7 @@ def _say_summary(snapshot: "Snapshot", exported: "Exported") -> None:
     from quantlens.advice import skipped_groups
 
     summary, mode = snapshot.summary, snapshot.recipe.settings.mode
-    sizes = f"{text.byte_size(summary.source_bytes)} -> {text.byte_size(exported.bytes)}"
+    sizes = f"{text.byte_size(summary.source_bytes)} -> {exported.size_text}"
     share = exported.bytes / summary.source_bytes
     say(f"Wrote {exported.path} in {mode} mode: {sizes} ({share:.0%})")
     say(f"Tensors: {summary.quantized:,} quantized, {summary.skipped:,} skipped")

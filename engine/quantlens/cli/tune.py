@@ -40,15 +40,14 @@ def tune(
     as_json: bool,
 ) -> None:
     """Search for the recipe that best meets a budget of size or of error."""
-    from quantlens.files import write_text
     from quantlens.tune import tune as search
 
     budget = _budget(max_size, min_sqnr, max_drop)
     start, workspace = job.recipe(), job.workspace(model)
-    workspace.check_target(output, job.recipe_path)
+    workspace.writer.check(output)
     with progress() as task:
         tuning = search(workspace, start, budget, task)
-    write_text(output, tuning.to_toml())
+    workspace.writer.write_text(output, tuning.to_toml())
 
     warn(tuning.warnings)
     if as_json:
@@ -89,7 +88,7 @@ def _say_tables(tuning: "Tuning") -> None:
     say("\nThe recipes that were tried:")
     points = [
         (
-            ">" * (point is tuning.best),
+            ">" if point is tuning.best else "",
             f"{point.bytes:,}",
             text.decibels(point.sqnr),
             "" if point.top1 is None else f"{point.top1:.1%}",
@@ -97,5 +96,6 @@ def _say_tables(tuning: "Tuning") -> None:
         )
         for point in tuning.points
     ]
-    say_table([("", "bytes", "error", "top-1" * (tuning.best.top1 is not None), "layers"), *points])
+    top1 = "" if tuning.best.top1 is None else "top-1"
+    say_table([("", "bytes", "error", top1, "layers"), *points])
     say()

@@ -7,11 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from quantlens import text
 from quantlens.data import Dataset, Sample, noise_samples
 from quantlens.export.c_array import is_c_source, write_c_array
 from quantlens.export.check import CHECK_SAMPLES, Check, check_export
 from quantlens.export.micro import check_on_micro
-from quantlens.files import replacing
+from quantlens.files import Writer
 from quantlens.formats import write_model
 from quantlens.report import Snapshot
 from quantlens.report.device import Device, device_of
@@ -33,11 +34,20 @@ class Exported:
     check: Check
     warnings: tuple[str, ...]
     device: Device | None
+    file_bytes: int
+
+    @property
+    def size_text(self) -> str:
+        model = text.byte_size(self.bytes)
+        if is_c_source(self.path):
+            return f"an array of {model}, as {text.byte_size(self.file_bytes)} of source code"
+        return model
 
     def to_json(self) -> dict[str, Any]:
         return {
             "path": str(self.path),
             "bytes": self.bytes,
+            "file_bytes": self.file_bytes,
             "check": self.check.to_json(),
             "warnings": list(self.warnings),
             "device": self.device.to_json() if self.device else None,
@@ -45,12 +55,17 @@ class Exported:
 
 
 def export_model(
-    snapshot: Snapshot, dataset: Dataset | None, target: Path, check: bool, task: Task
+    snapshot: Snapshot,
+    dataset: Dataset | None,
+    writer: Writer,
+    target: Path,
+    check: bool,
+    task: Task,
 ) -> Exported:
     if snapshot.obstacle:
         raise snapshot.obstacle
     device, as_array = device_of(snapshot), is_c_source(target)
-    with replacing(target) as draft:
+    with writer.replacing(target) as draft:
         model = draft.with_name("model") if as_array else draft
         # The runner's process starts up while the model is written.
         with Runner(snapshot.recipe.settings, task) if check else nullcontext() as runner:
@@ -62,11 +77,11 @@ def export_model(
             checked, device = check_on_micro(snapshot, device, model, samples, checked, task)
         if as_array:
             write_c_array(model, draft, target, _firmware_notes(snapshot, device), task)
+        file_size = draft.stat().st_size
         task.raise_if_cancelled()
     skips_vela = [_NEEDS_VELA] if as_array and device and device.target == "ethos_u" else []
-    return Exported(
-        target, size, checked, (*snapshot.warnings, *checked.warnings, *skips_vela), device
-    )
+    warnings = (*snapshot.warnings, *checked.warnings, *skips_vela)
+    return Exported(target, size, checked, warnings, device, file_size)
 
 
 def _firmware_notes(snapshot: Snapshot, device: Device | None) -> Iterator[str]:

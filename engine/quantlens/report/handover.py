@@ -1,48 +1,12 @@
-"""What to know before an export, and what the application must do after it."""
+"""What the application must do at the integer inputs and outputs of an export."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from quantlens import text
 from quantlens.graph import Graph
 from quantlens.numerics.ranges import LIMITS
-from quantlens.plan.decision import FLOAT_KERNEL
-from quantlens.report.snapshot import Snapshot
-
-
-@dataclass(frozen=True)
-class Preflight:
-    source_bytes: int
-    estimated_bytes: int
-    float_operators: tuple[str, ...]  # Their labels.
-    conversions: int
-    warnings: tuple[str, ...]
-    obstacle: str | None  # Why there can be no export.
-
-    def lines(self) -> Iterator[str]:
-        before, after = text.byte_size(self.source_bytes), text.byte_size(self.estimated_bytes)
-        yield f"Size: {before} → about {after}"
-        kinds = Counter(label.rpartition(" ")[0] for label in self.float_operators)
-        told = text.listing(f"{count:,} × {kind}" for kind, count in kinds.most_common())
-        yield f"Operators left in float: {told or 'none'}"
-        yield f"Conversions: {self.conversions:,}"
-
-
-def preflight(snapshot: Snapshot) -> Preflight:
-    summary, decisions = snapshot.summary, snapshot.plan.operators
-    in_float = (id for id, decision in decisions.items() if decision.kernel == FLOAT_KERNEL)
-    return Preflight(
-        summary.source_bytes,
-        summary.estimated_bytes,
-        tuple(snapshot.graph.operators[id].label for id in in_float),
-        summary.conversions,
-        snapshot.warnings,
-        str(snapshot.obstacle) if snapshot.obstacle else None,
-    )
 
 
 @dataclass(frozen=True)

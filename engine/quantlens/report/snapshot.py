@@ -83,6 +83,10 @@ class Snapshot:
         """Why this cannot be exported, if it cannot."""
         return find_obstacle(self.plan, self.recipe, self.source, self.name_of)
 
+    def warm_up(self) -> None:
+        """Compute the cached properties now, so that a UI thread never has to."""
+        _ = self.summary, self.warnings, self.obstacle, self.tensors
+
     def name_of(self, id: TensorId) -> str:
         return (self.tensors[id].name if id in self.tensors else "") or id
 

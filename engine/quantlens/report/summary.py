@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from quantlens.graph import Graph, Operator, Tensor
+from quantlens.formats.size import file_size
+from quantlens.graph import Graph, Operator
 from quantlens.ops import Role, spec_for
 from quantlens.plan import Plan, Status
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
@@ -13,7 +14,7 @@ from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 @dataclass(frozen=True)
 class Summary:
     source_bytes: int
-    estimated_bytes: int
+    estimated_bytes: int  # Exactly what an export of this plan writes.
     quantized: int  # Tensors, here and below.
     skipped: int
     layers: int  # Operators with weights.
@@ -32,11 +33,9 @@ def summarize(plan: Plan, source: Graph, result: Graph) -> Summary:
     layers = [
         operator for operator in plan.graph.operators.values() if is_layer(operator, plan.graph)
     ]
-    source_bytes = source.source.size if source.source else _file_size(source)
     return Summary(
-        source_bytes=source_bytes,
-        # The difference cancels what the estimate gets wrong about both.
-        estimated_bytes=source_bytes + _file_size(result) - _file_size(source),
+        source_bytes=source.source.size if source.source else file_size(source),
+        estimated_bytes=file_size(result),
         quantized=statuses[Status.QUANTIZED],
         skipped=statuses[Status.SKIPPED],
         layers=len(layers),
@@ -56,18 +55,3 @@ def is_layer(operator: Operator, graph: Graph) -> bool:
 def runs_on_integers(operator: Operator, plan: Plan) -> bool:
     decision = plan.operators[operator.id]
     return decision.is_integer or decision.kernel == UNCHANGED
-
-
-def _file_size(graph: Graph) -> int:
-    """Roughly: the constants, and what each table costs in a flatbuffer."""
-    constants = {tensor.data for tensor in graph.tensors.values() if tensor.data}
-    return (
-        sum(constant.nbytes + 26 for constant in constants)
-        + sum(map(_tensor_size, graph.tensors.values()))
-        + sum(36 + 4 * len((*op.inputs, *op.outputs)) for op in graph.operators.values())
-    )
-
-
-def _tensor_size(tensor: Tensor) -> int:
-    params = 28 + 12 * tensor.params.scale.size if tensor.params else 0
-    return 34 + len(tensor.name) + 4 * len(tensor.shape) + params

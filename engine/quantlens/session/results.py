@@ -36,6 +36,9 @@ class Export:
 
     path: Path
     bytes: int
+    """The size of the model."""
+    file_bytes: int
+    """The size of the file, which is larger only for a C array."""
     check: Check
     warnings: Sequence[str]
     device: Device | None
@@ -47,6 +50,7 @@ class Export:
         return cls(
             path=exported.path,
             bytes=exported.bytes,
+            file_bytes=exported.file_bytes,
             check=Check(status=check.status, message=check.message, sqnr=check.sqnr),
             warnings=exported.warnings,
             device=Device(resolver=device.resolver, arena_bytes=device.arena_bytes)

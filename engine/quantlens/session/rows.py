@@ -37,7 +37,7 @@ class Fix:
     """How many tensors it quantizes that were not."""
     unquantizes: int
     bytes: int
-    """The change in the estimated size."""
+    """The change in the size of the export."""
 
     @classmethod
     def _of(cls, fix: advice.Fix) -> Self:
@@ -155,7 +155,7 @@ class Change:
     """For a knock-on change, the id of the change that caused it."""
     cause: str
     bytes: int
-    """How much more the file stores for it."""
+    """The change in the size of its values and scales."""
     ratio: float | None
     """Of the largest scale after to the largest before."""
     rewrite: str | None

@@ -10,7 +10,6 @@ from quantlens.advice.reports import write_report
 from quantlens.data import DataSource
 from quantlens.errors import InputError, JobError
 from quantlens.evaluate import Evaluator
-from quantlens.files import write_text
 from quantlens.history import History
 from quantlens.recipe import Recipe, Rule, read_recipe, recipe_from_toml, recipe_to_toml
 from quantlens.report import Snapshot, diff
@@ -44,14 +43,13 @@ class Session:
         if not (isinstance(timeout, int | float) and timeout >= 0):
             raise InputError(f"timeout cannot be {timeout!r}. Give seconds, or 0 for no limit.")
         self._task = Task(timeout=timeout)
-        self._recipe_path = None if recipe is None else _source(recipe, "recipe")
-        self._history = History(
-            (read_recipe(self._recipe_path) if self._recipe_path else Recipe(),)
-        )
+        recipe_path = None if recipe is None else _source(recipe, "recipe")
+        self._history = History((read_recipe(recipe_path) if recipe_path else Recipe(),))
         self._history.recipe.check()
         if isinstance(data, str | os.PathLike):
             data = _source(data, "data")
-        self._workspace = Workspace(_source(model, "model"), data, _statistics(stats))
+        workspace = Workspace(_source(model, "model"), data, _statistics(stats))
+        self._workspace = workspace.also_reading(recipe=recipe_path)
         self._workspace.dataset(self._history.recipe.settings)  # Wrong data is refused here.
         self._planned: Snapshot | None = None
         self._evaluator = Evaluator()
@@ -102,6 +100,10 @@ class Session:
     def evaluate(self, data: DataSource | None = None) -> Evaluation:
         """Run the plan beside the source, on these samples or else on the session's."""
         workspace = self._workspace if data is None else self._workspace.with_data(data)
+        if data is not None and workspace.data:
+            self._workspace = self._workspace.also_reading(
+                *map(Path.absolute, workspace.data.files)
+            )
         if (dataset := workspace.dataset(self._history.recipe.settings)) is None:
             raise InputError("Evaluating needs samples. Give data, here or to the Session.")
         if self._snapshot.obstacle:
@@ -110,17 +112,21 @@ class Session:
 
     def export(self, path: PathLike, *, check: bool = True) -> Export:
         """Write the model. With `check`, it replaces `path` only after it has run on LiteRT."""
-        target = self._target(path, self._recipe_path)
+        target = _path(path, "path")
+        self._workspace.writer.check(target)
         return Export._of(self._workspace.export(self._snapshot, target, check, self._task))
 
     def save_recipe(self, path: PathLike) -> None:
         """As TOML, which `--recipe` and `Session(recipe=...)` read."""
-        write_text(self._target(path), recipe_to_toml(self._history.recipe))
+        self._workspace.writer.for_recipe().write_text(
+            _path(path, "path"), recipe_to_toml(self._history.recipe)
+        )
 
     def save_report(self, path: PathLike) -> None:
         """As .json, .csv or .html."""
-        target = self._target(path, self._recipe_path)
-        write_report(self._advisor(self._snapshot), target)
+        target, writer = _path(path, "path"), self._workspace.writer
+        writer.check(target)
+        write_report(self._advisor(self._snapshot), writer, target)
 
     @property
     def _snapshot(self) -> Snapshot:
@@ -130,11 +136,6 @@ class Session:
     def _advisor(self, snapshot: Snapshot) -> Advisor:
         return Advisor(self._workspace, snapshot, self._task)
 
-    def _target(self, path: PathLike, *other_sources: Path | None) -> Path:
-        target = _path(path, "path")
-        self._workspace.check_target(target, *other_sources)
-        return target
-
     def _go(self, history: History) -> Sequence[Change]:
         after = self._workspace.snapshot(history.recipe, self._task)
         # Only the new recipe may fail here, or a model that cannot run could never leave int8.
@@ -143,7 +144,7 @@ class Session:
         except JobError:
             before = self._workspace.snapshot(self._history.recipe, self._task, measure="never")
         sides = self._advisor(before), self._advisor(after)
-        changes = tuple(Change._of(each, *sides) for each in diff(before, after).changes)
+        changes = tuple(Change._of(each, *sides) for each in diff(before, after).by_tensor())
         self._history, self._planned = history, after
         return changes
 

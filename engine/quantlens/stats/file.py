@@ -14,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 
 from quantlens.errors import InputError
-from quantlens.files import replacing
+from quantlens.files import Writer
 from quantlens.graph import Array, SourceFile, TensorId
 from quantlens.numerics.ranges import Range
 from quantlens.stats.channels import ChannelStats
@@ -62,7 +62,9 @@ def fingerprint(model: SourceFile) -> str:
         return hashlib.file_digest(cast(BufferedReader, stream), "sha256").hexdigest()
 
 
-def write_calibration(calibration: Calibration, model: SourceFile, target: Path) -> None:
+def write_calibration(
+    calibration: Calibration, model: SourceFile, writer: Writer, target: Path
+) -> None:
     header = {
         "format": FORMAT,
         "model": {"name": model.path.name, "sha256": fingerprint(model)},
@@ -76,7 +78,7 @@ def write_calibration(calibration: Calibration, model: SourceFile, target: Path)
         name: np.concatenate([np.empty(0), *(row[name] for row in rows)]).astype(dtype)
         for name, dtype in _TYPES.items()
     }
-    with replacing(target) as draft, draft.open("wb") as stream:
+    with writer.replacing(target) as draft, draft.open("wb") as stream:
         np.savez_compressed(stream, header=np.bytes_(json.dumps(header)), **arrays)
 
 

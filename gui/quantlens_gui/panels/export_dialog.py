@@ -5,10 +5,10 @@ from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from quantlens import text
 from quantlens.export.micro import is_installed
+from quantlens.plan.decision import FLOAT_KERNEL
 from quantlens.report import Snapshot
 from quantlens.report.alerts import NoRanges
 from quantlens.report.device import Device
-from quantlens.report.handover import Preflight
 from quantlens_gui.kit.fields import Toggle
 from quantlens_gui.kit.note import note
 from quantlens_gui.kit.widgets import STRETCH, Text, button, column, copy_text, row
@@ -18,20 +18,23 @@ _NO_RANGES = "This mode needs ranges for the activations. Choose data, or use dy
 
 
 class ExportDialog(QDialog):
-    def __init__(
-        self, parent: QWidget, snapshot: Snapshot, plan: Preflight, device: Device | None
-    ) -> None:
+    def __init__(self, parent: QWidget, snapshot: Snapshot, device: Device | None) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Export")
         self.setMinimumWidth(540)
-        before, after, obstacle = plan.source_bytes, plan.estimated_bytes, snapshot.obstacle
+        summary, obstacle = snapshot.summary, snapshot.obstacle
+        before, after = summary.source_bytes, summary.estimated_bytes
         sizes = f"{text.byte_size(before)} → {text.byte_size(after)}"
-        in_float = text.listing(plan.float_operators, most=4)
+        in_float = (
+            snapshot.graph.operators[id].label
+            for id, decision in snapshot.plan.operators.items()
+            if decision.kernel == FLOAT_KERNEL
+        )
         facts = {
-            "Size, estimated": f"{sizes} ({after / before:.0%})",
-            "Left in float": in_float or "no operator",
-            "Conversions": f"{plan.conversions:,} between float and integers, or between scales",
+            "Model size": "not known" if obstacle else f"{sizes} ({after / before:.0%})",
+            "Left in float": text.listing(in_float, most=4) or "no operator",
+            "Conversions": f"{summary.conversions:,} between float and integers, or between scales",
             **(device.facts() if device else {}),
         }
         form = QFormLayout(horizontalSpacing=20)
@@ -42,8 +45,8 @@ class ExportDialog(QDialog):
             self.copy = button("Copy as C++", lambda: copy_text("\n".join(device.resolver)))
             form.addRow("", row(self.copy, STRETCH))
 
-        warnings = list(plan.warnings[:_MOST_WARNINGS])
-        if more := len(plan.warnings[_MOST_WARNINGS:]):
+        warnings = list(snapshot.warnings[:_MOST_WARNINGS])
+        if more := len(snapshot.warnings[_MOST_WARNINGS:]):
             warnings.append(f"{more:,} more are listed under Findings.")
         notes = [note("amber", warning) for warning in warnings]
         if obstacle:

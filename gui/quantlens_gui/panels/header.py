@@ -36,7 +36,9 @@ class Header(QFrame):
         self.mode = editor_for(SETTINGS["mode"])
         self.mode.edited.connect(lambda mode: document.set("mode", mode))
         self.sizes, self.tensors, self.error = (Rich(wrap=False) for _ in range(3))
-        self.sizes.setToolTip(markup.tooltip("The source file, and about what an export will be."))
+        self.sizes.setToolTip(
+            markup.tooltip("The source file, and the model that an export will write.")
+        )
         self.tensors.followed.connect(self.skipped_wanted)
         self.error.followed.connect(self.error_wanted)
         self._tensors_title = Text("Tensors", "caption")
@@ -47,7 +49,7 @@ class Header(QFrame):
         self.setProperty("look", "header")
         self.setFixedHeight(_HEIGHT)
         totals = row(
-            column(Text("Size, estimated", "caption"), self.sizes, gap=0),
+            column(Text("Size", "caption"), self.sizes, gap=0),
             line(vertical=True),
             column(self._tensors_title, self.tensors, gap=0),
             line(vertical=True),

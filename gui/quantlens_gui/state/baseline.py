@@ -31,7 +31,7 @@ class Baseline:
 
     def take_back(self, refused: Request, good: View) -> None:
         if isinstance(refused.against, Path) and refused.against != good.request.against:
-            self.kind = Against.PREVIOUS
+            self.kind, self.file = Against.PREVIOUS, None
         if refused.recipe != good.request.recipe and self.kind is Against.PREVIOUS:
             self.previous = good.baseline_recipe
 

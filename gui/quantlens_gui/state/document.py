@@ -94,12 +94,19 @@ class Document(QObject):
             return snapshot
         return replace(snapshot, selection=snapshot.prepared.selection(self.recipe))
 
+    @property
+    def workspace(self) -> Workspace:
+        """Its writer also protects the open recipe, and the file that the diff compares with."""
+        compared = [self.baseline.file] if self.baseline.file else []
+        return self.planning.maker.workspace.also_reading(*compared, recipe=self.sources.recipe)
+
     def open(self, sources: Sources, recipe: Recipe, saved: Recipe | None = None) -> None:
         """The model that is open stays until this one has been read."""
         self._load(sources, History((recipe,)), Baseline(saved or recipe))
 
     def reload(self) -> None:
-        self._load(self.sources, self.history, self.baseline)
+        """Keeps the tuning, even what is edited while the model is being read."""
+        self._load(self.sources, self.history, None)
 
     def set_data(self, data: Path | None, settings: Mapping[str, Any] | None = None) -> None:
         """The data, and the settings that it needs, are taken only if they fit the model."""
@@ -154,7 +161,7 @@ class Document(QObject):
         self, name: str, work: Callable[[Workspace, Snapshot, Task], T], done: Callable[[T], object]
     ) -> None:
         """Slow work on the finished plan of the present recipe, such as an export."""
-        workspace, recipe = self.planning.maker.workspace, self.recipe
+        workspace, recipe = self.workspace, self.recipe
         self.jobs.slow.submit(
             name, lambda task: work(workspace, workspace.snapshot(recipe, task), task), done
         )
@@ -177,14 +184,17 @@ class Document(QObject):
         self.analysis.stop()
         self.jobs.shut_down()
 
-    def _load(self, sources: Sources, history: History, baseline: Baseline) -> None:
+    def _load(self, sources: Sources, history: History, baseline: Baseline | None) -> None:
         def take(opened: Opened) -> None:
             self.jobs.cancel_all()
             same, outline = (
                 self.is_open and sources.model == self.sources.model,
                 opened.view.outline,
             )
-            self.sources, self.history, self.baseline = opened.sources, history, baseline
+            if baseline:
+                self.sources, self.history, self.baseline = opened.sources, history, baseline
+            else:
+                self.sources = replace(opened.sources, recipe=self.sources.recipe)
             self.is_open, self._preview = True, None
             self.planning.start(opened.maker, opened.view)
             self.values.forget()

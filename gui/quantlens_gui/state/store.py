@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 from PySide6.QtCore import QByteArray, QSettings
 
 from quantlens.errors import JobError
-from quantlens.files import write_text
+from quantlens.files import Writer
 from quantlens.recipe import Recipe, recipe_from_toml, recipe_to_toml
 from quantlens.temporary import locked
 from quantlens_gui.state.sources import Sources
@@ -19,7 +20,7 @@ FORMAT = 1
 
 _MOST_RECENT = 8
 _LAYOUT_KEYS = ("geometry", "splitters/")  # These hold Qt's own bytes.
-_UNREADABLE = (OSError, ValueError, TypeError, KeyError, AttributeError)
+_UNREADABLE = (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class Leftover(NamedTuple):
@@ -35,22 +36,35 @@ class Leftover(NamedTuple):
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.settings = _sound_settings(folder / f"window-{FORMAT}.ini")
+        self.settings = _open_settings(folder / f"window-{FORMAT}.ini")
         self._unsaved = folder / "unsaved" / f"{secrets.token_hex(6)}.json"
         # Not a QLockFile, which counts as held for ever once a power cut has emptied it.
         self._lock: BinaryIO | None = None
 
     @property
     def recent(self) -> list[Sources]:
-        with suppress(*_UNREADABLE):
-            listed = map(_sources, json.loads(str(self.settings.value("recent"))))
-            return [each for each in listed if _is_there(each.model)]
-        return []
+        """The models that can be opened now. The others stay stored, since a drive may return."""
+        return [_sources(entry) for entry in self._recent_entries() if _exists(entry[0])]
 
     def remember(self, sources: Sources) -> None:
-        newest = _paths(sources)
-        others = [each for each in map(_paths, self.recent) if each[0] != newest[0]]
+        entries, newest = self._recent_entries(), _paths(sources)
+        earlier = next((entry for entry in entries if entry[0] == newest[0]), None)
+        if earlier and newest == _paths(_sources(earlier)):
+            newest = earlier  # It also names the files that are absent for now.
+        others = [entry for entry in entries if entry[0] != newest[0]]
         self.settings.setValue("recent", json.dumps([newest, *others][:_MOST_RECENT]))
+        self.settings.sync()
+
+    def _recent_entries(self) -> list[list[Any]]:
+        """Each entry is decoded by itself, so that damage to one loses no other."""
+        self.settings.sync()  # Another window may have added to them.
+        stored, entries = str(self.settings.value("recent")), []
+        for start in re.finditer(r'\[\s*"', stored):
+            with suppress(*_UNREADABLE):
+                entry, _ = json.JSONDecoder().raw_decode(stored, start.start())
+                _exists(_sources(entry).model)  # Raises unless it is a list of paths.
+                entries.append(entry)
+        return entries
 
     def keep_unsaved(self, sources: Sources, recipe: Recipe) -> None:
         try:
@@ -59,23 +73,16 @@ class Store:
         except OSError as error:
             raise JobError(f"Cannot write in {self._unsaved.parent}: {error.strerror}.") from error
         content = {"format": FORMAT, "sources": _paths(sources), "recipe": recipe_to_toml(recipe)}
-        write_text(self._unsaved, json.dumps(content))
+        Writer(()).write_text(self._unsaved, json.dumps(content))
 
     def drop_unsaved(self) -> None:
         self._unlock()
         _delete(self._unsaved)
 
     def leftover(self) -> Leftover | None:
-        """A file whose lock can be taken belongs to no running window. One that cannot be read
-        stays where it is: a later version may have written it."""
-        for path in self._unsaved.parent.glob("*.json"):
-            with suppress(*_UNREADABLE):
-                locked(_lock_path(path)).close()
-                content = json.loads(path.read_bytes())
-                if content["format"] == FORMAT:
-                    recipe = recipe_from_toml(content["recipe"])
-                    return Leftover(path, _sources(content["sources"]), recipe)
-        return None
+        """One whose model is absent comes last, so that it hides none that can be recovered."""
+        found = filter(None, map(_read_leftover, self._unsaved.parent.glob("*.json")))
+        return max(found, key=lambda each: _exists(each.sources.model), default=None)
 
     def close(self) -> None:
         self.settings.sync()
@@ -87,15 +94,26 @@ class Store:
         self._lock = None
 
 
-def _sound_settings(path: Path) -> QSettings:
-    """Without what damage has turned into another type, since the window could never open."""
+def _read_leftover(path: Path) -> Leftover | None:
+    """None if a running window holds the file, or if it is damaged or of a later format."""
+    with suppress(*_UNREADABLE):
+        locked(_lock_path(path)).close()
+        content = json.loads(path.read_bytes())
+        if content["format"] == FORMAT:
+            return Leftover(path, _sources(content["sources"]), recipe_from_toml(content["recipe"]))
+    return None
+
+
+def _open_settings(path: Path) -> QSettings:
+    """Removes each value that damage has turned into another type, and keeps the others."""
     settings = QSettings(str(path), QSettings.Format.IniFormat)
-    try:
-        for key in settings.allKeys():
-            if not isinstance(settings.value(key), QByteArray) and key.startswith(_LAYOUT_KEYS):
+    for key in settings.allKeys():
+        expected = QByteArray if key.startswith(_LAYOUT_KEYS) else object
+        try:
+            if not isinstance(settings.value(key), expected):
                 settings.remove(key)
-    except RuntimeError:  # PySide raises it for an object that it cannot decode.
-        settings.clear()
+        except RuntimeError:  # PySide raises it for an object that it cannot decode.
+            settings.remove(key)
     return settings
 
 
@@ -109,7 +127,7 @@ def _delete(unsaved: Path) -> None:
             path.unlink()
 
 
-def _is_there(path: Path | str) -> bool:
+def _exists(path: Path | str) -> bool:
     return os.access(path, os.F_OK)  # Path.exists raises inside a folder that may not be entered.
 
 
@@ -119,7 +137,7 @@ def _paths(sources: Sources) -> list[str | None]:
 
 
 def _sources(paths: Any) -> Sources:
-    """Without the files that have gone since, but for the model."""
+    """Leaves out the data, recipe and statistics files that are absent now."""
     model, *others = paths
-    data, recipe, *stats = (Path(path) if path and _is_there(path) else None for path in others)
+    data, recipe, *stats = (Path(path) if path and _exists(path) else None for path in others)
     return Sources(Path(model), data, recipe, tuple(filter(None, stats)))

@@ -77,8 +77,7 @@ class ViewMaker:
         changes: Changes,
         stage: Stage | None,
     ) -> View:
-        # Cached properties: read here, so that the UI thread never pays for them.
-        _ = snapshot.summary, snapshot.warnings, snapshot.obstacle, snapshot.tensors
+        snapshot.warm_up()
         self._census = self._census.updated(snapshot)
         return View(
             request,
