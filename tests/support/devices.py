@@ -69,6 +69,7 @@ class Devices:
     """For a child process, since both can crash."""
 
     vela = staticmethod(left_on_cpu)
+    on_litert = staticmethod(litert.run)
 
     def run(self, path, inputs):
         """The first output on Micro, and then on each of LiteRT's kernel sets."""

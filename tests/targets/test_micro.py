@@ -54,9 +54,7 @@ def classifier(tmp_path_factory):
 )
 def test_every_mode_gives_a_model_that_micro_runs(classifier, settings, least):
     for_litert = classifier.snapshot(recipe_of(min_elements=0, **settings)).result
-    assert any(micro.refusal(each, for_litert) for each in for_litert.operators.values()) == (
-        settings != {"mode": "int16x8"}
-    )
+    assert any(micro.MICRO.refusal(each, for_litert) for each in for_litert.operators.values())
     assert sqnr_on_micro(quantize(classifier, target="tflm", min_elements=0, **settings)) > least
 
 

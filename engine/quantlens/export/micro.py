@@ -37,7 +37,7 @@ def is_installed() -> bool:
 def measured_device(snapshot: Snapshot, task: Task) -> Device | None:
     """Before an export. It has its arena if the model loads; the export's check says why not."""
     device = device_of(snapshot)
-    if not device or device.target != "tflm" or not device.loads or not is_installed():
+    if not device or not device.runs_on_micro or not device.loads or not is_installed():
         return device
     with Scratch(task) as scratch, Child(task) as child:
         try:

@@ -27,6 +27,8 @@ class Rewritten:
     became: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
     # For a tensor that is still there, what the pass did to it.
     changed: Mapping[TensorId, Reason] = field(default_factory=dict)
+    # For a tensor whose writer was taken apart, the results of the other parts.
+    made_with: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
 
 
 def _no_objection(graph: Graph, match: Any, selection: Selection) -> Reason | None:
@@ -35,9 +37,11 @@ def _no_objection(graph: Graph, match: Any, selection: Selection) -> Reason | No
 
 @dataclass(frozen=True)
 class Pass(Generic[M]):
-    """`find` and `rewrite` are cached, so only `objection` may look at the recipe."""
+    """`find` and `rewrite` are cached, so only the other two may look at the recipe."""
 
     setting: str  # The key of its toggle.
     find: Callable[[Graph], Sequence[Match]]  # Each is an `M`, or a near miss.
     rewrite: Callable[[Graph, Sequence[M]], Rewritten]
     objection: Callable[[Graph, M, Selection], Reason | None] = _no_objection
+    # A match that the recipe has no need for is passed over, with nothing to explain.
+    is_needed: Callable[[Graph, M, Selection], bool] = lambda graph, match, selection: True

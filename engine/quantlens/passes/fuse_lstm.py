@@ -9,7 +9,12 @@ from quantlens.passes.base import Match, Pass
 from quantlens.passes.lstm.layer import Fusion
 from quantlens.passes.lstm.lookalikes import find_gru
 from quantlens.passes.lstm.loops import find_loop
-from quantlens.passes.lstm.objections import kernel_objection, rule_objection, size_objection
+from quantlens.passes.lstm.objections import (
+    kernel_objection,
+    rule_objection,
+    size_objection,
+    state_objection,
+)
 from quantlens.passes.lstm.rewrite import rewrite
 from quantlens.passes.lstm.steps import Step, find_step
 from quantlens.passes.lstm.unrolled import find_unrolled
@@ -60,6 +65,7 @@ def _objection(graph: Graph, fusion: Fusion, selection: Selection) -> Reason | N
     return (
         rule_objection(graph, fusion, selection)
         or kernel_objection(settings)
+        or state_objection(graph, fusion, settings)
         or size_objection(fusion, settings)
     )
 

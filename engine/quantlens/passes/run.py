@@ -6,15 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 from quantlens.graph import Graph, OperatorId, TensorId
-from quantlens.ops.targets import TARGETS
+from quantlens.ops.targets import TARGETS, Target
 from quantlens.passes.base import Match, Pass, Rewritten
 from quantlens.passes.fix_batch import FIX_BATCH
-from quantlens.passes.stand_ins import STAND_INS
+from quantlens.passes.stand_ins import stand_in_pass
 from quantlens.reasons import Reason
 from quantlens.recipe import Recipe, Selection
-
-# They have no toggle: the target turns them on, after the others.
-_FOR_MICRO = (FIX_BATCH, STAND_INS)
 
 
 @dataclass(frozen=True)
@@ -37,9 +34,10 @@ class Prepared:
     changed: Mapping[TensorId, Reason] = field(default_factory=dict)
     # Near misses, and matches that a recipe rules out.
     left_alone: Mapping[OperatorId, Reason] = field(default_factory=dict)
+    made_with: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
 
     def selection(self, recipe: Recipe) -> Selection:
-        return Selection(recipe, self.graph, self.source, self.became)
+        return Selection(recipe, self.graph, self.source, self.became, self.made_with)
 
 
 class PassRunner:
@@ -48,14 +46,15 @@ class PassRunner:
     def __init__(self, source: Graph, passes: Sequence[Pass[Any]]) -> None:
         self.source = source
         self._passes = passes
-        remembered = lru_cache(maxsize=4 * (len(passes) + len(_FOR_MICRO)))
+        most_for_target = max(len(_passes_for(each)) for each in TARGETS.values())
+        remembered = lru_cache(maxsize=4 * (len(passes) + most_for_target))
         self._find = remembered(lambda step, graph: step.find(graph))
         self._rewrite = remembered(_rewrite)
 
     def run(self, recipe: Recipe, after: Prepared | None = None) -> Prepared:
         prepared = after or Prepared(self.source, self.source)
-        for_micro = after is None and TARGETS[recipe.settings.target].is_micro
-        for step in (*self._passes, *(_FOR_MICRO if for_micro else ())):
+        for_target = () if after else _passes_for(TARGETS[recipe.settings.target])
+        for step in (*self._passes, *for_target):
             prepared = self._run_one(step, prepared, recipe)
         return prepared
 
@@ -67,6 +66,8 @@ class PassRunner:
 
         selection, left_alone, accepted = before.selection(recipe), dict(before.left_alone), []
         for match in matches:
+            if not step.is_needed(before.graph, match, selection):
+                continue
             refusal = (
                 match.reason if match.near_miss else step.objection(before.graph, match, selection)
             )
@@ -86,7 +87,14 @@ class PassRunner:
             _chained(before.became, result),
             {**before.changed, **result.changed},
             left_alone,
+            _with_parts(before.made_with, result.made_with),
         )
+
+
+def _passes_for(target: Target) -> list[Pass[Any]]:
+    """They have no toggle: the target turns them on, after the others."""
+    fixing = [FIX_BATCH] if target.fixed_shapes else []
+    return [*fixing, *map(stand_in_pass, target.rewrites)]
 
 
 def _rewrite(
@@ -113,3 +121,13 @@ def _chained(
         return tuple(id for id in dict.fromkeys(followed) if id in result.graph.tensors)
 
     return {id: now(ids) for id, ids in earlier.items()} | dict(result.became)
+
+
+def _with_parts(
+    earlier: Mapping[TensorId, tuple[TensorId, ...]], later: Mapping[TensorId, tuple[TensorId, ...]]
+) -> dict[TensorId, tuple[TensorId, ...]]:
+    """A part may itself be taken apart by a later pass."""
+    return dict(later) | {
+        id: (*parts, *(new for each in (id, *parts) for new in later.get(each, ())))
+        for id, parts in earlier.items()
+    }

@@ -1,84 +1,62 @@
-"""Replace operators that TFLite Micro lacks, or computes wrongly, with equal ones that it runs."""
+"""Replace operators that the target lacks, or computes wrongly, with equal ones that it runs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 
-import numpy as np
-
-from quantlens.graph import Graph, Operator, Subgraph, Tensor
-from quantlens.ops.targets.micro import LSTM_INPUTS, SEQUENCE_LSTM, pads_its_batches
-from quantlens.ops.targets.target import operand
+from quantlens.graph import Graph, Operator, Subgraph, Tensor, TensorId
+from quantlens.ops.targets import TARGETS
+from quantlens.ops.targets.stand_in import Rewrite, StandIn
 from quantlens.passes.base import Match, Pass, Rewritten
 from quantlens.reasons.targets import REWRITTEN_FOR_TARGET
+from quantlens.recipe import INTEGER_MODES, Selection
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class StandIn(Match):
-    new: Sequence[Operator]
-    tensors: Sequence[Tensor]
+class _Replacement(Match):
+    stand_in: StandIn
 
 
-def _stand_in(
-    old: Operator, what: str, new: Sequence[Operator], tensors: Sequence[Tensor] = ()
-) -> StandIn:
-    reason = REWRITTEN_FOR_TARGET(operator=old.label, what=what)
-    return StandIn(operators=(old.id,), reason=reason, new=new, tensors=tensors)
+@cache
+def stand_in_pass(rewrite: Rewrite) -> Pass[_Replacement]:
+    return Pass("target", lambda graph: list(_find(graph, rewrite)), _rewrite, is_needed=_is_needed)
 
 
-def _find(graph: Graph) -> Iterator[StandIn]:
+def _find(graph: Graph, rewrite: Rewrite) -> Iterator[_Replacement]:
     for old in graph.operators.values():
-        if old.kind == SEQUENCE_LSTM and len(old.inputs) < LSTM_INPUTS:
-            inputs = tuple(map(old.input, range(LSTM_INPUTS)))
-            yield _stand_in(old, "got its four last slots", [replace(old, inputs=inputs)])
-        elif old.kind == "SELECT" and _selects_elements(old, graph):
-            new = replace(old, id=f"{old.id}/v2", kind="SELECT_V2", options=None, version=1)
-            yield _stand_in(old, "became SELECT_V2", [new])
-        elif pads_its_batches(old, graph):
-            yield from _padded_apart(old, graph)
+        if old.outputs and (stand_in := rewrite(old, graph)):
+            reason = REWRITTEN_FOR_TARGET(operator=old.label, what=stand_in.what, why=stand_in.why)
+            yield _Replacement(operators=(old.id,), reason=reason, stand_in=stand_in)
 
 
-def _selects_elements(select: Operator, graph: Graph) -> bool:
-    """With a vector for its condition, SELECT picks whole rows, and SELECT_V2 columns."""
-    return operand(select, 0, graph).shape in ((), graph.tensors[select.outputs[0]].shape)
+def _is_needed(graph: Graph, match: _Replacement, selection: Selection) -> bool:
+    old, output = match.stand_in.old, match.stand_in.output
+    if output.is_quantized:
+        return output.dtype in match.stand_in.needed_in
+    mode = TARGETS[selection.recipe.settings.target].mode(old.kind, selection.settings(old).mode)
+    return INTEGER_MODES.get(mode, "float32") in match.stand_in.needed_in
 
 
-def _padded_apart(old: Operator, graph: Graph) -> Iterator[StandIn]:
-    input, output = operand(old, 0, graph), graph.tensors[old.outputs[0]]
-    spatial = operand(old, 2, graph).values()
-    if spatial.shape != (len(input.shape) - 2, 2) or -1 in input.free_shape[1:]:
-        return
-    widths = np.pad(spatial, ((1, 1), (0, 0)))
-    amounts, none = (
-        Tensor.constant(f"{output.id}/{label}", f"{output.name}/{label}", values)
-        for label, values in (("paddings", widths), ("no_paddings", np.zeros_like(spatial)))
-    )
-    shape = tuple(int(size) for size in widths.sum(axis=1) + input.shape)
-    padded = replace(
-        output,
-        id=f"{output.id}/padded",
-        name=f"{output.name}/padded",
-        shape=shape,
-        shape_signature=input.shape_signature and (input.free_shape[0], *shape[1:]),
-    )
-    pad = Operator(f"{old.id}/pad", "PAD", (input.id, amounts.id), (padded.id,), version=2)
-    rest = replace(old, inputs=(padded.id, old.inputs[1], none.id))
-    yield _stand_in(old, "now has its padding done by PAD", [pad, rest], [amounts, none, padded])
-
-
-def _rewrite(graph: Graph, matches: Sequence[StandIn]) -> Rewritten:
-    by_id = {match.operators[0]: match for match in matches}
+def _rewrite(graph: Graph, matches: Sequence[_Replacement]) -> Rewritten:
+    by_id = {match.stand_in.old.id: match.stand_in for match in matches}
 
     def rewritten(subgraph: Subgraph) -> Subgraph:
         operators: list[Operator] = []
         tensors: list[Tensor] = []
         for operator in subgraph.operators:
-            match = by_id.get(operator.id)
-            operators += match.new if match else [operator]
-            tensors += match.tensors if match else []
+            stand_in = by_id.get(operator.id)
+            operators += stand_in.operators if stand_in else [operator]
+            tensors += stand_in.tensors if stand_in else []
         return subgraph.rewritten(operators, tensors)
 
-    changed = {graph.operators[id].outputs[0]: match.reason for id, match in by_id.items()}
-    return Rewritten(graph.with_subgraphs(map(rewritten, graph.subgraphs)), changed=changed)
-
-
-STAND_INS = Pass("target", lambda graph: list(_find(graph)), _rewrite)
+    result = graph.with_subgraphs(map(rewritten, graph.subgraphs))
+    became: dict[TensorId, tuple[TensorId, ...]] = {}
+    for old, new in (pair for stand_in in by_id.values() for pair in stand_in.parts):
+        if old not in result.tensors:
+            became[old] = (*became.get(old, ()), new)
+    changed = {match.stand_in.output.id: match.reason for match in matches}
+    made_with = {
+        stand_in.output.id: tuple(each.outputs[0] for each in stand_in.operators[:-1])
+        for stand_in in by_id.values()
+    }
+    return Rewritten(result, became, changed, made_with)

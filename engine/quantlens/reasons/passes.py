@@ -109,6 +109,12 @@ LSTM_NO_INT4 = Cause(
     "Use weight_bits=8 to fuse it.",
     "weight_bits",
 )
+LSTM_STATE_LOST = Cause(
+    "lstm_state_lost",
+    "State lost on the target",
+    "This LSTM is not fused: the model gives it a state or reads its cell state, and {why}.",
+    setting="target",
+)
 LSTM_RULE_INSIDE = Cause(
     "lstm_rule_inside",
     "Rule inside the cell",

@@ -18,13 +18,13 @@ WEIGHTS_FOR_TARGET = Cause(
 REWRITTEN_FOR_TARGET = Cause(
     "rewritten_for_target",
     "Rewritten for the target",
-    "{operator} {what}, since TFLite Micro does not run it as it was.",
+    "{operator} {what}, since {why}.",
     setting="target",
 )
 BATCH_FIXED = Cause(
     "batch_fixed",
     "Batch fixed at 1",
-    "TFLite Micro cannot resize a model, so the sizes that {operator} worked out on every run are "
+    "The target cannot resize a model, so the sizes that {operator} worked out on every run are "
     "stored for a batch of 1.",
     setting="target",
 )

@@ -28,12 +28,18 @@ class Selection:
         graph: Graph,
         source: Graph | None = None,
         became: Mapping[TensorId, Sequence[TensorId]] | None = None,
+        made_with: Mapping[TensorId, Sequence[TensorId]] | None = None,
     ) -> None:
-        """A rule that names a tensor of `source` follows it to what it `became` in `graph`."""
+        """A rule that names a tensor of `source` follows it to what it `became` in `graph`.
+
+        Where a pass took a tensor's writer apart, a rule's settings also hold for the writers of
+        the tensors that it is now `made_with`.
+        """
         self.recipe = recipe
         self._graph = graph
         self._source = source or graph
         self._became = became or {}
+        self._made_with = made_with or {}
         self._settings: dict[OperatorId, Settings] = {}
         self.mode_rules: dict[OperatorId, int] = {}
         self.ranges: dict[TensorId, tuple[HandRange, int]] = {}
@@ -60,7 +66,8 @@ class Selection:
     def _add(self, rule: Rule, number: int) -> None:
         if rule.tensor:
             tensors = list(self._tensors(rule.tensor))
-            operators = [operator for id in tensors for operator in self._graph.owners(id)]
+            parts = [part for id in tensors for part in self._made_with.get(id, ())]
+            operators = [each for id in (*tensors, *parts) for each in self._graph.owners(id)]
             self.named.update(dict.fromkeys(tensors, number))
         else:
             operators = _remembered(_of_kind, self._graph, str(rule.op).lower())

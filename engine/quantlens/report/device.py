@@ -1,15 +1,13 @@
 """What firmware needs to know of an export: the operators to register, and the memory to give."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 from quantlens import text
-from quantlens.graph import Graph, Operator
+from quantlens.graph import Graph
 from quantlens.graph.encoding import BITS, stored_size
-from quantlens.ops.targets.micro import resolver_method
 from quantlens.report.misfits import Misfit, file_refusal, misfits, target_of
 from quantlens.report.snapshot import Snapshot
 
@@ -22,7 +20,9 @@ class Device:
     loads: bool  # As far as the plan tells.
     kinds: tuple[str, ...]  # Of the operators to register.
     resolver: tuple[str, ...]  # Lines of C++.
-    tensor_bytes: int | None  # The least that any arena can be. None where Vela lays it out.
+    tensor_bytes: int | None  # The least that any arena can be. None where a compiler plans it.
+    runs_on_micro: bool  # As it is, with no compiler in between.
+    array_warnings: tuple[str, ...]  # For an export as a C array.
     arena_bytes: int | None = None  # Measured on TFLite Micro.
 
     def facts(self) -> dict[str, str]:
@@ -46,42 +46,27 @@ class Device:
 
 
 def device_of(snapshot: Snapshot) -> Device | None:
-    """None for LiteRT, which needs nothing of this."""
+    """None for a target with no firmware to tell."""
     target = target_of(snapshot)
-    if not target.is_micro:
+    firmware, npu = target.firmware, target.npu
+    if not firmware:
         return None
     result, found = snapshot.result, misfits(snapshot).all
-    on_cpu = [each.operator for each in found] if target.on_cpu else [*result.operators.values()]
-    calls = {operator.display_kind: _registration(operator) for operator in on_cpu}
-    if len(on_cpu) < len(result.operators):
-        calls["ethos-u"] = "resolver.AddEthosU();"
+    on_cpu = [each.operator for each in found] if npu else [*result.operators.values()]
+    calls = {operator.display_kind: firmware.registration(operator) for operator in on_cpu}
+    if npu and len(on_cpu) < len(result.operators):
+        calls[npu.kind] = npu.registration
     return Device(
         snapshot.recipe.settings.target,
         len(result.operators),
         found,
         loads=not file_refusal(snapshot) and not any(each.is_refused for each in found),
         kinds=tuple(sorted(calls)),
-        resolver=(
-            f"tflite::MicroMutableOpResolver<{len(calls)}> resolver;",
-            *sorted(calls.values()),
-        ),
-        tensor_bytes=None if target.on_cpu else max(_bytes_in_use(result), default=0),
+        resolver=(firmware.resolver(len(calls)), *sorted(calls.values())),
+        tensor_bytes=None if npu else max(_bytes_in_use(result), default=0),
+        runs_on_micro=firmware.runs_on_micro,
+        array_warnings=firmware.array_warnings,
     )
-
-
-def _registration(operator: Operator) -> str:
-    if method := resolver_method(operator):
-        return f"resolver.{method}();"
-    name = _c_string(operator.display_kind)
-    if operator.custom_name:
-        return f"// resolver.AddCustom({name}, your_registration);"
-    return f"// TFLite Micro has no {name}."
-
-
-def _c_string(words: str) -> str:
-    """With nothing left in it that could end a string, a line or a comment."""
-    escaped = re.sub(rb"[^\w .-]", lambda found: b"\\%03o" % found[0][0], words.encode())
-    return f'"{escaped.decode()}"'
 
 
 def _bytes_in_use(graph: Graph) -> Iterator[int]:

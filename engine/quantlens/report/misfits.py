@@ -53,7 +53,8 @@ def target_of(snapshot: "Snapshot") -> Target:
 
 
 def misfits(snapshot: "Snapshot") -> Misfits:
-    if not target_of(snapshot).is_micro:
+    target = target_of(snapshot)
+    if not target.refusal and not target.npu:
         return _NONE
     return snapshot.plan.layout.memo(Misfits, lambda: _indexed(list(_find(snapshot))))
 
@@ -68,8 +69,8 @@ def _indexed(found: Sequence[Misfit]) -> Misfits:
 def _find(snapshot: "Snapshot") -> Iterator[Misfit]:
     target, result = target_of(snapshot), snapshot.result
     for operator in result.operators.values():
-        refusal = target.refusal(operator, result)
-        if objection := refusal or (target.on_cpu and target.on_cpu(operator, result)):
+        refusal = target.refusal and target.refusal(operator, result)
+        if objection := refusal or (target.npu and target.npu.on_cpu(operator, result)):
             tensor, label = _planned_tensor(operator, snapshot.graph), operator.label
             if tensor and operator.id not in snapshot.graph.operators:
                 label = f"the {operator.kind} of {snapshot.name_of(tensor)}"
@@ -87,30 +88,17 @@ def _planned_tensor(operator: Operator, planned: Graph) -> TensorId | None:
 
 
 def file_refusal(snapshot: "Snapshot") -> str | None:
-    """Why TFLite Micro cannot read the export at all."""
-    if snapshot.source.format != "tflite":
-        return "TFLite Micro reads no Circle files. Start from the .tflite model."
-    if snapshot.summary.estimated_bytes > INLINE_LIMIT:
-        return "TFLite Micro cannot read the weights of a model of over 2 GB."
-    return None
+    """Why the target cannot read the export at all."""
+    if not (firmware := target_of(snapshot).firmware):
+        return None
+    is_large = snapshot.summary.estimated_bytes > INLINE_LIMIT
+    return firmware.file_refusal(snapshot.source.format, is_large)
 
 
 def target_warnings(snapshot: "Snapshot") -> Iterator[str]:
     target = target_of(snapshot)
-    if not target.is_micro:
-        return
     yield from filter(None, [file_refusal(snapshot)])
-    for mode in sorted(snapshot.recipe.modes & target.modes.keys()):
-        yield f"TFLite Micro has no {mode} kernels, so mode={target.modes[mode]} is used instead."
-    if "int16x8" in snapshot.recipe.modes and (
-        kinds := target.only_int8 & {each.kind for each in snapshot.graph.operators.values()}
-    ):
-        yield f"For Vela's sake, {text.listing(sorted(kinds))} gets mode=int8 in place of int16x8."
-    if "dynamic" in snapshot.recipe.modes:
-        yield (
-            "TFLite Micro has no hybrid kernels, so mode=dynamic stores weights as weight_only "
-            "does: each is unpacked into working memory on every run. mode=int8 needs less of it."
-        )
+    yield from target.warnings(target, snapshot.recipe, snapshot.graph)
     found = misfits(snapshot).all
     refused = [each for each in found if each.is_refused]
     yield from (each.message for each in refused[:_MOST_TOLD])

@@ -4,12 +4,25 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from quantlens import text
 from quantlens.graph import Graph, Operator
 from quantlens.ops.spec import Kernel, present
 from quantlens.ops.table import spec_for
 from quantlens.ops.targets import micro
-from quantlens.ops.targets.target import Objection, has_scales, is_computed, operand, tensors_of
-from quantlens.recipe import Settings
+from quantlens.ops.targets.micro import refusals
+from quantlens.ops.targets.micro.operators import SEQUENCE_LSTM
+from quantlens.ops.targets.stand_in import Rewrite, StandIn
+from quantlens.ops.targets.target import (
+    Npu,
+    Objection,
+    Target,
+    has_scales,
+    integers,
+    is_computed,
+    operand,
+    tensors_of,
+)
+from quantlens.recipe import Recipe, Settings
 
 _ANY_WIDTH = """
     ABS ADD ARG_MAX AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D EXP EXPAND_DIMS
@@ -32,7 +45,7 @@ _CONSTANT_SLOTS = {
     **dict.fromkeys(("SLICE", "STRIDED_SLICE"), (1, 2, 3)),
 }
 # In float, any of these stops Vela.
-_NEVER_FLOAT = frozenset({"ARG_MAX", "HARD_SWISH", micro.SEQUENCE_LSTM})
+_NEVER_FLOAT = frozenset({"ARG_MAX", "HARD_SWISH", SEQUENCE_LSTM})
 _VALID = 1
 _LONGEST_STRIDE = 3
 
@@ -45,14 +58,9 @@ def _shapes(operator: Operator, graph: Graph, slot: int = 0) -> tuple[tuple[int,
     return tuple((1,) * (4 - len(each.shape)) + each.shape for each in ends)
 
 
-def _integers(operator: Operator, slot: int, graph: Graph) -> list[int]:
-    tensor = graph.tensors.get(str(operator.input(slot)))
-    return list(map(int, tensor.values().flat)) if tensor and tensor.has_values else []
-
-
 def _axes(operator: Operator, graph: Graph) -> set[int]:
     rank = len(operand(operator, 0, graph).shape)
-    return {axis % rank for axis in _integers(operator, 1, graph) if rank}
+    return {axis % rank for axis in integers(operator, 1, graph) if rank}
 
 
 def _strides(operator: Operator) -> tuple[int, int]:
@@ -126,13 +134,13 @@ def _softmax(operator: Operator, graph: Graph) -> Iterator[str]:
 
 
 def _slice(operator: Operator, graph: Graph) -> Iterator[str]:
-    strides = _integers(operator, 3, graph)
+    strides = integers(operator, 3, graph)
     if any(each < 0 for each in strides) or any(each != 1 for each in strides[:-3] + strides[-1:]):
         yield "a stride backwards, or across the batch or the channels"
 
 
 def _lstm(operator: Operator, graph: Graph) -> Iterator[str]:
-    yield from filter(None, [micro.lstm_extras(operator)])
+    yield from filter(None, [refusals.lstm_extras(operator)])
 
 
 # Each yields what the operator has that the NPU does not take.
@@ -145,7 +153,7 @@ _LIMITS: Mapping[str, Limit] = {
     "SOFTMAX": _softmax,
     "STRIDED_SLICE": _slice,
     "TRANSPOSE_CONV": _transposed,
-    micro.SEQUENCE_LSTM: _lstm,
+    SEQUENCE_LSTM: _lstm,
 }
 
 
@@ -153,11 +161,11 @@ def _by_form(operator: Operator, graph: Graph) -> Iterator[Objection]:
     """What no choice of types can mend."""
     kind, tensors = operator.kind, tensors_of(operator, graph)
     if any(-1 in each.free_shape[1:] for each in tensors):
-        yield Objection("the NPU needs fixed shapes", micro.FIX_SHAPES)
+        yield Objection("the NPU needs fixed shapes", refusals.FIX_SHAPES)
     if any(not each.shape and not each.data for each in tensors):
         yield Objection("the NPU computes no scalars", "Keep an axis of size 1 in the model.")
     if any(is_computed(operator, slot, graph) for slot in _CONSTANT_SLOTS.get(kind, ())):
-        yield Objection("its sizes or axes are worked out as the model runs", micro.FIX_SHAPES)
+        yield Objection("its sizes or axes are worked out as the model runs", refusals.FIX_SHAPES)
     for what in _LIMITS[kind](operator, graph) if kind in _LIMITS else ():
         yield Objection(f"the NPU does not take {what}", "Change that in the model.")
 
@@ -193,13 +201,28 @@ def on_cpu(operator: Operator, graph: Graph) -> Objection | None:
     return next(_by_form(operator, graph), None) or next(_by_type(operator, graph), None)
 
 
+def _npu_takes(operator: Operator, graph: Graph, dtype: str) -> bool:
+    return dtype in KERNELS.get(operator.kind, ()) and not any(_by_form(operator, graph))
+
+
+def _only_on_cpu(rewrite: Rewrite) -> Rewrite:
+    def narrowed(operator: Operator, graph: Graph) -> StandIn | None:
+        if stand_in := rewrite(operator, graph):
+            stand_in.needed_in = {
+                dtype for dtype in stand_in.needed_in if not _npu_takes(operator, graph, dtype)
+            }
+        return stand_in
+
+    return narrowed
+
+
 def _restrict(
     operator: Operator, graph: Graph, name: str, kernel: Kernel, settings: Settings
 ) -> Kernel:
     kernel = kernel.without("int4", "the NPU takes no 4-bit weights")
-    if name in KERNELS.get(operator.kind, ()) and not any(_by_form(operator, graph)):
+    if _npu_takes(operator, graph, name):
         return kernel
-    on_micro = micro.restrict(operator, graph, name, kernel, settings)
+    on_micro = micro.MICRO.restrict(operator, graph, name, kernel, settings)
     if on_micro.obstacle:
         return kernel.refused(f"the NPU does not take it, and {on_micro.obstacle}")
     return on_micro
@@ -214,10 +237,22 @@ def _refusal(operator: Operator, graph: Graph) -> Objection | None:
     if any(id in main.inputs or id in main.outputs for id in flags):
         why = "it compiles no model that has a bool input or output"
         return Objection(why, "Use an integer type for it in the model.", "Vela")
-    if objection := next(micro.placeholders(operator, graph), None):
+    if objection := next(refusals.placeholders(operator, graph), None):
         return objection._replace(tool="Vela")
-    return on_cpu(operator, graph) and micro.refusal(operator, graph)
+    return on_cpu(operator, graph) and refusals.refusal(operator, graph)
 
+
+def _warnings(target: Target, recipe: Recipe, graph: Graph) -> Iterator[str]:
+    yield from micro.mode_warnings(target, recipe)
+    kinds = target.only_int8 & {each.kind for each in graph.operators.values()}
+    if "int16x8" in recipe.modes and kinds:
+        yield f"For Vela's sake, {text.listing(sorted(kinds))} gets mode=int8 in place of int16x8."
+
+
+_NEEDS_VELA = (
+    "This array has not been through Vela, so none of it runs on the NPU. Export a .tflite, and "
+    "embed what Vela makes of that."
+)
 
 ETHOS_U = replace(
     micro.MICRO,
@@ -225,5 +260,8 @@ ETHOS_U = replace(
     restrict=_restrict,
     same_scale=frozenset(),
     refusal=_refusal,
-    on_cpu=on_cpu,
+    rewrites=(*micro.FOR_ANY_KERNELS, *map(_only_on_cpu, micro.FOR_CPU_KERNELS)),
+    warnings=_warnings,
+    firmware=micro.FIRMWARE._replace(runs_on_micro=False, array_warnings=(_NEEDS_VELA,)),
+    npu=Npu(on_cpu, "ethos-u", "resolver.AddEthosU();"),
 )

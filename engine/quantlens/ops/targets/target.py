@@ -1,12 +1,13 @@
 """The columns of a target. Their defaults are LiteRT's, which the operator table describes."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from quantlens.graph import Graph, Operator, Tensor
 from quantlens.ops.spec import Kernel
-from quantlens.recipe import Settings
+from quantlens.ops.targets.stand_in import Rewrite
+from quantlens.recipe import Recipe, Settings
 
 
 class Objection(NamedTuple):
@@ -21,20 +22,36 @@ Judge = Callable[[Operator, Graph], Objection | None]
 Restrict = Callable[[Operator, Graph, str, Kernel, Settings], Kernel]
 
 
-def _nothing(*_: object) -> None:
-    return None
+class Firmware(NamedTuple):
+    """What a device's firmware needs to be told of an export."""
+
+    resolver: Callable[[int], str]  # Declares room for so many operators, in C++.
+    registration: Callable[[Operator], str]
+    file_refusal: Callable[[str, bool], str | None]  # By format, and whether it is over 2 GB.
+    runs_on_micro: bool  # As it is, so that Micro's interpreter can check it and size its arena.
+    array_warnings: tuple[str, ...] = ()  # For an export as a C array.
+
+
+class Npu(NamedTuple):
+    on_cpu: Judge
+    kind: str  # Of the operator that its compiler puts in place of those that it takes.
+    registration: str
 
 
 @dataclass(frozen=True)
 class Target:
-    # TFLite Micro cannot resize a model, has no hybrid layers, and unpacks only int8 at one scale.
-    is_micro: bool = False
     modes: Mapping[str, str] = field(default_factory=dict)  # What stands in for those it lacks.
     only_int8: Set[str] = frozenset()  # The kinds that are int8 in every integer mode.
     restrict: Restrict = lambda operator, graph, name, kernel, settings: kernel
     same_scale: Set[str] = frozenset()  # The kinds that keep their input's parameters only here.
-    refusal: Judge = _nothing
-    on_cpu: Judge | None = None  # Only beside an NPU.
+    fixed_shapes: bool = False  # It cannot resize a model.
+    rewrites: Sequence[Rewrite] = ()  # In running order.
+    # Why its integer LSTM can neither start from a given state nor hand its own on, as a clause.
+    loses_lstm_state: str | None = None
+    refusal: Judge | None = None
+    warnings: Callable[["Target", Recipe, Graph], Iterable[str]] = lambda target, recipe, graph: ()
+    firmware: Firmware | None = None
+    npu: Npu | None = None
 
     def mode(self, kind: str, asked: str) -> str:
         narrowed = kind in self.only_int8 and asked == "int16x8"
@@ -56,3 +73,9 @@ def tensors_of(operator: Operator, graph: Graph) -> list[Tensor]:
 def has_scales(tensor: Tensor) -> bool:
     """More than one: for channels or for blocks."""
     return bool(tensor.details or (tensor.params and tensor.params.scale.size > 1))
+
+
+def integers(operator: Operator, slot: int, graph: Graph) -> list[int]:
+    """A constant operand's values; empty if it is computed or omitted."""
+    tensor = graph.tensors.get(str(operator.input(slot)))
+    return list(map(int, tensor.values().flat)) if tensor and tensor.has_values else []

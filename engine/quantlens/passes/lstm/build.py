@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantlens.graph import Table, Tensor, TensorId
-from quantlens.passes.lstm.cuts import Cut, cut_of, small_values, unreshaped
-from quantlens.passes.lstm.layer import Layer, Series, State, series_of
+from quantlens.graph import Table, TensorId
+from quantlens.passes.lstm.cuts import Cut, cut_of, unreshaped
+from quantlens.passes.lstm.layer import Layer, Series, State, is_zero, series_of
 from quantlens.passes.lstm.moves import Moves
 from quantlens.passes.lstm.parameters import Parameters
 from quantlens.passes.lstm.sketch import Sketch
@@ -111,7 +111,7 @@ def _state(
 ) -> TensorId:
     """A variable that is set on every call. A copy of a constant would be made only once."""
     sketch = moves.sketch
-    if isinstance(initial, str) and _is_zero(sketch.tensors[initial]):
+    if isinstance(initial, str) and is_zero(initial, sketch.graph):
         initial = None
     if isinstance(initial, str):
         source = moves.reshape(initial, moves.rows(initial), f"{label}_rows")
@@ -121,10 +121,6 @@ def _state(
     state = sketch.tensor(moves.stem, label, shape, holds=[*held, source], is_variable=True)
     sketch.operator(moves.anchor, "BROADCAST_TO", [source, size], [state], None, _BROADCAST_VERSION)
     return state
-
-
-def _is_zero(tensor: Tensor) -> bool:
-    return tensor.has_values and not small_values(tensor).any()
 
 
 def _output(moves: Moves, layer: Layer, input: Series, units: int) -> Series:

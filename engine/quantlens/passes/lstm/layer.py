@@ -4,13 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quantlens.graph import Array, Operator, Tensor, TensorId
+from quantlens.graph import Array, Graph, Operator, Tensor, TensorId
 from quantlens.passes.base import Match
 from quantlens.passes.lstm.cell import Cell
-from quantlens.passes.lstm.cuts import Cut
+from quantlens.passes.lstm.cuts import Cut, small_values
 
 # A tensor that carries it in, constant values, or None for zeros.
 State = TensorId | Array | None
+
+
+# The operators whose result is all zeros if the input in this slot is.
+_SPREAD_ZEROS = {"BROADCAST_TO": 0, "EXPAND_DIMS": 0, "FILL": 1, "RESHAPE": 0, "TILE": 0}
+
+
+def is_zero(state: State, graph: Graph) -> bool:
+    if not isinstance(state, str):
+        return state is None or not state.any()
+    while (writer := graph.writers.get(state)) and writer.kind in _SPREAD_ZEROS:
+        state = str(writer.inputs[_SPREAD_ZEROS[writer.kind]])
+    if writer:
+        return writer.kind == "ZEROS_LIKE"
+    return graph.tensors[state].has_values and not small_values(graph.tensors[state]).any()
 
 
 class Series(NamedTuple):

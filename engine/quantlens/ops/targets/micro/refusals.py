@@ -1,63 +1,21 @@
-"""TFLite Micro: its kernels, and the forms of them that it refuses or computes wrongly."""
+"""What TFLite Micro will not load, or would compute wrongly, in a finished export."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
 
 from quantlens.graph import Graph, Operator
 from quantlens.ops import lstm
-from quantlens.ops.spec import HYBRID, RESTORED, Kernel, present
+from quantlens.ops.spec import present
 from quantlens.ops.table import spec_for
-from quantlens.ops.targets.target import (
-    Objection,
-    Target,
-    has_scales,
-    is_computed,
-    operand,
-    tensors_of,
+from quantlens.ops.targets.micro.faults import int4_fault, integer_fault, per_channel_fault
+from quantlens.ops.targets.micro.moves import has_too_many_axes, pads_its_batches
+from quantlens.ops.targets.micro.operators import (
+    KERNELS,
+    LSTM_INPUTS,
+    SEQUENCE_LSTM,
+    resolver_method,
 )
-from quantlens.recipe import Settings
-
-SEQUENCE_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-LSTM_INPUTS = 24
-
-_BY_TYPES = {
-    ("int8", "int16"): """
-        ABS ADD ASSIGN_VARIABLE AVERAGE_POOL_2D BATCH_MATMUL BROADCAST_TO CONCATENATION CONV_2D
-        DEPTHWISE_CONV_2D DYNAMIC_UPDATE_SLICE EXPAND_DIMS FULLY_CONNECTED LEAKY_RELU LOGISTIC
-        MAXIMUM MAX_POOL_2D MEAN MINIMUM MUL PACK PAD PADV2 PRELU READ_VARIABLE RELU RELU6
-        RESIZE_NEAREST_NEIGHBOR REVERSE_V2 RSQRT SELECT_V2 SLICE SOFTMAX SPLIT SPLIT_V
-        SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB SUM TANH TRANSPOSE TRANSPOSE_CONV
-        UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK""",
-    ("int8",): """
-        ADD_N ARG_MAX ARG_MIN BATCH_TO_SPACE_ND DEPTH_TO_SPACE DIV ELU EMBEDDING_LOOKUP EQUAL FILL
-        GATHER GATHER_ND GREATER GREATER_EQUAL HARD_SWISH L2_NORMALIZATION LESS LESS_EQUAL
-        LOG_SOFTMAX MIRROR_PAD NOT_EQUAL REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR SPACE_TO_BATCH_ND
-        SPACE_TO_DEPTH SVDF CUMSUM ZEROS_LIKE""",
-    ("int8", "int16", "uint8"): "CAST DEQUANTIZE IF QUANTIZE RESHAPE SHAPE WHILE",
-    (): """
-        BROADCAST_ARGS CALL_ONCE CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG LOGICAL_AND
-        LOGICAL_NOT LOGICAL_OR NEG REDUCE_ALL ROUND SIN SQRT SQUARE VAR_HANDLE""",
-}
-# For each operator that it has, the quantized types in which that gives right results.
-KERNELS: Mapping[str, tuple[str, ...]] = {
-    kind: types for types, kinds in _BY_TYPES.items() for kind in kinds.split()
-}
-
-_SIGNAL_OPERATORS = """
-    Delay Energy FftAutoScale FilterBank FilterBankLog FilterBankSpectralSubtraction
-    FilterBankSquareRoot Framer Irfft OverlapAdd PCAN Rfft Stacker Window"""
-# The custom operators that it ships, with their methods in MicroMutableOpResolver.
-_CUSTOM_METHODS = {
-    "TFLite_Detection_PostProcess": "AddDetectionPostprocess",
-    "CIRCULAR_BUFFER": "AddCircularBuffer",
-    "ethos-u": "AddEthosU",
-    **{f"Signal{name}": f"Add{name}" for name in _SIGNAL_OPERATORS.split()},
-}
-_IRREGULAR_METHODS = {
-    "BATCH_MATMUL": "AddBatchMatMul",
-    "CUMSUM": "AddCumSum",
-    "PADV2": "AddPadV2",
-    SEQUENCE_LSTM: "AddUnidirectionalSequenceLSTM",
-}
+from quantlens.ops.targets.target import Objection, has_scales, is_computed, operand, tensors_of
 
 # The slots that it reads while it lays out memory.
 _CONSTANT_SLOTS = {
@@ -67,18 +25,20 @@ _CONSTANT_SLOTS = {
     "SPLIT_V": (2,),
     "STRIDED_SLICE": (1, 2, 3),
 }
-_INT4 = {"CONV_2D": True, "DEPTHWISE_CONV_2D": True, "FULLY_CONNECTED": False}
+# The most axes that its kernel takes, in any type.
+_MOST_AXES = {
+    **dict.fromkeys(("BATCH_MATMUL", "L2_NORMALIZATION", "STRIDED_SLICE"), 4),
+    **dict.fromkeys(("BROADCAST_TO", "MIRROR_PAD", "PAD", "PADV2", "SLICE", "TRANSPOSE"), 5),
+    "RESHAPE": math.inf,
+}
+_USUAL_MOST_AXES = 6
+_TANH = 4
+_LSTM_CONSTANTS = range(lstm.INPUT_WEIGHTS, lstm.PROJECTION)
 
+_UNROLL = "Train a plain cell, or unroll this one."
 _REPLACE = "Replace it in the model, or register a kernel of your own."
 _FROM_FLOAT = "Start from the float model, in mode=int8."
 FIX_SHAPES = "Convert the model again with fixed shapes."
-
-
-def resolver_method(operator: Operator) -> str | None:
-    if operator.custom_name:
-        return _CUSTOM_METHODS.get(operator.custom_name)
-    usual = "Add" + operator.kind.title().replace("_", "")
-    return _IRREGULAR_METHODS.get(operator.kind, usual) if operator.kind in KERNELS else None
 
 
 def lstm_extras(operator: Operator) -> str | None:
@@ -94,40 +54,12 @@ def lstm_extras(operator: Operator) -> str | None:
     return next((name for name, has in extras.items() if has), None)
 
 
-def pads_its_batches(operator: Operator, graph: Graph) -> bool:
-    """Micro's SPACE_TO_BATCH_ND leaves its padding as the memory happened to be."""
-    if operator.kind != "SPACE_TO_BATCH_ND" or operator.input(2) is None:
-        return False
-    paddings = operand(operator, 2, graph)
-    return paddings.has_values and bool(paddings.values().any())
-
-
 def placeholders(operator: Operator, graph: Graph) -> Iterator[Objection]:
     """A converter stores 1 for a size that it does not know, which shows where sizes add up."""
     sizes = [each.size for each in tensors_of(operator, graph)]
     parts = {"RESHAPE": sizes[:1], "CONCATENATION": sizes[:-1]}.get(operator.kind)
     if parts and sum(parts) != sizes[-1]:
         yield Objection("the stored shapes around it are only placeholders", FIX_SHAPES)
-
-
-def restrict(
-    operator: Operator, graph: Graph, name: str, kernel: Kernel, settings: Settings
-) -> Kernel:
-    one_scale, no_int4 = "TFLite Micro takes no more in this form", "TFLite Micro has no such form"
-    if name in (HYBRID, RESTORED):
-        if name == HYBRID and not spec_for(operator).table:
-            return kernel.refused("TFLite Micro has no hybrid kernels")
-        kernel = kernel.without("per_channel", one_scale).without("int4", no_int4)
-        return kernel.without("blockwise", "the target has no blocks")
-    if name not in KERNELS.get(operator.kind, ()):
-        return kernel.refused(f"TFLite Micro has no {name} kernel for it")
-    if operator.kind == "BATCH_MATMUL" and name == "int16" and not is_computed(operator, 1, graph):
-        return kernel.refused("TFLite Micro's int16 kernel for it takes no 8-bit weights")
-    if name != "int8" or operator.kind not in _INT4:
-        return kernel.without("int4", no_int4)
-    if settings.weight_bits == 4 and kernel.int4 and not _INT4[operator.kind]:
-        return kernel.without("per_channel", one_scale)
-    return kernel
 
 
 def refusal(operator: Operator, graph: Graph) -> Objection | None:
@@ -141,14 +73,23 @@ def refusal(operator: Operator, graph: Graph) -> Objection | None:
 def _by_form(operator: Operator, graph: Graph) -> Iterator[Objection]:
     kind = operator.kind
     if extra := lstm_extras(operator):
-        yield Objection(f"its LSTM cannot have {extra}", "Train a plain cell, or unroll this one.")
+        yield Objection(f"its LSTM cannot have {extra}", _UNROLL)
     if kind == SEQUENCE_LSTM and len(operator.inputs) != LSTM_INPUTS:
         yield Objection(f"its LSTM takes {LSTM_INPUTS} inputs", "Convert the model again.")
+    if kind == SEQUENCE_LSTM and any(
+        is_computed(operator, slot, graph) for slot in _LSTM_CONSTANTS
+    ):
+        yield Objection("its LSTM takes only constant weights and biases", _FROM_FLOAT)
+    if kind == SEQUENCE_LSTM and operator.option("fusedActivationFunction") != _TANH:
+        yield Objection("its LSTM uses tanh whatever the cell's activation is", _UNROLL)
     if pads_its_batches(operator, graph):
         yield Objection("its padding would hold stale values", "Pad before it, with PAD.")
     if any(is_computed(operator, slot, graph) for slot in _CONSTANT_SLOTS.get(kind, ())):
         yield Objection("its sizes or axes are worked out as the model runs", FIX_SHAPES)
     tensors = tensors_of(operator, graph)
+    rank = max((len(each.shape) for each in tensors), default=0)
+    if rank > _MOST_AXES.get(kind, _USUAL_MOST_AXES) or has_too_many_axes(operator, graph):
+        yield Objection(f"its kernel does not take {rank} axes", "Merge some in the model.")
     yield from placeholders(operator, graph)
     edges = graph.subgraphs[0].inputs
     if any(each.id in edges and -1 in each.free_shape[1:] for each in tensors):
@@ -174,23 +115,19 @@ def _by_type(operator: Operator, graph: Graph) -> Iterator[Objection]:
     for tensor in activations:
         if tensor.is_quantized and tensor.dtype not in (*KERNELS[kind], "int32", "int64"):
             yield Objection(f"it has no {tensor.dtype} kernel for that operator", _FROM_FLOAT)
+    is_integer = activations and activations[0].is_quantized
+    if is_integer and (fault := integer_fault(operator, graph, activations[0].dtype)):
+        yield Objection(fault, _FROM_FLOAT)
     if kind == "RELU6" and tensors[0].encoding != tensors[-1].encoding:
         yield Objection("its kernel ignores the output's scale", _FROM_FLOAT)
     for weights in (operand(operator, slot, graph) for slot in present(operator, spec.weights)):
         dtype = activations[0].dtype
         if weights.is_quantized and dtype == "float32":
             yield Objection("it has no hybrid kernels", _FROM_FLOAT)
-        takes_int4 = dtype == "int8" and kind in _INT4 and (_INT4[kind] or not has_scales(weights))
-        if weights.dtype == "int4" and not takes_int4:
+        is_int4 = weights.dtype == "int4"
+        if is_int4 and int4_fault(operator, graph, dtype):
             yield Objection("it takes no 4-bit weights of this form", _FROM_FLOAT)
+        if has_scales(weights) and per_channel_fault(operator, dtype, is_int4):
+            yield Objection("it takes only one scale for weights of this form", _FROM_FLOAT)
         if kind == "BATCH_MATMUL" and weights.dtype != dtype:
             yield Objection("it needs both operands in one type", _FROM_FLOAT)
-
-
-MICRO = Target(
-    is_micro=True,
-    modes={"uint8": "int8", "float16": "float"},
-    restrict=restrict,
-    same_scale={"RELU6"},
-    refusal=refusal,
-)

@@ -1,0 +1,52 @@
+"""LiteRT's kernels, narrowed to the forms that TFLite Micro computes rightly."""
+
+from dataclasses import replace
+
+from quantlens.graph import Graph, Operator, Table
+from quantlens.ops.spec import HYBRID, RESTORED, Kernel
+from quantlens.ops.table import spec_for
+from quantlens.ops.targets.micro import faults
+from quantlens.ops.targets.micro.operators import KERNELS, SEQUENCE_LSTM
+from quantlens.ops.targets.target import is_computed
+from quantlens.recipe import Settings
+
+# CMSIS-NN takes a clip of 0 at its word. This one lies beyond any 16-bit cell state.
+_NO_CELL_CLIP = Table("UnidirectionalSequenceLSTMOptions", {"cellClip": 32768.0})
+
+
+def restrict(
+    operator: Operator, graph: Graph, name: str, kernel: Kernel, settings: Settings
+) -> Kernel:
+    if name in (HYBRID, RESTORED):
+        return _beside_floats(operator, name, kernel)
+    if name not in KERNELS.get(operator.kind, ()):
+        return kernel.refused(f"TFLite Micro has no {name} kernel for it")
+    if operator.kind == "BATCH_MATMUL" and name == "int16" and not is_computed(operator, 1, graph):
+        return kernel.refused("TFLite Micro's int16 kernel for it takes no 8-bit weights")
+    if fault := faults.integer_fault(operator, graph, name):
+        return kernel.refused(fault)
+    if operator.kind == SEQUENCE_LSTM:
+        return _lstm(operator, graph, kernel, settings)
+    if fault := faults.int4_fault(operator, graph, name):
+        kernel = kernel.without("int4", fault)
+    is_int4 = settings.weight_bits == 4 and kernel.int4 is not None
+    if fault := faults.per_channel_fault(operator, name, is_int4):
+        kernel = kernel.without("per_channel", fault)
+    return kernel
+
+
+def _beside_floats(operator: Operator, name: str, kernel: Kernel) -> Kernel:
+    if name == HYBRID and not spec_for(operator).table:
+        return kernel.refused("TFLite Micro has no hybrid kernels")
+    if operator.kind == SEQUENCE_LSTM:
+        return kernel.refused(
+            "CMSIS-NN's LSTM takes no weights that are unpacked as the model runs"
+        )
+    kernel = kernel.without("per_channel", faults.ONE_SCALE).without("int4", faults.NO_SUCH_FORM)
+    return kernel.without("blockwise", "the target has no blocks")
+
+
+def _lstm(operator: Operator, graph: Graph, kernel: Kernel, settings: Settings) -> Kernel:
+    if faults.keeps_state(operator, graph, settings):
+        return kernel.refused(f"its state lasts from call to call, but {faults.LOSES_LSTM_STATE}")
+    return kernel if operator.option("cellClip") > 0 else replace(kernel, options=_NO_CELL_CLIP)
