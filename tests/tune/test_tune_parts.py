@@ -103,7 +103,7 @@ def test_judged_samples_are_not_fitted_and_keep_their_labels(tmp_path, stream):
     net = Net()
     numbers = np.arange(40)
     data = {"x": np.repeat(numbers[:, None], 4, 1).astype(np.float32), "y": numbers}
-    workspace = opened(tmp_path, net, net.dense(net.input((1, 4), "x"), 4), data=data)
+    workspace = opened(tmp_path, net, net.dense(net.input((1, 4), "x"), 40), data=data)
     settings = Settings(data_stream=stream)
     split = split_samples(workspace, settings, all_labels=True)
     fitted = [int(sample.labels[0]) for sample in split.fitting.dataset(settings)]

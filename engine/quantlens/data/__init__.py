@@ -1,4 +1,4 @@
-"""Samples: read as users keep them, then fitted to a model's inputs."""
+"""Samples: read as users keep them, then matched to a model's inputs."""
 
 from quantlens.data.binding import bind
 from quantlens.data.dataset import Dataset, Sample, Samples, spread

@@ -1,18 +1,21 @@
 """Matching columns of data to a model's inputs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from quantlens import text
-from quantlens.data.arrays import ONLY_INPUT
-from quantlens.data.dataset import Dataset, Doubt, Feed, read_row
-from quantlens.data.doubts import doubts_about
-from quantlens.data.fit import fitted_shape
-from quantlens.data.load import LABELS, Column, RawData
-from quantlens.data.sheet_columns import assign_columns
+from quantlens.data.dataset import Dataset, Diagnostic, Feed, read_row
+from quantlens.data.diagnostics import diagnose
+from quantlens.data.labels import UnusableLabels, class_labels
+from quantlens.data.load import LABELS, RawData
+from quantlens.data.preprocess import matching_shape
+from quantlens.data.readers.numpy_files import ONLY_INPUT
+from quantlens.data.storage import Column
 from quantlens.errors import InputError
 from quantlens.graph import Graph, Subgraph, Tensor
-from quantlens.recipe import Settings
+from quantlens.recipe import SETTINGS, Settings
 from quantlens.recipe.feedback import feedback_pairs
+from quantlens.recipe.settings import assignments
 
 Names = Mapping[Tensor, Sequence[str]]  # The most specific first; the last is the one to suggest.
 
@@ -21,7 +24,7 @@ _MOST_MADE_UP = 1 << 26  # Values of one input that are repeats, or the zeros of
 
 def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
     """Reads a few samples, so that data which does not fit is refused before any work."""
-    feeds, doubts, failures = [], [], []
+    feeds, diagnostics, failures = [], [], []
     for entry in graph.entries:
         keys = [each.key for each in graph.signatures if each.subgraph == entry.index]
         try:
@@ -32,13 +35,33 @@ def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
                 raise
             failures.append(error)
             key = text.listing(map(repr, keys)) or "of the first subgraph"
-            doubts.append(Doubt(f"The signature {key} has no data, so it stays float. {error}"))
+            diagnostics.append(
+                Diagnostic(f"The signature {key} has no data, so it stays float. {error}")
+            )
         else:
+            feed, found = _diagnosed(feed, graph)
             feeds.append(feed)
-            doubts += [*map(Doubt, warnings), *doubts_about(feed, graph)]
+            diagnostics += [*map(Diagnostic, warnings), *found]
     if not feeds:
         raise failures[0]
-    return Dataset(tuple(feeds), tuple({each.message: each for each in doubts}.values()))
+    return Dataset(tuple(feeds), tuple({each.message: each for each in diagnostics}.values()))
+
+
+def _diagnosed(feed: Feed, graph: Graph) -> tuple[Feed, list[Diagnostic]]:
+    """Raw pixels are scaled as the model's metadata says, unless the user has set a scaling."""
+    found = list(diagnose(feed, graph))
+    fix = next((each.fix for each in found if each.is_certain), None)
+    # A mean and a std apply to every real-valued input, and the metadata speaks of one.
+    reals = [each for each in feed.inputs if "float" in each.dtype or each.is_quantized]
+    if not fix or len(reals) > 1 or any(feed.settings.get(k) != SETTINGS[k].default for k in fix):
+        return feed, found
+    scaled = replace(feed, settings=feed.settings.changed(fix))
+    try:
+        found_after = list(diagnose(scaled, graph))
+    except InputError:  # The metadata does not suit the input, as with too many channels.
+        return feed, found
+    note = f"The pixels are scaled as the model's metadata says, with {assignments(fix)}."
+    return scaled, [Diagnostic(note, fix), *found_after]
 
 
 def _feed(
@@ -50,8 +73,8 @@ def _feed(
     wanted = {input: names[input] for input in inputs if input.id not in fed_back}
     columns: Mapping[Tensor, Column]
     labels: Column | None
-    if data.sheet and wanted:
-        columns, labels, lines, warnings = assign_columns(data.sheet, wanted, settings)
+    if data.csv and wanted:
+        columns, labels, lines, warnings = data.csv.samples(wanted, settings)
         rows = len(lines)
     else:
         keys = _keys(data, names, wanted, len(graph.entries) == 1)
@@ -65,12 +88,18 @@ def _feed(
                 f"{data.name} cannot fill the input {input.name!r}, which is "
                 f"{text.shape(input.shape)}. Give a whole sample of that size, or check the model."
             )
+    try:
+        if labels is not None:
+            labels = class_labels(labels, graph, entry, settings) if len(labels) == rows else None
+    except UnusableLabels as cause:
+        labels = None
+        warnings.append(f"{data.name} gives no accuracy, since {cause}")
     feed = Feed(
         data.name,
         entry.index,
         inputs,
         tuple(map(columns.get, inputs)),
-        labels if labels is not None and len(labels) == rows else None,
+        labels,
         lines,
         data.chosen(rows),
         batch,
@@ -91,7 +120,9 @@ def _keys(data: RawData, names: Names, wanted: Names, only_entry: bool) -> dict[
     keys: dict[Tensor, str | int] = {}
     for position, input in enumerate(names):
         is_only = list(wanted) == [input]
-        candidates: list[str | int] = [*names[input], position, *[ONLY_INPUT] * is_only]
+        candidates: list[str | int] = [*names[input], position]
+        if is_only:
+            candidates.append(ONLY_INPUT)
         if present := [key for key in candidates if key in data.columns]:
             keys[input] = present[0]
         elif is_only and only_entry and len(arrays := data.columns.keys() - {LABELS}) == 1:
@@ -117,8 +148,9 @@ def _row_count(data: RawData, columns: Mapping[str | int, Column]) -> int:
 
 
 def _batch(column: Column, input: Tensor, settings: Settings) -> int:
+    """How many rows make one sample: more than one where the model's batch is fixed above 1."""
     if not input.shape or input.shape[0] <= 1:
         return 1
     shape = read_row(column, 0, input, settings).shape
-    gathers = not fitted_shape(shape, input) and fitted_shape((input.shape[0], *shape), input)
+    gathers = not matching_shape(shape, input) and matching_shape((input.shape[0], *shape), input)
     return input.shape[0] if gathers else 1

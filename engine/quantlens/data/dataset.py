@@ -1,5 +1,6 @@
 """Samples as a model gets them, each made when it is asked for."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quantlens.data.arrays import read_sample
-from quantlens.data.fit import fit, with_channels_moved
-from quantlens.data.images import read_image
-from quantlens.data.load import Column
-from quantlens.data.stored import StoredArray
+from quantlens.data.preprocess import preprocess, with_channels_moved
+from quantlens.data.readers.image import read_image
+from quantlens.data.readers.numpy_files import read_sample
+from quantlens.data.storage import Column
 from quantlens.graph import Array, Tensor
 from quantlens.recipe import Settings
 
@@ -24,23 +24,24 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Diagnostic:
     """Something about the data that looks wrong, though it can be used."""
 
     message: str
     fix: Mapping[str, Any] = field(default_factory=dict)  # Settings that would mend it.
+    is_certain: bool = False  # Whether the model itself prescribes the fix.
 
 
 @dataclass(frozen=True, eq=False)
 class Feed:
-    """The samples for one entry."""
+    """The samples for one signature."""
 
-    where: str
+    where: str  # The name of the data, for messages.
     entry: int
     inputs: tuple[Tensor, ...]
     columns: tuple[Column | None, ...]  # None for an input that is fed back, which starts at 0.
     labels: Column | None
-    lines: StoredArray | None  # Where each row is, in a CSV file.
+    lines: Array | None  # The line number of each row, in a CSV file.
     order: Sequence[int]
     batch: int  # Rows in one sample: more than 1 where the model's batch axis is fixed so.
     settings: Settings
@@ -50,7 +51,7 @@ class Feed:
         return len(self.order)
 
     def __len__(self) -> int:
-        return -(-self.rows // self.batch)
+        return math.ceil(self.rows / self.batch)
 
     def __getitem__(self, index: int) -> Sample:
         # The last batch is filled up from the start, which changes no minimum or maximum.
@@ -63,7 +64,7 @@ class Feed:
                 values.append(np.zeros(input.shape, np.float32 if input.params else input.dtype))
             else:
                 parts = [read_row(column, row, input, self.settings) for row in rows]
-                values.append(fit(parts, names, input, self.settings))
+                values.append(preprocess(parts, names, input, self.settings))
         labels = None if self.labels is None else np.array([self.labels[row] for row in rows])
         return Sample(self.entry, tuple(values), labels, names[0])
 
@@ -71,13 +72,13 @@ class Feed:
         for column in self.columns:
             if isinstance(column, list) and isinstance(column[row], Path):
                 return str(column[row])
-        if self.lines:
+        if self.lines is not None:
             return f"{self.where}: line {self.lines[row]}"
         return f"{self.where}: sample {row}"
 
 
 def read_row(column: Column, index: int, input: Tensor, settings: Settings) -> Array:
-    """Before any scaling."""
+    """One row of a column as an array, before it is converted and scaled."""
     value = column[index]
     if isinstance(value, Path):
         if value.suffix.lower() != ".npy":
@@ -88,14 +89,14 @@ def read_row(column: Column, index: int, input: Tensor, settings: Settings) -> A
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Any thread may read it."""
+    """The samples for all of a model's signatures. Any thread may read them."""
 
     feeds: tuple[Feed, ...]
-    doubts: tuple[Doubt, ...]
+    diagnostics: tuple[Diagnostic, ...]
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(doubt.message for doubt in self.doubts)
+        return tuple(diagnostic.message for diagnostic in self.diagnostics)
 
     def __len__(self) -> int:
         return sum(map(len, self.feeds))
@@ -118,6 +119,6 @@ Samples = Dataset | Sequence[Sample]
 
 
 def spread(samples: Samples | Feed, most: int) -> Iterator[Sample]:
-    """At most this many, from all over: a folder's samples come class by class."""
+    """At most this many samples, evenly spaced, since data is often sorted by class."""
     picked = np.linspace(0, len(samples) - 1, min(most, len(samples))).round().astype(int)
     return (samples[index] for index in picked.tolist())

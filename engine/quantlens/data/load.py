@@ -1,37 +1,36 @@
 """Opening samples in files, folders and Python objects, before any model is considered."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from quantlens.data.readers.folder import read_folder
+from quantlens.data.readers.image import IMAGE_ENDINGS
+from quantlens.data.readers.numpy_files import ONLY_INPUT, read_arrays
+from quantlens.data.readers.python_objects import read_objects
+from quantlens.data.storage import Column, opening
 
-from quantlens.data.arrays import ONLY_INPUT, read_arrays
-from quantlens.data.folder import read_folder
-from quantlens.data.images import IMAGE_ENDINGS
-from quantlens.data.sheet import SHEET_ENDINGS, Sheet
-from quantlens.data.stored import Collected, StoredArray, opening
-from quantlens.errors import InputError
-from quantlens.graph import Array
+if TYPE_CHECKING:
+    from quantlens.data.readers.csv_file import CsvFile
 
 DataSource = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any]
-# The first axis counts samples. A path stands for a sample that is read when it is needed.
-Column = Array | StoredArray | Collected | list[Array] | list[Path]
 
 LABELS = "y"
-DATA_ENDINGS = {".npz", ".npy", *SHEET_ENDINGS}
+_CSV_ENDINGS = {".csv", ".tsv", ".txt"}
+DATA_ENDINGS = {".npz", ".npy", *_CSV_ENDINGS}
 
 
 @dataclass(frozen=True, eq=False)
 class RawData:
+    """Samples as they were given, not yet matched to a model."""
+
     name: str
     columns: Mapping[str | int, Column]  # By an input's name, or by its position.
     path: Path | None = None
-    sheet: Sheet | None = None  # In place of columns: only a model can tell how its own divide.
-    chosen: Callable[[int], Sequence[int]] = range  # Of so many rows, those to use, in order.
+    csv: "CsvFile | None" = None  # In place of `columns`, which depend on the model's inputs.
+    chosen: Callable[[int], Sequence[int]] = range  # Given the row count, the rows to use.
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -44,19 +43,15 @@ class RawData:
 
 
 def load_data(source: DataSource) -> RawData:
-    if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        with opening(path):
-            if path.suffix.lower() in SHEET_ENDINGS and not path.is_dir():
-                return RawData(str(path), {}, path, Sheet(path))
-            return RawData(str(path), _columns_at(path), path)
-    if isinstance(source, Mapping):
-        return RawData("The data", {key: _column(values) for key, values in source.items()})
-    if isinstance(source, np.ndarray):
-        return RawData("The data", {ONLY_INPUT: _column(source)})
-    if not isinstance(source, Iterable):
-        raise InputError("data must be a path, a mapping of input names to arrays, or samples.")
-    return RawData("The data", _gathered(source))
+    if not isinstance(source, str | os.PathLike):
+        return RawData("The data", read_objects(source))
+    path = Path(source)
+    with opening(path):
+        if path.suffix.lower() in _CSV_ENDINGS and not path.is_dir():
+            from quantlens.data.readers.csv_file import CsvFile  # Only now, since it loads pandas.
+
+            return RawData(str(path), {}, path, CsvFile(path))
+        return RawData(str(path), _columns_at(path), path)
 
 
 def _columns_at(path: Path) -> dict[str | int, Column]:
@@ -66,38 +61,3 @@ def _columns_at(path: Path) -> dict[str | int, Column]:
     if path.suffix.lower() in IMAGE_ENDINGS:
         return {ONLY_INPUT: [path]}
     return dict(read_arrays(path).items())
-
-
-def _column(values: Any) -> Column:
-    """Lists stay lists, since their samples may differ in length."""
-    if isinstance(values, list | tuple):
-        return [_array(each) for each in values]
-    return array if (array := _array(values)).ndim else []
-
-
-def _array(values: Any) -> Array:
-    try:
-        array = np.asarray(values)
-        array = np.array(array.tolist()) if array.dtype.hasobject else array
-    except ValueError as error:
-        raise InputError(f"The data has a sample that is not an array: {error}") from error
-    if array.dtype.hasobject:
-        raise InputError("The data holds objects that are neither numbers nor text. Give arrays.")
-    return array
-
-
-def _gathered(samples: Iterable[Any]) -> dict[str | int, Column]:
-    """A sample is an array, a mapping by input name, or a list with an array for each input."""
-    columns: dict[str | int, Collected] = defaultdict(Collected)
-    for sample in samples:
-        if isinstance(sample, Mapping):
-            values = dict(sample)
-        elif isinstance(sample, list | tuple) and all(hasattr(each, "shape") for each in sample):
-            values = dict(enumerate(sample))
-        else:
-            values = {ONLY_INPUT: sample}
-        for key, value in values.items():
-            columns[key].append(_array(value))
-    if not columns:
-        raise InputError("The data has no samples. A generator can be read only once.")
-    return dict(columns)

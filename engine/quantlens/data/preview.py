@@ -1,12 +1,13 @@
 """A look at the samples as the model will get them."""
 
+import math
 from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
 from quantlens.data.dataset import Dataset, Sample, spread
-from quantlens.data.images import Frame, picture_frame, pictures
+from quantlens.data.image_layout import ImageLayout, as_images, viewable_layout
 from quantlens.graph import Array, Tensor
 from quantlens.numerics.ranges import Range, union
 from quantlens.task import Task
@@ -43,8 +44,8 @@ def previews(dataset: Dataset) -> list[Preview]:
                 tiles = []
                 for sample in samples:
                     values = sample.inputs[at]
-                    frame = picture_frame(input, feed.settings, values.shape)
-                    forms = _forms(values, frame, range)
+                    layout = viewable_layout(input, feed.settings, values.shape)
+                    forms = _picture_or_curves(values, layout, range)
                     tiles.append(Tile(sample.name, _caption(sample, feed.where), *forms))
                 found.append(Preview(input, range, tuple(tiles)))
     return found
@@ -77,18 +78,18 @@ def _caption(sample: Sample, where: str) -> str:
     return f"{name} · class {f'{label:g}' if isinstance(label, float) else label}"
 
 
-def _forms(
-    values: Array, frame: Frame | None, range: Range | None
+def _picture_or_curves(
+    values: Array, layout: ImageLayout | None, range: Range | None
 ) -> tuple[Array | None, Array | None]:
     if range is None or not values.size:
         return None, None
     width = range.high - range.low
     shares = (values.astype(float) - range.low) / width if width else np.full(values.shape, 0.5)
     levels = np.clip(shares, 0, 1) * 255
-    if frame:
-        step = -(-max(frame.height, frame.width) // _MOST_SIDE)
-        picture = pictures(levels, frame)[0, ::step, ::step].round().astype(np.uint8)
-        return picture.take([0, 1, 2] if frame.channels > 1 else [0, 0, 0], axis=2), None
+    if layout:
+        step = math.ceil(max(layout.height, layout.width) / _MOST_SIDE)
+        picture = as_images(levels, layout)[0, ::step, ::step].round().astype(np.uint8)
+        return picture.take([0, 1, 2] if layout.channels > 1 else [0, 0, 0], axis=2), None
     levels = levels.squeeze()
     several = levels.ndim == 2 and min(levels.shape) <= _MOST_CURVES
     curves = (

@@ -56,7 +56,7 @@ def class_names(graph: Graph, output_tensor_id: TensorId) -> list[str] | None:
     outputs = graph.subgraphs[0].outputs
     if output_tensor_id not in outputs:
         return None
-    attached = {each.name: each.content for each in graph.attachments}
+    attached = {each.name: each.content for each in graph.attachments or ()}
     with suppress(*_DAMAGE):
         position = outputs.index(output_tensor_id)
         for file in _tensor_field(graph, _SUBGRAPH_OUTPUTS, position, _TENSOR_FILES):

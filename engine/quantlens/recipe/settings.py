@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
 from quantlens.errors import InputError
+from quantlens.recipe.class_names import ClassNames
 from quantlens.recipe.kinds import (
     Bounds,
     Choice,
@@ -352,6 +353,22 @@ class Settings:
         ColumnNames(),
         "Skip columns",
         "Columns of a CSV file that are not for the model, such as a time, by name or number.",
+        group="data",
+    )
+    data_input_columns: tuple[str, ...] = _declare(
+        (),
+        ColumnNames(),
+        "Input columns",
+        "The columns of a CSV file that the model takes, in its order, by name or number. With "
+        "none, they are told from the header.",
+        group="data",
+    )
+    data_class_names: tuple[str, ...] = _declare(
+        (),
+        ClassNames(),
+        "Class names",
+        "The model's classes in the order of its output, for labels that are names; or sorted. "
+        "With none, the model's own label file gives the order.",
         group="data",
     )
     data_stream: str | bool = _declare(

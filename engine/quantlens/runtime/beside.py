@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 from quantlens.data import Sample, Samples
-from quantlens.data.stored import Spool
+from quantlens.data.storage import Spool
 from quantlens.graph import Array, Graph, TensorId
 from quantlens.recipe import Settings
 from quantlens.runtime.child import Child

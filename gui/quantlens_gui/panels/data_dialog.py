@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from quantlens import text
 from quantlens.data import Dataset, RawData, bind, load_data
-from quantlens.data.dataset import Doubt
+from quantlens.data.dataset import Diagnostic
 from quantlens.data.preview import Preview, previews, whole_ranges
 from quantlens.errors import QuantlensError
 from quantlens.graph import Graph, Tensor
@@ -129,7 +129,7 @@ class DataDialog(QDialog):
 
     def _take_look(self, look: _Look) -> None:
         self._look, self._ranges = look, None
-        self._notes.fill(map(self._note, look.dataset.doubts[:_MOST_NOTES]))
+        self._notes.fill(map(self._note, look.dataset.diagnostics[:_MOST_NOTES]))
         self._show()
         scan = partial(whole_ranges, look.dataset)
         self._worker.submit(_SCANNING, scan, self._take_ranges, self._refuse)
@@ -175,24 +175,27 @@ class DataDialog(QDialog):
         self.tiles.show_tiles(tiles)
 
     def _show_form(self) -> None:
-        is_sheet = bool(self._data and self._data.sheet)
+        is_csv = bool(self._data and self._data.csv)
         is_folder = bool(self._path and self._path.is_dir())
         tiles = [each.tiles[0] for each in self._look.previews] if self._look else []
-        has_pictures = any(tile.picture is not None for tile in tiles) if tiles else not is_sheet
+        has_pictures = any(tile.picture is not None for tile in tiles) if tiles else not is_csv
         bearing = {
             "data.resize": is_folder,
             "data.channel_order": is_folder or has_pictures,
             "data.channels": is_folder or has_pictures,
-            "data.label_column": is_sheet,
-            "data.skip_columns": is_sheet,
+            "data.label_column": is_csv,
+            "data.skip_columns": is_csv,
+            "data.input_columns": is_csv,
         }
         self.form.show_values(self._settings, {key for key in bearing if not bearing[key]})
 
-    def _note(self, doubt: Doubt) -> QWidget:
-        if not doubt.fix:
-            return note("amber", doubt.message)
-        label = markup.shortened(f"Set {assignments(doubt.fix)}", 70)
-        return note("amber", doubt.message, button(label, partial(self._change, doubt.fix)))
+    def _note(self, diagnostic: Diagnostic) -> QWidget:
+        if not diagnostic.fix:
+            return note("amber", diagnostic.message)
+        label = markup.shortened(f"Set {assignments(diagnostic.fix)}", 70)
+        return note(
+            "amber", diagnostic.message, button(label, partial(self._change, diagnostic.fix))
+        )
 
 
 def _look_at(data: RawData, graph: Graph, settings: Settings) -> _Look:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from quantlens import text
-from quantlens.data.dataset import Doubt, Feed, read_row, spread
-from quantlens.data.expected import Expected, expected_of, first_gain
-from quantlens.data.fit import is_scaled
-from quantlens.data.images import Frame, picture_frame, pictures
+from quantlens.data.dataset import Diagnostic, Feed, read_row, spread
+from quantlens.data.image_layout import ImageLayout, as_images, viewable_layout
+from quantlens.data.input_range import StatedRange, first_layer_gain, holds_indices, stated_ranges
+from quantlens.data.preprocess import is_scaled
 from quantlens.graph import Array, Graph, Tensor
 from quantlens.numerics.ranges import Range
 from quantlens.recipe import Settings
@@ -23,7 +23,7 @@ _LEAST_RESPONSE, _MOST_RESPONSE = 0.04, 20
 _SMOOTHER = 0.8
 
 
-def doubts_about(feed: Feed, graph: Graph) -> Iterator[Doubt]:
+def diagnose(feed: Feed, graph: Graph) -> Iterator[Diagnostic]:
     samples = list(spread(feed, _JUDGED))
     given = {
         input: (column, [sample.inputs[at] for sample in samples])
@@ -32,18 +32,18 @@ def doubts_about(feed: Feed, graph: Graph) -> Iterator[Doubt]:
     }
     # A mask or a first state may well be constant, so long as some input is not.
     if given and all(_is_constant(values) for _, values in given.values()) and _all_alike(feed):
-        yield Doubt(
+        yield Diagnostic(
             f"{feed.where} holds the same values over and over, so the ranges measured on it will "
             "not fit real use. Give varied samples."
         )
     for input, (column, values) in given.items():
-        if values[0].dtype.kind != "f":
+        if values[0].dtype.kind != "f" or holds_indices(input, graph):
             continue
-        frame = picture_frame(input, feed.settings, values[0].shape)
-        raw = read_row(column, feed.order[0], input, feed.settings) if frame else None
-        yield from _range_doubts(values, raw, input, graph, feed.settings)
-        if frame and frame.channels > 1 and _is_scrambled(values, frame):
-            yield Doubt(
+        layout = viewable_layout(input, feed.settings, values[0].shape)
+        raw = read_row(column, feed.order[0], input, feed.settings) if layout else None
+        yield from _range_diagnostics(values, raw, input, graph, feed.settings)
+        if layout and layout.channels > 1 and _is_scrambled(values, layout):
+            yield Diagnostic(
                 f"The samples for {input.name!r} look like images whose channels are on the wrong "
                 "axis, as if reshaped where they needed transposing. Transpose them."
             )
@@ -61,9 +61,9 @@ def _all_alike(feed: Feed) -> bool:
     return all(all(map(np.array_equal, each.inputs, first)) for each in spread(feed, 61))
 
 
-def _range_doubts(
+def _range_diagnostics(
     samples: Sequence[Array], picture: Array | None, input: Tensor, graph: Graph, settings: Settings
-) -> Iterator[Doubt]:
+) -> Iterator[Diagnostic]:
     """`picture` is a sample before its scaling, if the samples are pictures."""
     values = np.concatenate([each[np.isfinite(each)] for each in samples])
     if not values.size:
@@ -75,28 +75,35 @@ def _range_doubts(
     )
     about = f"The input {input.name!r} gets values from {_span(seen)}"
 
-    def objects(expected: Expected) -> bool:
+    def is_violated(expected: StatedRange) -> bool:
         if are_pixels and expected.scaling:
             return not _is_set(_scaling(expected), settings)
         return _is_far(values, seen, expected.range, picture is not None)
 
-    if statements := expected_of(input, graph):
-        if all(map(objects, statements)):
+    gain = first_layer_gain(input, graph)
+    statements = stated_ranges(input, graph)
+    # Old converters stored 0 to 255 for any input, so it counts only if the weights agree.
+    is_too_small = picture is not None and 0 < gain * seen.span < _LEAST_RESPONSE
+    is_raw = are_pixels and not is_scaled(settings)
+    if not is_too_small and not is_raw:
+        statements = [each for each in statements if not each.is_converter_default]
+    if statements:
+        if all(map(is_violated, statements)):
             first, fix = statements[0], _scaling(statements[0])
             fix = fix if are_pixels and not _is_set(fix, settings) else {}
             advice = f"Set {assignments(fix)}" if fix else "Check data.mean and data.std"
             said = f"the model's {first.source} says {_span(first.range)}"
-            yield Doubt(f"{about}, but {said}. {advice}.", fix)
-    elif are_pixels and (gain := first_gain(input, graph)):
+            yield Diagnostic(f"{about}, but {said}. {advice}.", fix, bool(fix and first.scaling))
+    elif are_pixels and gain:
         if not is_scaled(settings) and gain * values.std(dtype=float) > _MOST_RESPONSE:
-            yield Doubt(
+            yield Diagnostic(
                 f"{about}, but its first layer's weights suggest far smaller ones. Unless the "
                 "model was trained on raw pixels, scale them as in training: data.std=255 gives "
                 "0 to 1, and data.mean=127.5 with data.std=127.5 gives −1 to 1.",
                 {"data.std": 255},
             )
         elif is_scaled(settings) and gain * seen.span < _LEAST_RESPONSE:
-            yield Doubt(
+            yield Diagnostic(
                 f"{about}, but its first layer's weights suggest far larger ones. If the model "
                 "was trained on raw pixels, leave data.mean at 0 and data.std at 1.",
                 {"data.mean": 0, "data.std": 1},
@@ -113,7 +120,7 @@ def _is_far(values: Array, seen: Range, expected: Range, are_pictures: bool) -> 
     return seen.high > seen.low and (seen.span < _LEAST_USED * width or (are_pictures and shifted))
 
 
-def _scaling(expected: Expected) -> dict[str, Any]:
+def _scaling(expected: StatedRange) -> dict[str, Any]:
     """The settings that turn pixels into what is expected."""
     std = 255 / (expected.range.high - expected.range.low)
     values = expected.scaling or (-expected.range.low * std, std)
@@ -133,10 +140,10 @@ def _span(range: Range) -> str:
     return f"{text.number(range.low, 3)} to {text.number(range.high, 3)}"
 
 
-def _is_scrambled(samples: Sequence[Array], frame: Frame) -> bool:
+def _is_scrambled(samples: Sequence[Array], layout: ImageLayout) -> bool:
     """Whether neighbours are more alike, both down and across, with the other layout."""
-    height, width, channels, axis = frame
-    other = frame._replace(axis=-1 if axis == -3 else -3)
+    height, width, channels, axis = layout
+    other = layout._replace(axis=-1 if axis == -3 else -3)
     shape = (height, width, channels) if other.axis == -1 else (channels, height, width)
 
     def roughness(values: Array) -> Array:
@@ -144,6 +151,6 @@ def _is_scrambled(samples: Sequence[Array], frame: Frame) -> bool:
 
     alike = [each for each in samples if each.shape == samples[0].shape]
     with np.errstate(all="ignore"):
-        as_given = sum(roughness(pictures(each, frame)) for each in alike)
-        reshaped = sum(roughness(pictures(each.reshape(-1, *shape), other)) for each in alike)
+        as_given = sum(roughness(as_images(each, layout)) for each in alike)
+        reshaped = sum(roughness(as_images(each.reshape(-1, *shape), other)) for each in alike)
     return bool(np.all(reshaped < _SMOOTHER * as_given))

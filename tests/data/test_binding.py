@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from quantlens.data import noise_samples
+from quantlens.data import load_data, noise_samples
 from quantlens.errors import InputError, JobError
 from quantlens.graph import Graph, Params, Signature
 from support.models import Net
@@ -33,23 +32,6 @@ def test_an_npz_by_any_name_of_the_input(key, tmp_path):
     path = saved(tmp_path, **{key: VALUES}, y=[3, 1, 0, 2])
     np.testing.assert_array_equal(given(path), VALUES)
     assert [each.labels.item() for each in samples(path)] == [3, 1, 0, 2]
-
-
-@pytest.mark.parametrize(
-    "stored",
-    [
-        VALUES[:, np.newaxis],
-        VALUES.astype(">f8"),
-        VALUES.astype(np.uint8),
-        VALUES.astype(np.float16),
-        np.asfortranarray(VALUES),
-    ],
-)
-def test_an_npy_in_any_type_and_layout(stored, tmp_path):
-    np.save(tmp_path / "data.npy", stored)
-    values = given(tmp_path / "data.npy")
-    assert values.dtype == np.float32
-    np.testing.assert_array_equal(values, VALUES)
 
 
 def test_python_objects():
@@ -88,29 +70,7 @@ def test_a_folder_of_npy_files_in_the_order_of_their_numbers(tmp_path):
     (tmp_path / "._frame_1.npy").write_bytes(b"left by macOS")
     shapes = [each.inputs[0].shape for each in samples(tmp_path, model(x=(1, -1, 3)))]
     assert shapes == [(1, 1, 3), (1, 9, 3), (1, 10, 3)]
-
-
-def test_a_folder_of_images_with_subfolders_as_labels(tmp_path):
-    images = {
-        "dog/deep/a.PNG": Image.new("RGBA", (9, 5), (255, 0, 51, 255)),
-        "cat/b.bmp": Image.new("L", (2, 2), 51),
-        "cat/c.png": Image.fromarray(np.full((3, 3), 65535, np.uint16)),
-    }
-    for name, image in images.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        image.save(tmp_path / name)
-    (tmp_path / "notes.txt").write_text("not a sample")
-    found = samples(tmp_path, model(x=(1, 4, 4, 3)), data_std=255)
-    colours = [each.inputs[0][0, 2, 2] for each in found]
-    np.testing.assert_allclose(colours, [[0.2] * 3, [1] * 3, [1, 0, 0.2]])
-    assert [each.labels.item() for each in found] == [0, 0, 1]
-
-
-def test_images_for_an_input_with_channels_first(tmp_path):
-    Image.new("RGB", (9, 5), (10, 20, 30)).save(tmp_path / "a.png")
-    values = given(tmp_path, model(x=(1, 3, 6, 8)), data_mean=(10, 10, 20), data_std=10)
-    assert values.shape == (1, 3, 6, 8)
-    assert values[0, :, 5, 7].tolist() == [0, 1, 1]
+    assert load_data(tmp_path).files == tuple(tmp_path / f"frame_{n}.npy" for n in (1, 9, 10))
 
 
 def test_mean_and_std_apply_by_channel_and_spare_indices():
@@ -151,12 +111,10 @@ def test_data_that_does_not_fit_names_the_cause(data, graph, message):
 
 def test_files_that_cannot_be_read_name_the_cause(tmp_path):
     whole = saved(tmp_path, x=VALUES).read_bytes()
-    pickled = saved(tmp_path, x=np.array([{}, {}])).read_bytes()
     contents = {
         "is empty": b"",
         "cut short": whole[:-30],
         "not a NumPy": b"1,2",
-        "pickled": pickled,
     }
     for message, content in contents.items():
         (tmp_path / "data.npz").write_bytes(content)
@@ -164,9 +122,6 @@ def test_files_that_cannot_be_read_name_the_cause(tmp_path):
             samples(tmp_path / "data.npz")
     with pytest.raises(InputError, match=r"no images and no .npy files"):
         samples(tmp_path)
-    (tmp_path / "broken.png").write_bytes(b"\x89PNG")
-    with pytest.raises(InputError, match=r"Cannot read the image .*broken.png"):
-        samples(tmp_path, model(x=(1, 4, 4, 3)))
 
 
 def test_any_sample_can_be_had_alone_and_says_which_it_is(tmp_path):

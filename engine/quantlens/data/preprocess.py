@@ -1,19 +1,19 @@
-"""Fitting one sample to one input: its shape, its type, its channels, and the mean and std."""
+"""Making one sample into one input: its shape, its type, its channels, and the mean and std."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from quantlens import text
-from quantlens.data.images import frame_of
+from quantlens.data.image_layout import image_layout
 from quantlens.errors import InputError
 from quantlens.graph import Array, Tensor
 from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.recipe import Settings
 
 
-def fitted_shape(shape: tuple[int, ...], input: Tensor) -> tuple[int, ...] | None:
-    """Axes of 1 may be there or not; no other axis is ever moved or merged."""
+def matching_shape(shape: tuple[int, ...], input: Tensor) -> tuple[int, ...] | None:
+    """The input's shape for a sample of this one, or None. Only axes of size 1 may differ."""
     wanted = input.free_shape
     for candidate in shape, (1, *shape), (*shape, 1), (1, *shape, 1):
         if len(candidate) == len(wanted) and all(
@@ -26,7 +26,7 @@ def fitted_shape(shape: tuple[int, ...], input: Tensor) -> tuple[int, ...] | Non
 
 
 def with_channels_moved(row: Array, input: Tensor, settings: Settings) -> Array:
-    """Only where the user has named the model's layout, and the row has the other one."""
+    """Transposes a row that has its channels at the other end than data.channels names."""
     if settings.data_channels == "auto" or row.ndim < 3 or _fits(row.shape, input):
         return row
     moved = _moved(row, settings.data_channels)
@@ -37,51 +37,54 @@ def is_scaled(settings: Settings) -> bool:
     return any(settings.data_mean) or any(std != 1 for std in settings.data_std)
 
 
-def fit(rows: Sequence[Array], names: Sequence[str], input: Tensor, settings: Settings) -> Array:
-    """Reals for a float or quantized input, and its own type for any other.
+def preprocess(
+    rows: Sequence[Array], names: Sequence[str], input: Tensor, settings: Settings
+) -> Array:
+    """Gives real values to a float or quantized input, and any other input its own type.
 
     Several rows fill a batch.
     """
-    shape = fitted_shape((*[len(rows)] * (len(rows) > 1), *rows[0].shape), input)
+    batch_axis = (len(rows),) if len(rows) > 1 else ()
+    shape = matching_shape((*batch_axis, *rows[0].shape), input)
     for row, name in zip(rows, names, strict=True):
         if shape is None or (input.size and not row.size) or row.shape != rows[0].shape:
-            raise _misfit(row, name, input)
-    typed = [_typed(row, name, input, settings) for row, name in zip(rows, names, strict=True)]
+            raise _shape_error(row, name, input)
+    typed = [_converted(row, name, input, settings) for row, name in zip(rows, names, strict=True)]
     sample = np.array(typed).reshape(shape or ())
-    frame = frame_of(input, settings) if settings.data_channel_order == "bgr" else None
+    layout = image_layout(input, settings) if settings.data_channel_order == "bgr" else None
     # With a height of 1, the three values are more likely a sensor's than a colour.
-    if frame and frame.channels >= 3 and frame.height != 1:
-        sample = sample.take([2, 1, 0, 3][: frame.channels], frame.axis)
+    if layout and layout.channels >= 3 and layout.height != 1:
+        sample = sample.take([2, 1, 0, 3][: layout.channels], layout.axis)
     if sample.dtype.kind == "f" and is_scaled(settings):
         sample = _scaled(sample, names[0], input, settings)
     return np.asarray(sample, order="C")
 
 
 def _fits(shape: tuple[int, ...], input: Tensor) -> bool:
-    return any(fitted_shape(each, input) for each in (shape, (*input.shape[:1], *shape)))
+    return any(matching_shape(each, input) for each in (shape, (*input.shape[:1], *shape)))
 
 
-def _moved(row: Array, layout: str) -> Array:
-    return np.moveaxis(row, -1, -3) if layout == "first" else np.moveaxis(row, -3, -1)
+def _moved(row: Array, side: str) -> Array:
+    return np.moveaxis(row, -1, -3) if side == "first" else np.moveaxis(row, -3, -1)
 
 
-def _misfit(row: Array, name: str, input: Tensor) -> InputError:
+def _shape_error(row: Array, name: str, input: Tensor) -> InputError:
     def sides(shape: tuple[int, ...]) -> list[int]:
         return sorted(size for size in shape if size != 1)
 
     fix = "The first axis of the data counts samples; reshape the rest to match."
     if sides(row.shape) == sides(input.shape):
         fix = "Its axes are in another order: transpose them, since reshaping would scramble it."
-    for layout in ("first", "last") * (row.ndim >= 3):
-        if row.size and _fits(_moved(row, layout).shape, input):
-            fix = f"Set data.channels={layout} to move its channels."
+    for side in "first", "last":
+        if row.ndim >= 3 and row.size and _fits(_moved(row, side).shape, input):
+            fix = f"Set data.channels={side} to move its channels."
     return InputError(
         f"{name} has the shape {text.shape(row.shape)}, but the input {input.name!r} "
         f"takes {text.shape(input.free_shape)}. {fix}"
     )
 
 
-def _typed(row: Array, name: str, input: Tensor, settings: Settings) -> Array:
+def _converted(row: Array, name: str, input: Tensor, settings: Settings) -> Array:
     if input.dtype not in NUMPY_TYPES:
         return row
     if row.dtype.kind not in ("biufc" if "complex" in input.dtype else "biuf"):
@@ -125,8 +128,8 @@ def _scaled(sample: Array, name: str, input: Tensor, settings: Settings) -> Arra
         values = np.array(settings.get(key), np.float32)
         if values.size == 1:
             return values.reshape(())
-        frame = frame_of(input, settings)
-        if frame and frame.axis == -3 and frame.channels == values.size:
+        layout = image_layout(input, settings)
+        if layout and layout.axis == -3 and layout.channels == values.size:
             return values.reshape(-1, 1, 1)
         if sample.shape[-1:] == values.shape:
             return values

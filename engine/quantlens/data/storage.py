@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, Protocol
 
 import numpy as np
 
@@ -18,13 +18,25 @@ from quantlens.graph import Array
 from quantlens.graph.constant import SourceFile
 from quantlens.temporary import needing_room
 
-Reader = Callable[[int, int], bytes]  # So many bytes from an offset.
+Reader = Callable[[int, int], bytes]  # Takes an offset and a number of bytes.
 
-_IN_MEMORY, _SLAB = 1 << 22, 1 << 16
+_IN_MEMORY, _READ_AHEAD = 1 << 22, 1 << 16
+
+
+class Column(Protocol):
+    """The values of one input, or the labels, with one item for each sample.
+
+    An item is an array, or the path of a file that is read when the sample is needed.
+    """
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Any: ...
 
 
 @contextmanager
 def opening(path: Path) -> Iterator[None]:
+    """Turns a failure to read this path into an error for the user."""
     try:
         yield
     except OSError as error:
@@ -39,7 +51,7 @@ def source_file(path: Path) -> SourceFile:
     return SourceFile(path.resolve(), status.st_size, status.st_mtime_ns)
 
 
-def in_place(source: SourceFile, start: int) -> Reader:
+def file_reader(source: SourceFile, start: int) -> Reader:
     def read(offset: int, count: int) -> bytes:
         # Read, not mapped: touching a map of a file that was cut short kills the process.
         with opening(source.path), source.open() as stream:
@@ -52,7 +64,7 @@ def in_place(source: SourceFile, start: int) -> Reader:
 
 
 class Spool:
-    """A working copy. A large one goes to a file with no name, which not even a kill leaves."""
+    """Temporary bytes. Many go to a nameless file, which is gone even if the process is killed."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -61,7 +73,7 @@ class Spool:
         weakref.finalize(self, _discard, self._file)
 
     def write(self, content: bytes, offset: int | None = None) -> None:
-        """At the end, unless there is an offset."""
+        """Appends, unless an offset is given."""
         offset = self.size if offset is None else offset
         self.size = max(self.size, offset + len(content))
         with needing_room():
@@ -81,34 +93,34 @@ def _discard(file: IO[bytes]) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class StoredArray:
-    """Gives one row of its first axis at a time, to any thread."""
+class LazyArray:
+    """An array on disk, read one index of its first axis at a time. Any thread may read it."""
 
     read: Reader
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     order: Literal["C", "F"] = "C"  # Within a row.
-    copy_of: SourceFile | None = None  # Results must be those of the file that is there now.
+    copy_of: SourceFile | None = None  # Reading fails once this file has changed.
 
     # The first row and the bytes of the last read, replaced as one.
-    _slab: list[tuple[int, bytes]] = field(default_factory=lambda: [(0, b"")], init=False)
+    _buffer: list[tuple[int, bytes]] = field(default_factory=lambda: [(0, b"")], init=False)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: int) -> Array:
         index, shape = range(self.shape[0])[index], self.shape[1:]
-        size, (first, slab) = math.prod(shape) * self.dtype.itemsize, self._slab[0]
-        # A slab's first row is always read afresh, so that a new pass notices a changed file.
-        if not 0 < (index - first) * size < len(slab):
+        size, (first, buffer) = math.prod(shape) * self.dtype.itemsize, self._buffer[0]
+        # A buffer's first row is always read afresh, so that a new pass notices a changed file.
+        if not 0 < (index - first) * size < len(buffer):
             if self.copy_of:
                 self.copy_of.open().close()
-            rows = min(self.shape[0] - index, _SLAB // max(size, 1) + 1)
-            self._slab[0] = first, slab = index, self.read(index * size, rows * size)
-        return np.ndarray(shape, self.dtype, slab, (index - first) * size, order=self.order)
+            rows = min(self.shape[0] - index, _READ_AHEAD // max(size, 1) + 1)
+            self._buffer[0] = first, buffer = index, self.read(index * size, rows * size)
+        return np.ndarray(shape, self.dtype, buffer, (index - first) * size, order=self.order)
 
 
-class Collected:
+class SpooledSamples:
     """Samples from an iterator, which may differ in shape."""
 
     def __init__(self) -> None:

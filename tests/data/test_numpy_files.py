@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from quantlens.data import arrays, load_data, stored
+from quantlens.data import load_data, storage
+from quantlens.data.readers import numpy_files
 from quantlens.errors import InputError, JobError
 from support.models import classifier
 from support.quantizing import quantize
@@ -44,9 +45,9 @@ def test_every_layout_exports_the_same_bytes(tmp_path):
 @every_file
 @every_order
 def test_any_thread_reads_any_row(name, order, tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "_TILE", 16)
-    monkeypatch.setattr(stored, "_SLAB", 200)
-    monkeypatch.setattr(stored, "_IN_MEMORY", 100)
+    monkeypatch.setattr(numpy_files, "_TILE", 16)
+    monkeypatch.setattr(storage, "_READ_AHEAD", 200)
+    monkeypatch.setattr(storage, "_IN_MEMORY", 100)
     for count in 3, 41:
         values = np.arange(count * 30).reshape(count, 2, 5, 3).astype(">i2", order)
         dataset = bound(saved(tmp_path, name, values), model(x=(1, 2, 5, 3)))
@@ -128,7 +129,7 @@ def test_a_zip_of_something_else(tmp_path):
 
 def test_no_room_for_a_working_copy(tmp_path, monkeypatch):
     path = saved(tmp_path, "compressed.npz", np.zeros((10, 100)))
-    monkeypatch.setattr(stored, "_IN_MEMORY", 100)
+    monkeypatch.setattr(storage, "_IN_MEMORY", 100)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
     with pytest.raises(JobError, match="working copy in"):
         load_data(path)

@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from quantlens.data.stored import Reader, Spool, StoredArray, in_place, opening, source_file
+from quantlens.data.storage import LazyArray, Reader, Spool, file_reader, opening, source_file
 from quantlens.errors import InputError, QuantlensError
 from quantlens.graph import Array
 from quantlens.graph.constant import CHUNK_BYTES, SourceFile
@@ -37,13 +37,13 @@ class _Header(NamedTuple):
     end: int
 
 
-def read_arrays(path: Path) -> dict[str, StoredArray]:
+def read_arrays(path: Path) -> dict[str, LazyArray]:
     """The arrays of an .npz file by name, or that of an .npy file."""
     source = source_file(path)
     with _reading(path), source.open() as stream:
         if stream.read(2) != b"PK":
             header = _header(stream, source.size, path)
-            return {ONLY_INPUT: _stored(source, header, in_place(source, header.end), False)}
+            return {ONLY_INPUT: _lazy_array(source, header, file_reader(source, header.end), False)}
         with zipfile.ZipFile(stream) as archive:
             arrays = {
                 member.filename.removesuffix(".npy"): _member(source, stream, archive, member, path)
@@ -74,7 +74,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _header(stream: IO[bytes], size: int, path: Path) -> _Header:
-    """Leaves the stream at the values. NumPy itself would read as much as a header claims."""
+    """Reads a header of bounded length, and leaves the stream at the array's values."""
     stream.seek(0)
     head = io.BytesIO(stream.read(_MOST_HEADER))
     if not head.getvalue().startswith(npy.MAGIC_PREFIX):
@@ -101,8 +101,8 @@ def _member(
     archive: zipfile.ZipFile,
     member: zipfile.ZipInfo,
     path: Path,
-) -> StoredArray:
-    """Compressed bytes can only be read from their start, so they are unpacked once."""
+) -> LazyArray:
+    """One array of an .npz file. A compressed one is unpacked, since it allows no seeking."""
     unpacked = None if member.compress_type == zipfile.ZIP_STORED else Spool()
     with archive.open(member) as content:
         header = _header(content, member.file_size, path)
@@ -112,19 +112,19 @@ def _member(
         if content.tell() != member.file_size:
             raise EOFError(f"{member.filename} is shorter than it claims")
     if unpacked:
-        return _stored(source, header, unpacked.read, True)
+        return _lazy_array(source, header, unpacked.read, True)
     stream.seek(member.header_offset)
     lengths = _ZIP_HEADER.unpack(stream.read(_ZIP_HEADER.size))
     start = stream.tell() + sum(lengths) + header.end
-    return _stored(source, header, in_place(source, start), False)
+    return _lazy_array(source, header, file_reader(source, start), False)
 
 
-def _stored(source: SourceFile, header: _Header, read: Reader, is_copy: bool) -> StoredArray:
+def _lazy_array(source: SourceFile, header: _Header, read: Reader, is_copy: bool) -> LazyArray:
     shape = header.shape or (0,)  # A lone number has no axis that counts samples.
     if header.column_major:
         rows = _transposed(read, math.prod(shape[1:]), shape[0], header.dtype.itemsize)
-        return StoredArray(rows.read, shape, header.dtype, "F", source)
-    return StoredArray(read, shape, header.dtype, "C", source if is_copy else None)
+        return LazyArray(rows.read, shape, header.dtype, "F", source)
+    return LazyArray(read, shape, header.dtype, "C", source if is_copy else None)
 
 
 def _transposed(read: Reader, places: int, samples: int, size: int) -> Spool:

@@ -10,6 +10,11 @@ from support.samples import bound, labels_of, model, values_of
 
 VALUES = [[0.5, 1234.5, -3], [1.25, 2, 0]]
 PLAIN = "0.5,1234.5,-3\n1.25,2,0\n"
+TABLE = np.random.default_rng(0).normal([0, 5, -40], [1, 3, 20], (40, 3)).round(4)
+
+
+def as_text(rows):
+    return "".join(",".join(f"{value:.10g}" for value in row) + "\n" for row in rows)
 
 
 @pytest.fixture
@@ -38,6 +43,18 @@ def read(tmp_path):
         "Run of May\nRows,2\n\na,b,c\nV,mA,°C\n" + PLAIN,
         "a,b,c\n0.5,1234.5,-3\na,b,c\n1.25,2,0\n",
         "0,1,2\n" + PLAIN,
+        "Run of May\n" + PLAIN,
+        "0,5 1234,5 -3\n1,25 2 0\n",
+        "x_2,x_0,x_1\n-3,0.5,1234.5\n0,1.25,2\n",
+        "f3,f1,f2\n-3,0.5,1234.5\n0,1.25,2\n",
+        "x10,x11,x9\n1234.5,-3,0.5\n2,0,1.25\n",
+        "lag_3,lag_2,lag_1\n" + PLAIN,
+        "4000,3990,3980,time\n0.5,1234.5,-3,1\n1.25,2,0,2\n",
+        "Unnamed: 0.1,Unnamed: 0,a,b,c\n0,0,0.5,1234.5,-3\n1,1,1.25,2,0\n",
+        *(
+            f"{name},x,y,z\n1700,0.5,1234.5,-3\n1720,1.25,2,0\n"
+            for name in ("timestamp", "Time (s)", "t", "ID", "sampleId", "row_no", "millis", "#")
+        ),
         ",0,1,2\n0,0.5,1234.5,-3\n1,1.25,2,0\n",
         '"","a","b","c"\n"1",0.5,1234.5,-3\n"2",1.25,2,0\n',
     ],
@@ -53,7 +70,7 @@ def test_each_form_gives_the_same_samples(text, read):
     [
         ("a,b,c, Label \n0.5,1234.5,-3,1\n1.25,2,0,0\n", {}),
         ("y,a,b,c\n1.0,0.5,1234.5,-3\n0.0,1.25,2,0\n", {}),
-        ("class,400,410,420\nZebra,0.5,1234.5,-3\napple,1.25,2,0\n", {}),
+        ("class,400,410,420\nzebra,0.5,1234.5,-3\napple,1.25,2,0\n", {}),
         ("0.5,1234.5,-3,1\n1.25,2,0,0\n", {"data_label_column": 4}),
         (
             "t;a;b;c;Größe\n1;0,5;1234,5;-3;l\n2;1,25;2;0;k\n",
@@ -62,8 +79,115 @@ def test_each_form_gives_the_same_samples(text, read):
     ],
 )
 def test_labels(text, settings, read):
-    dataset = read(text, **settings)
+    dataset = read(text, data_class_names="sorted", **settings)
     assert values_of(dataset).tolist() == VALUES and labels_of(dataset) == [1, 0]
+
+
+@pytest.mark.parametrize("header", ["time,x,y,z,label", "index,a,b,c,y", "id,x_0,x_1,x_2,y"])
+def test_an_index_beside_labels(header, read):
+    dataset = read(header + "\n1,0.5,1234.5,-3,1\n2,1.25,2,0,0\n")
+    assert values_of(dataset).tolist() == VALUES and labels_of(dataset) == [1, 0]
+    assert not dataset.warnings
+
+
+def test_a_clock_under_any_name_is_left_out_with_a_warning(read):
+    dataset = read("zeit,x,y,z\n" + as_text(np.c_[np.arange(40) * 20, TABLE]))
+    np.testing.assert_allclose(values_of(dataset), TABLE, 1e-6)
+    assert "no input takes column 1 ('zeit')" in dataset.warnings[0]
+    with pytest.raises(InputError, match="4 columns of numbers"):
+        read("zeit,a,b,y\n" + as_text(np.c_[np.arange(40) * 20, TABLE]), model(x=(1, 2)))
+
+
+def test_a_time_that_the_model_may_take(read):
+    text = "time,a,b\n" + PLAIN
+    assert "looks like an index or a time" in read(text).warnings[0]
+    dataset = read(text, data_input_columns="time,a,b")
+    assert values_of(dataset).tolist() == VALUES and not dataset.warnings
+    assert values_of(read(text, model(x=(1, -1)))).tolist() == [row[1:] for row in VALUES]
+
+
+@pytest.mark.parametrize("header", ["z,x,y", "pm10,pm1,pm25"])
+def test_an_order_that_the_names_do_not_settle(header, read):
+    text = f"{header}\n{PLAIN}"
+    assert values_of(read(text)).tolist() == VALUES
+    assert "data.input_columns" in read(text).warnings[0]
+    assert values_of(read(text, data_input_columns="2,3,1"))[1].tolist() == [2, 0, 1.25]
+
+
+@pytest.mark.parametrize(
+    "header", ["x1,y1,x0,y0", "p_1_0,p_1_1,p_0_0,p_0_1", "x[2],x[3],x[0],x[1]"]
+)
+def test_numbered_columns_of_two_axes(header, read):
+    assert values_of(read(header + "\n7,8,5,6\n", model(x=(1, 2, 2)))).ravel().tolist() == [
+        5,
+        6,
+        7,
+        8,
+    ]
+
+
+STATISTICS = {
+    "Total": TABLE.sum(0),
+    "Average": TABLE.mean(0),
+    "Min": TABLE.min(0),
+    "Max": TABLE.max(0),
+    "Median": np.median(TABLE, 0),
+    "Std": TABLE.std(0, ddof=1),
+    "Count": np.full(3, len(TABLE)),
+}
+
+
+@pytest.mark.parametrize("caption", [None, "id", "name", "label"])
+@pytest.mark.parametrize(
+    ("top", "bottom"),
+    [
+        ("", "Total"),
+        ("", "Total Average"),
+        ("Average", ""),
+        ("Count", ""),
+        ("Min Max", "Std"),
+        ("", " ".join(STATISTICS)),
+    ],
+)
+def test_summary_rows_are_left_out(top, bottom, caption, read):
+    def rows(names):
+        return [(name, STATISTICS[name]) for name in names.split()]
+
+    samples = [(at if caption == "id" else "walk", row) for at, row in enumerate(TABLE)]
+    lines = [
+        f"{first},{as_text([row])}" if caption else as_text([row])
+        for first, row in (*rows(top), *samples, *rows(bottom))
+    ]
+    dataset = read((f"{caption},a,b,c\n" if caption else "a,b,c\n") + "".join(lines))
+    np.testing.assert_allclose(values_of(dataset), TABLE, 1e-6)
+    assert "are not samples, so these are left out: line" in dataset.warnings[-1]
+
+
+def test_samples_that_only_resemble_summaries_are_kept(read):
+    images = np.abs(TABLE).round()
+    for table in np.r_[[[0, 0, 0]], images, [[255, 255, 255]]], np.arange(3, 63).reshape(20, 3):
+        assert len(read(as_text(table))) == len(table)
+    text = "a,b,c,label\n1,2,4,average\n7,5,6,good\n3,9,2,average\n"
+    assert labels_of(read(text, data_class_names="good,average")) == [1, 0, 1]
+
+
+@pytest.mark.parametrize("header", ["", "a,b,c\n", "a,b,c\nV,V,mA\n"])
+@pytest.mark.parametrize("row", ["NA,NA,NA", "#N/A,null,?", "NaN,,", "1,n/a,3", "1,,"])
+def test_a_missing_value_is_refused_wherever_it_is(header, row, read):
+    for place in 0, 2, 4:
+        rows = PLAIN.splitlines() * 2
+        rows.insert(place, row)
+        line = header.count("\n") + place + 1
+        with pytest.raises(InputError, match=f"line {line}, column .* needs a value"):
+            read(header + "\n".join(rows))
+
+
+def test_a_file_of_several_chunks(read, monkeypatch):
+    monkeypatch.setattr("quantlens.data.readers.csv_table._CHUNK_CELLS", 1)
+    text = "a,b,c\n" + as_text(TABLE)
+    np.testing.assert_allclose(values_of(read(text + as_text([TABLE.sum(0)]))), TABLE, 1e-6)
+    with pytest.raises(InputError, match="line 43, column 4 holds '4'"):
+        read(text + "\n1,2,3,4\n")
 
 
 def test_three_decimals_follow_the_delimiter(read):
@@ -87,7 +211,7 @@ def test_rows_take_the_shape_of_the_input(read):
 
 def test_several_inputs_go_by_the_header(read):
     graph = model(ids=((1, 2), "int32"), gain=(1, 1))
-    (sample,) = read("gain,ids[0],ids[1]\n0.5,7,8\n", graph)
+    (sample,) = read("ids_1,gain,ids[0]\n8,0.5,7\n", graph)
     assert [each.tolist() for each in sample.inputs] == [[[7, 8]], [[0.5]]]
     with pytest.raises(InputError, match="no column for the input 'ids'"):
         read("0.5,7,8\n", graph)
@@ -106,16 +230,16 @@ def test_several_inputs_go_by_the_header(read):
             "1,2,3\n4,5,6\n7,8,9,5\n",
             "line 3, column 4 holds '5', where the other rows have nothing",
         ),
-        ("a,b,c\n1,2,3\n4,nan,6\n", "line 3 holds NaN for the input"),
+        ("a,b,c\n1,2,3\n4,nan,6\n", "line 3, column 2 .* holds 'nan', where a sample needs"),
         ("1;2.500;3\n", "line 1, column 2 holds '2.500', whose mark may be"),
         ('1,"2,500",3\n', "line 1, column 2 holds '2,500', whose mark may be"),
         ("1,5;2;3\n4.5;5;6\n", "line 2, column 1 holds '4.5', but .* decimal comma"),
         ("1,2,3,0\n4,5,6,1\n", "4 columns of numbers .* data.label_column=4"),
+        ("x,y,z,kind\n1,2,3,0\n4,5,6,1\n", "4 columns of numbers"),
         ("a,b,label\n1,2,0\n", "2 columns of numbers"),
         ("a,b,label\n1,1,2,0\n", "3 names in line 1, but 4 values in line 2"),
         ("0,1,2\n4,5,6\n", "line 1, counts 0, 1, 2"),
-        ("1,2,3\n4,5,6\n5,7,9\n", "line 3, holds the totals"),
-        ('1,2,3\n4,5,"6\n7,8,9\n', "line 2, is not valid CSV"),
+        ('1,2,3\n4,5,"6\n7,8,9\n', "is not valid CSV"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(text, message, read):

@@ -1,9 +1,11 @@
 """Folders of images, as cameras, editors and file systems leave them."""
 
-import unicodedata
+import struct
+import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from quantlens.errors import InputError
@@ -62,15 +64,58 @@ def test_stray_files_change_nothing(tmp_path):
     for name in strays:
         (path := tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"\0\5\26\7")
-    assert labels_of(bound(tmp_path, model(x=(1, 4, 6, 3)))) == [0, 1]
+    assert labels_of(bound(tmp_path, model(x=(1, 4, 6, 3)), data_class_names="sorted")) == [0, 1]
 
 
-@pytest.mark.parametrize("form", ["NFC", "NFD"])
-def test_accents_sort_alike_on_every_system(form, tmp_path):
-    for level, name in enumerate(["fox/a.png", "émeu/f.png", "émeu/é.png"]):
-        put(tmp_path, unicodedata.normalize(form, name), image=Image.new("L", (1, 1), level))
-    dataset = bound(tmp_path, model(x=(1, 1, 1, 1)))
-    assert values_of(dataset).ravel().tolist() == [0, 1, 2] and labels_of(dataset) == [0, 1, 1]
+FINE = np.random.default_rng(0).integers(0, 65536, (4, 6, 4)).astype(np.uint16)
+
+
+def png_of_16_bits(pixels):
+    def chunk(content):
+        return (
+            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        )
+
+    colour_type = {1: 0, 2: 4, 3: 2, 4: 6}[pixels.shape[2]]
+    header = struct.pack(">IIBB3x", pixels.shape[1], len(pixels), 16, colour_type)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))
+
+
+@pytest.mark.parametrize(("stored", "taken"), [(1, 1), (2, 1), (3, 3), (4, 3), (4, 4)])
+def test_a_16_bit_png_keeps_its_precision(stored, taken, tmp_path):
+    (tmp_path / "a.png").write_bytes(png_of_16_bits(FINE[..., :stored]))
+    expected = FINE[np.newaxis, ..., :taken] / 257
+    np.testing.assert_allclose(values_of(bound(tmp_path, model(x=expected.shape))), expected, 1e-6)
+    in_bytes = values_of(bound(tmp_path, model(x=(expected.shape, "uint8"))))
+    np.testing.assert_array_equal(in_bytes, expected.round())
+
+
+@pytest.mark.parametrize("dtype", ["u2", ">u2", "i2", "f2", "f4", "f8"])
+@pytest.mark.parametrize("form", ["grey", "colour", "planar", "deflated"])
+def test_a_deep_tiff_keeps_its_precision(dtype, form, tmp_path):
+    pixels = FINE[..., : 1 if form == "grey" else 3]
+    pixels = (pixels if "u" in dtype else pixels / 7 - 300).astype(dtype)
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        pixels.transpose(2, 0, 1) if form == "planar" else pixels.squeeze(),
+        photometric="minisblack" if form == "grey" else "rgb",
+        planarconfig="separate" if form == "planar" else None,
+        compression="zlib" if form == "deflated" else None,
+    )
+    values = values_of(bound(tmp_path, model(x=(1, *pixels.shape))))
+    np.testing.assert_allclose(values[0], pixels / 257 if "u" in dtype else pixels, 1e-6)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+def test_a_float_tiff_is_turned_and_resized_like_any_other(orientation, compression, tmp_path):
+    graph = model(x=(1, 8, 8, 3))
+    GREY.save(tmp_path / "a.png", **turned(orientation))
+    GREY.convert("F").save(tmp_path / "b.tif", compression=compression, **turned(orientation))
+    in_bytes, in_floats = values_of(bound(tmp_path, graph))
+    np.testing.assert_allclose(in_floats, in_bytes, atol=1)
 
 
 def test_classes_that_are_links(tmp_path):
@@ -115,11 +160,14 @@ def test_a_shape_that_fits_both_layouts(tmp_path):
 
 def test_an_unreadable_image_is_named(tmp_path):
     whole = (put(tmp_path, "a.png") / "a.png").read_bytes()
-    Image.fromarray(GREYS.astype(np.float32)).save(tmp_path / "reals.tif")
-    broken = {"cut.png": whole[:45], "empty.jpg": b"", "phone.HEIC": b"\0\0\0\x18ftypheic"}
-    for name in "reals.tif", *broken:
-        if name in broken:
-            (tmp_path / name).write_bytes(broken[name])
+    broken = {
+        "cut.png": whole[:45],
+        "empty.jpg": b"",
+        "cut.tif": b"II*\0\x08\0\0\0\x09",
+        "phone.HEIC": b"\0\0\0\x18ftypheic",
+    }
+    for name in broken:
+        (tmp_path / name).write_bytes(broken[name])
         with pytest.raises(InputError, match=f"Cannot read the image .*{name}: "):
             list(bound(tmp_path, model(x=(1, 4, 6, 3))))
         (tmp_path / name).unlink()

@@ -1,0 +1,104 @@
+"""Turning labels into the numbers of the model's own classes."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from quantlens import text
+from quantlens.data.storage import Column
+from quantlens.formats.metadata import class_names
+from quantlens.graph import Array, Graph, Subgraph, Tensor
+from quantlens.recipe import Settings
+from quantlens.recipe.class_names import SORTED
+from quantlens.recipe.kinds import shown
+
+_ADVICE = "List the model's classes, in the order of its output, in data.class_names"
+
+
+class UnusableLabels(Exception):
+    """An accuracy measured with these labels could be false. The message says why."""
+
+
+def class_labels(
+    labels: Column, graph: Graph, entry: Subgraph, settings: Settings
+) -> Column | None:
+    """A class number for each sample. Labels of other kinds, such as one-hot rows, are kept."""
+    rows = []
+    for index in range(len(labels)):
+        if (row := np.asarray(labels[index])).size != 1:
+            return labels
+        rows.append(row.item())
+    scores = _class_scores(graph, entry)
+    classes = max(scores.shape[1:] or scores.shape) if scores else None
+    order = list(settings.data_class_names)
+    if not order and scores:
+        order = class_names(graph, scores.id) or []
+    if any(isinstance(row, float) and not row.is_integer() for row in rows):
+        return labels
+    names = [_name(row) for row in rows]
+    if order == [SORTED]:
+        order = list({_key(name): name for name in sorted(set(names))}.values())
+    are_numbers = all(re.fullmatch(r"-?\d{1,9}", name) for name in set(names))
+    # Classes can be named by numbers, such as 10, 20 and 50.
+    if are_numbers and (settings.data_class_names == (SORTED,) or not set(names) <= set(order)):
+        return _checked_numbers(np.array(list(map(int, names))), classes)
+    if not order and not scores:
+        return None  # There is no accuracy to measure.
+    return _matched(names, order, classes)
+
+
+def _class_scores(graph: Graph, entry: Subgraph) -> Tensor | None:
+    """The output that top-1 is measured on: the first with one row of scores for a sample."""
+    for id in entry.outputs:
+        output = graph.tensors[id]
+        shape = output.free_shape[1:] or output.free_shape
+        sides = [size for size in shape if size != 1]
+        if ("float" in output.dtype or output.is_quantized) and len(sides) == 1 and sides[0] > 1:
+            return output
+    return None
+
+
+def _name(label: object) -> str:
+    if isinstance(label, bytes):
+        label = label.decode(errors="replace")
+    name = str(int(label) if isinstance(label, bool | float) else label)
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def _key(name: str) -> str:
+    """One class comes in several spellings, such as "Sea lion" and sea_lion."""
+    name = unicodedata.normalize("NFKC", name).casefold()
+    return " ".join(name.replace("_", " ").split()).removesuffix(".")
+
+
+def _checked_numbers(numbers: Array, classes: int | None) -> Array:
+    if classes and not 0 <= numbers.min() <= numbers.max() < classes:
+        raise UnusableLabels(
+            f"its labels run from {numbers.min()} to {numbers.max()}, but the model's classes are "
+            f"0 to {classes - 1}. {_ADVICE}."
+        )
+    return numbers
+
+
+def _matched(names: Sequence[str], order: Sequence[str], classes: int | None) -> Array:
+    if not order:
+        raise UnusableLabels(
+            f"its labels are names, and the model has no label file to give their order. "
+            f"{_ADVICE}, or set that to {SORTED} if training numbered them in sorted order."
+        )
+    if classes and len(order) != classes:
+        raise UnusableLabels(
+            f"the model scores {classes:,} classes, but {len(order):,} are named. {_ADVICE}."
+        )
+    counts = Counter(map(_key, order))
+    places = {_key(name): at for at, name in enumerate(order) if counts[_key(name)] == 1}
+    numbers = {name: places.get(_key(name)) for name in dict.fromkeys(names)}
+    if unknown := [name for name, number in numbers.items() if number is None]:
+        raise UnusableLabels(
+            f"the model has no single class named {text.listing(map(shown, unknown), 'or')}. "
+            f"{_ADVICE}, as the data names them."
+        )
+    return np.array([numbers[name] for name in names])
