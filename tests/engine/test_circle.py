@@ -44,9 +44,9 @@ def test_circle_in_gives_circle_out_calibrated_and_checked(tmp_path):
     options = Table("BatchMatMulOptions", {"adjY": True})
     output = net.add("BATCH_MATMUL", [features, net.weights((2, 4))], (1, 4, 4, 2), options, "y")
     result = quantize(saved(tmp_path, net, output), net.samples(), check=True)
-    assert result.all_layers_integer
+    assert result.float_kinds == ["BATCH_MATMUL"]  # ONE's runtime has it in float only.
     assert min(each["y"] for each in result.exported.check.sqnr.values()) >= 30
-    assert unpack(result.path).subgraphs[0].operators[2].builtinOptions.adjointRhs
+    assert unpack(result.path).subgraphs[0].operators[-1].builtinOptions.adjointRhs
 
 
 def test_its_own_operators_are_carried_through_and_the_export_is_unchecked(tmp_path):
@@ -76,3 +76,46 @@ def test_an_old_file_has_its_negative_code_in_the_deprecated_byte_alone(tmp_path
         code.builtinCode = 0
     kinds = [each.kind for each in read_model(litert.pack(model, path, b"CIR0")).operators.values()]
     assert kinds == ["CONV_2D", "INSTANCE_NORM", "CONV_2D"]
+
+
+def test_conversions_take_the_steps_that_ones_runtime_has(tmp_path):
+    net = Net()
+    features = net.conv(net.input((1, 4, 4, 3), "x"), 4)
+    output = net.concat([net.softmax(features), net.conv(features, 4)], "y")
+    source = saved(tmp_path, net, output)
+    for mode in "int8", "uint8":
+        result = quantize(source, net.samples(), mode=mode, check=True)
+        tensors = result.graph.tensors
+        steps = [
+            (tensors[each.inputs[0]].dtype, tensors[each.outputs[0]].dtype)
+            for each in result.operators("QUANTIZE")
+        ]
+        assert set(steps) == {("float32", "uint8"), ("uint8", "int8"), ("int8", "uint8")}
+        assert min(each["y"] for each in result.exported.check.sqnr.values()) >= 28
+
+
+@pytest.mark.parametrize(
+    ("settings", "conv_scales", "dense_scales"),
+    [
+        ({"mode": "dynamic"}, 4, 1),
+        ({"mode": "dynamic", "per_channel": False, "weight_bits": 4}, 4, 1),
+        ({"mode": "weight_only", "weight_bits": 4}, 1, 1),
+    ],
+)
+def test_weights_have_the_scales_that_ones_runtime_reads(
+    tmp_path, settings, conv_scales, dense_scales
+):
+    net = Net()
+    output = net.dense(net.conv(net.input((1, 4, 4, 3), "x"), 4), 8)
+    result = quantize(saved(tmp_path, net, output), min_elements=0, **settings)
+    for kind, scales in ("CONV_2D", conv_scales), ("FULLY_CONNECTED", dense_scales):
+        weights = result.graph.stored_form(result.operand(kind, 1).id)
+        assert (weights.dtype, weights.params.scale.size) == ("int8", scales)
+
+
+def test_a_mode_that_ones_runtime_lacks_is_written_with_a_warning(tmp_path):
+    net = Net()
+    output = net.conv(net.input((1, 4, 4, 3), "x"), 4)
+    result = quantize(saved(tmp_path, net, output), net.samples(), mode="int16x8")
+    assert result.result("CONV_2D").dtype == "int16"
+    assert any("ONE's runtime refuses" in each for each in result.exported.warnings)

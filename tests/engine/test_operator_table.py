@@ -21,7 +21,7 @@ def claims(spec):
         modes["dynamic"] = HYBRID if HYBRID in spec.kernels or spec.table else "float"
         modes |= {"weight_only": "float", "float16": "float"}
     for mode, name in modes.items():
-        settings = {"mode": mode, "min_elements": 0}
+        settings = {"mode": mode, "min_elements": 0, "min_runtime": "2.21"}
         yield settings, name, 50 if mode == "int16x8" and not has_weights else 24
         kernel = spec.kernels.get(name)
         if kernel and kernel.per_channel:

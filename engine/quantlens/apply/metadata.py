@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from quantlens.graph import ComputedConstant, Constant, Graph
-from quantlens.ops.releases import first_release
+from quantlens.ops.versions import oldest_release
 
 _MIN_RUNTIME = "min_runtime_version"
 _MIN_RUNTIME_BYTES = 16
@@ -37,6 +37,6 @@ def updated_metadata(graph: Graph, source: Graph) -> Graph:
 
 def _min_runtime(graph: Graph, stored: Constant | None) -> Constant:
     before = tuple(map(int, re.findall(rb"\d+", stored.read().tobytes()))) if stored else ()
-    release = max([before, *map(first_release, graph.operators.values())])
+    release = max(before, oldest_release(graph))
     text = ".".join(map(str, release)).encode().ljust(_MIN_RUNTIME_BYTES, b"\0")
     return ComputedConstant.holding(np.frombuffer(text, np.uint8))

@@ -5,12 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from quantlens.apply.circle import with_conversions_for_one
 from quantlens.apply.constants import ConstantEncoder
 from quantlens.apply.in_place import with_safe_chains
 from quantlens.apply.metadata import updated_metadata
+from quantlens.apply.versions import with_guarding_versions
 from quantlens.graph import FLOAT, Encoding, Graph, Operator, Subgraph, Tensor, TensorId, Use
 from quantlens.numerics.ranges import retyped
-from quantlens.ops import spec_for
+from quantlens.ops import HYBRID, spec_for
+from quantlens.ops.option_versions import version_for_options
 from quantlens.plan import Decision, Plan, Status
 from quantlens.plan.decision import Fitted
 from quantlens.plan.edges import converts_directly
@@ -26,7 +29,13 @@ def apply_plan(plan: Plan, source: Graph, task: Task) -> Graph:
     rewriters = (_Rewriter(plan, source, each, encoder) for each in plan.graph.subgraphs)
     result = plan.graph.with_subgraphs(each.result(task) for each in rewriters)
     task.raise_if_cancelled()
-    return updated_metadata(with_safe_chains(result) if plan.written else result, source)
+    if plan.written:
+        result = with_safe_chains(result)
+        if result.format == "circle":
+            result = with_conversions_for_one(result)
+    if result.format == "tflite":
+        result = with_guarding_versions(result, source)
+    return updated_metadata(result, source)
 
 
 class _Rewriter:
@@ -63,8 +72,11 @@ class _Rewriter:
         inner = [
             id for id in operator.intermediates if decision.is_integer or id in self._source.tensors
         ]
+        version = decision.version
+        if decision.is_integer or decision.kernel == HYBRID:
+            version = max(version, version_for_options(operator, self._plan.graph))
         operator = replace(
-            operator, inputs=tuple(inputs), intermediates=tuple(inner), version=decision.version
+            operator, inputs=tuple(inputs), intermediates=tuple(inner), version=version
         )
         return operator.with_options(decision.options) if decision.options else operator
 

@@ -24,6 +24,17 @@ def _matmul_axis(operator: Operator, graph: Graph) -> int:
     return len(_shape(operator, 1, graph)) - (2 if operator.option("adjY") else 1)
 
 
+def _hybrid_matmul_fault(operator: Operator, graph: Graph) -> str | None:
+    """The kernel steps through its rows' scales and sums by one matrix on every batch axis."""
+    input, weights = (graph.tensors[str(id)].free_shape for id in operator.inputs[:2])
+    batch_axes = (sum(size != 1 for size in shape[:-2]) for shape in (input, weights))
+    if not input or max(batch_axes) > 1:
+        return "the hybrid BATCH_MATMUL is wrong with more than one batch axis"
+    if len(weights) == 5 and weights[0] != 1:  # It leaves that axis out of the weights' sums.
+        return "the hybrid BATCH_MATMUL is wrong with a batch on the first of five axes"
+    return None
+
+
 _DENSE = Kernel(floor=product_floor)
 _CONVOLUTION = replace(_DENSE, needs_bias=True)
 
@@ -86,7 +97,12 @@ LAYERS = {
         {
             "int8": replace(_DENSE, version=2),
             "int16": replace(_DENSE, version=3),
-            HYBRID: Kernel(4, per_channel=4, options=asymmetric_inputs("BatchMatMulOptions")),
+            HYBRID: Kernel(
+                4,
+                per_channel=4,
+                options=asymmetric_inputs("BatchMatMulOptions"),
+                fault=_hybrid_matmul_fault,
+            ),
         },
         weights=(1,),
         weight_axis=_matmul_axis,

@@ -136,10 +136,18 @@ class PerChannel(Kind):
 class Release(Kind):
     """A release of TensorFlow Lite, such as 2.14, or auto."""
 
+    # Exports have not been run on older releases. TOML's 2.20, which is 2.2, is refused with them.
+    _OLDEST, _NEWEST = 14, 22
+
     def parse(self, value: object) -> str:
-        if not re.fullmatch(r"auto|\d{1,2}\.\d{1,3}(\.\d{1,3})?", word := _word(value)):
-            raise ValueError('auto, or a release such as "2.14"')
-        return word
+        word = _word(value)
+        match = re.fullmatch(r"2\.([0-9]{2})(\.[0-9]{1,2})?", word)
+        if word == "auto" or (match and self._OLDEST <= int(match[1]) <= self._NEWEST):
+            return word
+        known = f"auto, or a release of TensorFlow Lite from 2.{self._OLDEST} to 2.{self._NEWEST}"
+        if isinstance(value, float) and word == "2.2":
+            raise ValueError(f'{known} (write "2.20" in quotes, since the number 2.20 is 2.2)')
+        raise ValueError(known)
 
 
 class ColumnName(Kind):

@@ -12,6 +12,7 @@ from quantlens.plan.decision import FLOAT_KERNEL
 from quantlens.reasons import ranges
 from quantlens.reasons.operators import NO_RANGE
 from quantlens.recipe import INTEGER_MODES, Recipe, Selection
+from quantlens.report.runtimes import circle_warnings, runtime_obstacle
 
 NameOf = Callable[[TensorId], str]
 
@@ -51,6 +52,7 @@ def find_warnings(plan: Plan, selection: Selection, name_of: NameOf) -> Iterator
             yield f"{name_of(id)}: {message}{likewise} {remedy}".rstrip()
 
     yield from _float_edges(plan, selection, name_of)
+    yield from circle_warnings(plan, selection.recipe)
     quantized = any(decision.status is Status.QUANTIZED for decision in plan.tensors.values())
     if not quantized and selection.recipe.modes != {"float"}:
         yield "Nothing is quantized. Each tensor's reason says why."
@@ -92,7 +94,7 @@ def find_obstacle(
         )
     if recipe.settings.strict and (lines := list(_float_operators(plan, name_of))):
         return JobError("strict is on, and these would stay float:\n" + "\n".join(lines))
-    return None
+    return runtime_obstacle(plan, recipe)
 
 
 def _float_operators(plan: Plan, name_of: NameOf) -> Iterator[str]:

@@ -1,9 +1,10 @@
-"""The kernel that an operator may use, given the target and the oldest runtime."""
+"""The kernel that an operator may use, given the target, the format and the oldest runtime."""
 
 from quantlens.graph import Graph, Operator
-from quantlens.ops.spec import RESTORED, Kernel, OpSpec
+from quantlens.ops.spec import HYBRID, RESTORED, Kernel, OpSpec
 from quantlens.ops.table import spec_for
 from quantlens.ops.targets import TARGETS
+from quantlens.ops.targets.circle import restrict_to_one
 from quantlens.ops.targets.runtimes import restrict_to_runtime
 from quantlens.recipe import Settings
 
@@ -17,6 +18,10 @@ def available_kernel(
     if kernel is None:
         return None
     kernel = TARGETS[settings.target].restrict(operator, graph, name, kernel, settings)
+    if name == HYBRID and kernel.fault and (cause := kernel.fault(operator, graph)):
+        kernel = kernel.refused(cause)
+    if graph.format == "circle":
+        return restrict_to_one(operator, graph, name, kernel)
     return restrict_to_runtime(operator, graph, name, kernel, settings)
 
 
