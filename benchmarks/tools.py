@@ -15,14 +15,19 @@ from benchmarks.task import Made, ModelTask
 PEER = "litert-quantizer==0.11.0"
 
 
-def peer_python() -> Path:
-    """The peer pins an older LiteRT, so it gets an environment of its own."""
-    folder = CACHE / "peer"
+def environment(name: str, *requirements: str) -> Path:
+    """The Python of an environment in the cache, for packages that cannot share ours."""
+    folder = CACHE / name
     python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     if not python.exists():
         venv.create(folder, with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", PEER], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
     return python
+
+
+def peer_python() -> Path:
+    """The peer pins an older LiteRT."""
+    return environment("peer", PEER)
 
 
 class Tools:
