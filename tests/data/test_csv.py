@@ -46,6 +46,7 @@ def read(tmp_path):
         "Run of May\n" + PLAIN,
         "0,5 1234,5 -3\n1,25 2 0\n",
         "x_2,x_0,x_1\n-3,0.5,1234.5\n0,1.25,2\n",
+        ",3,1,2\n0,-3,0.5,1234.5\n1,0,1.25,2\n",
         "f3,f1,f2\n-3,0.5,1234.5\n0,1.25,2\n",
         "x10,x11,x9\n1234.5,-3,0.5\n2,0,1.25\n",
         "lag_3,lag_2,lag_1\n" + PLAIN,
@@ -106,9 +107,23 @@ def test_a_time_that_the_model_may_take(read):
     assert values_of(read(text, model(x=(1, -1)))).tolist() == [row[1:] for row in VALUES]
 
 
-@pytest.mark.parametrize("header", ["z,x,y", "pm10,pm1,pm25"])
-def test_an_order_that_the_names_do_not_settle(header, read):
-    text = f"{header}\n{PLAIN}"
+@pytest.mark.parametrize("header", ["z,x,y", "az,ax,ay", "Acc Z (g),Acc X (g),Acc Y (g)"])
+def test_axes_go_in_the_order_x_y_z(header, read):
+    dataset = read(header + "\n-3,0.5,1234.5\n0,1.25,2\n")
+    assert values_of(dataset).tolist() == VALUES and "read in this order" in dataset.warnings[0]
+
+
+def test_rows_of_dashes_are_left_out_wherever_they_are(read):
+    dataset = read("a,b,c\n-,-,-\n" + PLAIN + "---,---,---\n")
+    assert values_of(dataset).tolist() == VALUES and "line 2 and line 5" in dataset.warnings[0]
+
+
+def test_a_y_that_may_be_labels_is_named(read):
+    assert "y is read as data" in read("x_0,x_1,y\n" + PLAIN).warnings[0]
+
+
+def test_an_order_that_the_names_do_not_settle(read):
+    text = "pm10,pm1,pm25\n" + PLAIN
     assert values_of(read(text)).tolist() == VALUES
     assert "data.input_columns" in read(text).warnings[0]
     assert values_of(read(text, data_input_columns="2,3,1"))[1].tolist() == [2, 0, 1.25]
@@ -180,6 +195,13 @@ def test_a_missing_value_is_refused_wherever_it_is(header, row, read):
         line = header.count("\n") + place + 1
         with pytest.raises(InputError, match=f"line {line}, column .* needs a value"):
             read(header + "\n".join(rows))
+
+
+def test_missing_values_beside_text_are_no_header(read):
+    with pytest.raises(InputError, match="line 1, column 2 holds 'NA'"):
+        read("9:00,NA,NA,NA\n9:01,1,2,3\n9:02,4,5,7\n")
+    with pytest.raises(InputError, match=r"line 1, column 1 .* holds 'NA'"):
+        read("NA,NA,NA\na,b,c\n" + PLAIN)
 
 
 def test_a_file_of_several_chunks(read, monkeypatch):

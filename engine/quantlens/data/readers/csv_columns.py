@@ -18,6 +18,7 @@ from quantlens.recipe import Settings
 InputNames = Mapping[Tensor, Sequence[str]]  # The last name is the one to suggest.
 
 _LEAST_ROWS_OF_A_COUNTER = 8
+_AXIS = re.compile(r"(?P<before>.*)(?P<axis>[xyz])(?P<after>([\W_].*)?)")
 _LAG = re.compile(r"lag|(^|[\W_])t ?- ?\d")  # Such numbers count back in time.
 
 
@@ -56,7 +57,8 @@ def assign_columns(table: CsvTable, inputs: InputNames, settings: Settings) -> A
         if row_shape(len(columns), input) is None:
             raise _width_error(table, columns, [each for each in left if each != label], input)
         if not listed:
-            groups[input] = _in_input_order(table, columns, owners, warnings)
+            columns = _in_numbered_order(table, columns, owners, warnings)
+            groups[input] = _in_axis_order(table, columns, warnings)
     unused = set(left).difference(*groups.values())
     if y in unused:
         label = y
@@ -135,6 +137,11 @@ def _for_only_input(
             f"time, but the input {input.name!r} has too few columns without it. If the model "
             "does take it, list the columns in data.input_columns."
         )
+    if y in chosen and not {"x", "z"}.intersection(names.values()):
+        warnings.append(
+            f"{table.path}: the column y is read as data, since the input {input.name!r} has too "
+            "few columns without it. If it holds labels, a column is missing."
+        )
     return chosen
 
 
@@ -184,7 +191,7 @@ def _by_input_name(
     return groups
 
 
-def _in_input_order(
+def _in_numbered_order(
     table: CsvTable, columns: list[int], owners: Mapping[str, Tensor], warnings: list[str]
 ) -> list[int]:
     """Columns whose names differ only in their numbers are sorted among themselves.
@@ -206,14 +213,29 @@ def _in_input_order(
             moves |= zip(members, ordered, strict=True)
         elif members not in (ordered, ordered[::-1]):
             unsure += members
-    xyz = [column for column in columns if names[column] in ("x", "y", "z")]
-    if len(xyz) == 3 and xyz != sorted(xyz, key=names.__getitem__):
-        unsure += xyz
     if unsure:
         warnings.append(
             f"{table.path}: {text.listing(map(table.describe, unsure))} are read in the file's "
             "order, which is not that of their names. Give the model's in data.input_columns."
         )
+    return [moves.get(column, column) for column in columns]
+
+
+def _in_axis_order(table: CsvTable, columns: list[int], warnings: list[str]) -> list[int]:
+    """Three columns whose names differ only in x, y and z are put in that order."""
+    sensors: dict[tuple[str, ...], list[tuple[str, int]]] = defaultdict(list)
+    for column in columns:
+        if match := _AXIS.fullmatch(normalized(table.name(column))):
+            sensors[match["before"], match["after"]].append((match["axis"], column))
+    moves: dict[int, int] = {}
+    for members in sensors.values():
+        if sorted(axis for axis, _ in members) == ["x", "y", "z"] and members != sorted(members):
+            ordered = [column for _, column in sorted(members)]
+            moves |= zip((column for _, column in members), ordered, strict=True)
+            warnings.append(
+                f"{table.path}: {text.listing(map(table.describe, ordered))} are read in this "
+                "order. If the model takes another, give it in data.input_columns."
+            )
     return [moves.get(column, column) for column in columns]
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,8 @@ def read_rows(table: CsvTable, columns: Sequence[int], label_column: int | None)
     summaries = []
     for chunk_lines, cells in table.chunks():
         values = to_numbers(cells[:, used], mark)
-        is_summary = np.zeros(len(cells), bool)
+        # Dashes alone are a rule, or the units of values that have none.
+        is_summary = np.array([all(cell.strip(" -") == "" for cell in row) for row in cells], bool)
         for row, column in _captions(table, cells, used, values):
             is_text = column in table.columns and column not in table.numeric
             if is_text and not is_total_name(cells[row, column]):
@@ -70,8 +72,8 @@ def read_rows(table: CsvTable, columns: Sequence[int], label_column: int | None)
     warnings = []
     if summaries := sorted([*summaries, *np.delete(all_lines, samples).tolist()]):
         warnings.append(
-            f"{table.path}: totals or other statistics of the rows are not samples, so these are "
-            f"left out: {text.listing(f'line {line}' for line in summaries)}."
+            f"{table.path}: totals, other statistics and rows of dashes are not samples, so these "
+            f"are left out: {text.listing(f'line {line}' for line in summaries)}."
         )
     return Rows(
         LazyArray(spool.read, (len(all_lines), len(used)), np.dtype(float), "C", table.source),
@@ -85,7 +87,7 @@ def read_rows(table: CsvTable, columns: Sequence[int], label_column: int | None)
 def _decimal_mark(table: CsvTable, columns: list[int]) -> str:
     """The first number that can be read in only one way settles it for the rest."""
     usual, ambiguous = "," if table.delimiter == ";" else ".", None
-    for lines, cells in table.chunks():
+    for lines, cells in chain([table.first_row], table.chunks()):  # The first row mostly suffices.
         cells = cells[:, columns]
         if "." not in (whole := "".join(cells.flat)) and "," not in whole:
             continue

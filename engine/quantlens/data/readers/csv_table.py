@@ -30,7 +30,7 @@ class CsvTable:
         self.path, self.source = path, source_file(path)
         with self._open() as stream:
             head = stream.readlines(_HEAD_CHARACTERS) + list(islice(stream, _HEAD_LINES))
-        self.delimiter = max(_DELIMITERS, key=lambda each: self._delimiter_score(each, head))
+        self.delimiter = self._find_delimiter(head)
         with self._open() as stream:
             self._fields = max((line.count(self.delimiter) for line in stream), default=0) + 1
         lines, cells = next(self._read(self.delimiter, self._fields, len(head)), np.empty((2, 0)))
@@ -42,6 +42,7 @@ class CsvTable:
         self._first_line, self._headings = lines[start], cells[:start]
         is_body = ~self._repeats_heading(cells) & (lines >= self._first_line)
         body, self.head_numbers = cells[is_body], numbers[is_body]
+        self.first_row = lines[is_body][:1], body[:1]  # In the form of a chunk.
         width = Counter(map(_length, body)).most_common(1)[0][0]
         self.names = [] if header is None else self._names(cells[header], lines[header], width)
         self.width = max(width, len(self.names))
@@ -96,6 +97,12 @@ class CsvTable:
                 is_filled = np.array([any(map(str.strip, row)) for row in cells], bool)
                 yield chunk.index.to_numpy()[is_filled] + 1, cells[is_filled]
 
+    def _find_delimiter(self, head: list[str]) -> str:
+        present = [each for each in _DELIMITERS if any(each in line for line in head)]
+        if present in ([","], [";"]) and len(head) > 1 and all(present[0] in line for line in head):
+            return present[0]  # Trying each is slow for rows of many thousand cells.
+        return max(_DELIMITERS, key=lambda each: self._delimiter_score(each, head))
+
     def _delimiter_score(self, delimiter: str, head: list[str]) -> tuple[int, int]:
         """How many lines this delimiter splits into some numbers, and into nothing but numbers."""
         most = max((line.count(delimiter) for line in head), default=0)
@@ -113,30 +120,27 @@ class CsvTable:
         """The first row below the titles, names and units, and the row that has the names."""
         counts = (~np.isnan(numbers)).sum(axis=1)
         usual = np.bincount(counts, weights=counts).argmax()
-        header, most_names = None, (False, 0)
-        for first in range(len(cells)):
-            row = cells[first]
-            is_named = header is not None and _length(cells[header]) >= max(counts[first], 2)
+        headings: list[int] = []
+        for first, row in enumerate(cells):
+            is_named = any(_length(cells[at]) >= max(counts[first], 2) for at in headings)
+            is_summary = any(map(is_summary_name, row[np.isnan(numbers[first])]))
             if not counts[first] or (
                 not is_named and self._is_header(lines[first], cells[first:], numbers[first:])
             ):
-                names = {cell for cell in row if not is_missing(cell)}
-                rank = any(map(is_label_name, names)), len(names)
-                if rank > most_names and (_length(row) >= usual - 1 or len(names) > 1):
-                    header, most_names = first, rank
-            elif counts[first] >= usual and not any(
-                map(is_summary_name, row[np.isnan(numbers[first])])
-            ):
+                headings.append(first)
+            elif counts[first] >= usual and not is_summary:
                 break
-        # Below the header, only units and notes are passed over. A row with missing values is not.
+        # A row with no value in any column of numbers is a sample that lacks them, not a heading.
         numeric = _numeric_columns(cells[first:], numbers[first:])
-        start = 0 if header is None else header + 1
-        while start < first and not counts[start]:
-            is_title = (
-                header is None and _length(cells[start]) == 1 and not is_missing(cells[start, 0])
-            )
-            if not is_title and all(map(is_missing, cells[start, numeric])):
-                break
+        worded = [at for at in headings if not all(map(is_missing, cells[at, numeric]))]
+        full = [at for at in worded if _length(cells[at]) > 1 or usual <= 2]
+        header = max(full, key=lambda at: _header_rank(cells[at]), default=None)
+        start = 0
+        while start in headings or (header is not None and start < header):
+            if start in headings and start not in worded:
+                is_title = not "".join(cells[start, numeric]).strip(" -")
+                if not is_title or (header is not None and start > header):
+                    break
             start += 1
         return min(start, len(cells) - 1), header
 
@@ -159,6 +163,8 @@ class CsvTable:
             return False
         with np.errstate(invalid="ignore"):
             has_fraction = below % 1 > 0
+        if not cells[0, 0] and len(below) > 1 and (np.diff(numbers[1:, 0]) == 1).all():
+            return True  # The unnamed first column counts the rows.
         if found != list(range(len(found))):
             return len(found) > 2 and len(below) > 3 and bool(has_fraction.mean() > 0.5)
         if not cells[0, 0] and is_number[1, 0]:  # Above the index column.
@@ -192,6 +198,11 @@ class CsvTable:
 def _length(row: Array) -> int:
     """The number of cells, without the empty ones at the end."""
     return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
+
+
+def _header_rank(row: Array) -> tuple[bool, int]:
+    """A header has more different words than a title or a row of units."""
+    return any(map(is_label_name, row)), len({cell for cell in row if not is_missing(cell)})
 
 
 def _numeric_columns(cells: Array, numbers: Array) -> list[int]:

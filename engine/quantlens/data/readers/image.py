@@ -67,9 +67,10 @@ def read_image(path: Path, input: Tensor, settings: Settings) -> Array:
     except (*_DAMAGE, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         if isinstance(error, UnidentifiedImageError):
-            cause = "it is damaged, or in a format that Pillow does not read"
+            cause = "it is damaged, or in a format or a compression that cannot be read"
         raise InputError(
-            f"Cannot read the image {path}: {cause}. Remove it, or save it as PNG or JPEG."
+            f"Cannot read the image {path}: {cause}. Remove it, or save it as PNG, JPEG or "
+            "uncompressed TIFF."
         ) from error
     pixels = np.atleast_3d(pixels)
     return pixels.transpose(2, 0, 1) if layout.axis == -3 else pixels
