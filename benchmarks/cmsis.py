@@ -8,6 +8,7 @@ samples unless told `stream`, and its status is 0 only if the model ran.
 import subprocess
 import tempfile
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +17,14 @@ import numpy as np
 
 from quantlens.errors import QuantlensError
 from quantlens.formats import read_model, write_model
+from quantlens.graph import Table
 from quantlens.numerics.values import decode, encode
 from quantlens.ops import OPERATORS
 from quantlens.report.misfits import misfits
 from quantlens.runtime import Child, RuntimeFailure
 from quantlens.task import Task
 from quantlens.workspace import Workspace
-from support import litert, random_forms
+from support import litert, lstm, random_forms
 from support.devices import Devices
 from support.forms import FORMS
 from support.models import Net
@@ -74,6 +76,41 @@ def drawn(folder, draws):
         variants = [*_MODES, *narrow] if make in random_forms.LAYERS else _MODES
         for seed in range(draws):
             yield _built(f"{make.__name__} {seed}", folder, make, variants, seed)
+
+
+def states(folder, draws):
+    """Cells that get their state from an input, a variable or zeros, unrolled or in a loop."""
+    for seed, (start, is_loop, reads_c) in enumerate(
+        product(("input", "variable", "zeros"), (False, True), (False, True))
+    ):
+        net, others, cell = Net(seed=seed), [], lstm.Cell(seed=seed)
+        series = net.input((1, 3, cell.width), "x")
+        if start == "variable":
+            handles = [net.variable(name) for name in "hc"]
+            first = [net.add("READ_VARIABLE", [each], (1, cell.units)) for each in handles]
+            others.append(_initializer(net, "hc", (1, cell.units)))
+        elif start == "input":
+            first = [net.input((1, cell.units), name) for name in "hc"]
+        else:
+            first = [net.constant(np.zeros((1, cell.units))) for _ in "hc"]
+        if is_loop:
+            _, h, c = lstm.loop(net, [cell], series, first, others, axis=1)
+        else:
+            (*_, h), c = lstm.unroll(net, cell, lstm.frames(net, series, 1), *first)
+        for handle, last in zip(handles, (h, c), strict=True) if start == "variable" else ():
+            net.operator("ASSIGN_VARIABLE", [handle, last], [])
+        path = net.save(folder / "source.tflite", h, *([c] if reads_c else []), others=others)
+        data, name = net.samples(32), f"from {start}, {is_loop=}, {reads_c=}"
+        yield Trial(name, Workspace(path, data), data, _MODES, start == "variable")
+
+
+def _initializer(main, names, shape):
+    net = Net(1)
+    for name in names:
+        net.operator("ASSIGN_VARIABLE", [net.variable(name), net.constant(np.zeros(shape))], [])
+    main.operator("CALL_ONCE", [], [], Table("CallOnceOptions", {"initSubgraphIndex": 1}))
+    main.operators.insert(0, main.operators.pop())
+    return net.subgraph()
 
 
 def cases(folder, draws):
@@ -182,7 +219,7 @@ def _worst(expected, actual):
     return min(map(sqnr, expected, actual))
 
 
-PARTS = {part.__name__: part for part in (rows, forms, drawn, cases, tasks)}
+PARTS = {part.__name__: part for part in (rows, forms, drawn, states, cases, tasks)}
 
 
 @click.command(help=__doc__)

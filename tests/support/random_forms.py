@@ -117,8 +117,8 @@ def elementwise(net):
     return net.add(kind, inputs[:: 1 if kind == "PRELU" else _pick(net, 1, -1)], shape, options)
 
 
-def _any_input(net):
-    shape = _sizes(net, _pick(net, 1, 2, 3, 4, 5, 5, 6))
+def _any_input(net, most_axes=6):
+    shape = _sizes(net, min(_pick(net, 1, 2, 3, 4, 5, 5, 6), most_axes))
     return net.input(shape, "x"), np.array(shape), int(net.random.integers(len(shape)))
 
 
@@ -130,7 +130,7 @@ def transpose(net):
 
 
 def pad(net):
-    x, shape, _ = _any_input(net)
+    x, shape, _ = _any_input(net, 5)
     kind = _pick(net, "PAD", "PAD", "PADV2", "MIRROR_PAD")
     widths = net.random.choice([0, 0, 1, 2], (len(shape), 2))
     inputs, options = [x], None

@@ -159,6 +159,14 @@ def test_an_int16_dense_layer_has_one_scale(tmp_path):
     assert result.operand("FULLY_CONNECTED", 1).params.scale.size == 1
 
 
+def test_an_int8_dense_layer_on_a_sequence_never_has_one_scale(tmp_path):
+    net = Net()
+    y = net.dense(net.dense(net.input((1, 3, 8), "x"), 4), 1)
+    result = for_board(tmp_path, net, y, per_channel=False)
+    assert result.operand("FULLY_CONNECTED", 1).params.scale.size == 4
+    assert result.result("FULLY_CONNECTED", 1).shape == (3, 1) and result.sqnr() > 15
+
+
 def test_int8_moves_have_at_most_four_axes(tmp_path):
     net = Net()
     y = FORMS["TRANSPOSE of five axes"](net)
@@ -176,6 +184,12 @@ def test_a_softmax_that_a_flat_input_would_overflow_stays_float(tmp_path, length
     assert for_board(tmp_path, net, net.softmax(net.input((1, length), "x"))).float_kinds == floats
 
 
+def test_an_int16_softmax_of_one_value_stays_float(tmp_path):
+    net = Net()
+    result = for_board(tmp_path, net, net.softmax(net.input((3, 1), "x")), mode="int16x8")
+    assert result.float_kinds == ["SOFTMAX"]
+
+
 def test_a_cell_is_fused_only_from_zeros_and_with_its_cell_state_unread(tmp_path):
     def prepared(net, *outputs, **settings):
         return lstm.prepare(net.save(tmp_path / "cell.tflite", *outputs), target="tflm", **settings)
@@ -188,6 +202,19 @@ def test_a_cell_is_fused_only_from_zeros_and_with_its_cell_state_unread(tmp_path
     hidden, c = lstm.unroll(net, lstm.Cell(), lstm.frames(net, net.input((1, 3, 5), "x"), 1))
     assert LSTM in lstm.kinds(prepared(net, hidden[-1], mode="int8"))
     assert lstm.refusals(prepared(net, hidden[-1], c, mode="int8")) == {"lstm_state_lost"}
+
+
+def test_a_cell_that_is_given_its_state_keeps_16_bits_of_it(tmp_path):
+    net = Net()
+    x, h = net.input((1, 5), "x"), net.input((1, 4), "h")
+    c = net.reshape(net.input((4,), "c"), (1, 4), "rows")
+    h, c = lstm.Cell().step(net, x, h, c)
+    data = net.samples(64)
+    data["c"][::8] *= 20
+    workspace = opened(tmp_path, net, h, net.reshape(c, (4,)), data=data)
+    result = quantize(workspace, target="tflm", strict=True)
+    assert LSTM not in result.kinds and result.sqnr() > 35
+    assert {result.result("RESHAPE", nth).dtype for nth in (0, -1)} == {"int16"}
 
 
 @pytest.mark.parametrize(
@@ -225,3 +252,11 @@ def test_a_source_that_is_already_in_such_a_form_is_refused(tmp_path, settings):
     assert [each.kind for each in result.operators.values() if MICRO.refusal(each, result)] == [
         "CONV_2D"
     ]
+
+
+def test_the_arena_has_room_for_what_cmsis_nn_adds(tmp_path):
+    net = Net()
+    result = for_board(tmp_path, net, net.conv(net.input((1, 4, 4, 64), "x"), 2))
+    assert result.exported.device.extra_bytes >= 2 * 2 * (3 * 3 * 64)
+    net = Net()
+    assert for_board(tmp_path, net, fused_lstm(net, 4)).exported.device.extra_bytes > 8 * 4 * 16

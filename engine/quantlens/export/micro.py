@@ -44,7 +44,7 @@ def measured_device(snapshot: Snapshot, task: Task) -> Device | None:
             arena = _load(child, snapshot, scratch.runnable(snapshot.result))
         except RuntimeFailure:
             return device
-    return replace(device, arena_bytes=arena)
+    return _with_arena(device, arena)
 
 
 def check_on_micro(
@@ -70,7 +70,7 @@ def check_on_micro(
         except RuntimeFailure as failure:
             said = str(failure).removeprefix("LiteRT ")
             raise _blocked(f"does not run on TFLite Micro: {said}") from None
-    device = replace(device, arena_bytes=arena)
+    device = _with_arena(device, arena)
     if check.status != "passed":  # LiteRT lacks some of Micro's operators.
         return replace(check, message=f"{check.message} It runs on TFLite Micro."), device
     with Runner(settings, task) as runner:
@@ -106,6 +106,11 @@ def _load(child: Child, snapshot: Snapshot, path: Path) -> int:
         spare = max(2 * spare, _LEAST_SPARE)
     used_of(ample)
     return ample
+
+
+def _with_arena(device: Device, measured: int) -> Device:
+    steps = math.ceil((measured + device.extra_bytes) / _ARENA_STEP)
+    return replace(device, arena_bytes=steps * _ARENA_STEP)
 
 
 def _blocked(what: str) -> JobError:

@@ -1,6 +1,6 @@
 """What a pass is: finding, apart from rewriting, so that the window can count before it toggles."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -37,7 +37,7 @@ def _no_objection(graph: Graph, match: Any, selection: Selection) -> Reason | No
 
 @dataclass(frozen=True)
 class Pass(Generic[M]):
-    """`find` and `rewrite` are cached, so only the other two may look at the recipe."""
+    """`find` and `rewrite` are cached, so only the others may look at the recipe."""
 
     setting: str  # The key of its toggle.
     find: Callable[[Graph], Sequence[Match]]  # Each is an `M`, or a near miss.
@@ -45,3 +45,5 @@ class Pass(Generic[M]):
     objection: Callable[[Graph, M, Selection], Reason | None] = _no_objection
     # A match that the recipe has no need for is passed over, with nothing to explain.
     is_needed: Callable[[Graph, M, Selection], bool] = lambda graph, match, selection: True
+    # The operators that need 16-bit activations if a match is left alone for this objection.
+    widens: Callable[[Graph, M, Reason], Iterable[OperatorId]] = lambda graph, match, reason: ()

@@ -35,9 +35,10 @@ class Prepared:
     # Near misses, and matches that a recipe rules out.
     left_alone: Mapping[OperatorId, Reason] = field(default_factory=dict)
     made_with: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
+    widened: frozenset[OperatorId] = frozenset()
 
     def selection(self, recipe: Recipe) -> Selection:
-        return Selection(recipe, self.graph, self.source, self.became, self.made_with)
+        return Selection(recipe, self.graph, self.source, self.became, self.made_with, self.widened)
 
 
 class PassRunner:
@@ -65,6 +66,7 @@ class PassRunner:
             return replace(before, outcomes=(*before.outcomes, outcome))
 
         selection, left_alone, accepted = before.selection(recipe), dict(before.left_alone), []
+        widened = set(before.widened)
         for match in matches:
             if not step.is_needed(before.graph, match, selection):
                 continue
@@ -73,10 +75,12 @@ class PassRunner:
             )
             if refusal:
                 left_alone.update(dict.fromkeys(match.operators, refusal))
+                widened.update(step.widens(before.graph, match, refusal))
             else:
                 accepted.append(match)
+        before = replace(before, left_alone=left_alone, widened=frozenset(widened))
         if not accepted:
-            return replace(before, outcomes=(*before.outcomes, outcome), left_alone=left_alone)
+            return replace(before, outcomes=(*before.outcomes, outcome))
 
         result, gone, operators = self._rewrite(step, before.graph, tuple(accepted))
         return Prepared(
@@ -88,6 +92,7 @@ class PassRunner:
             {**before.changed, **result.changed},
             left_alone,
             _with_parts(before.made_with, result.made_with),
+            before.widened,
         )
 
 

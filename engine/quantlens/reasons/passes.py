@@ -112,7 +112,9 @@ LSTM_NO_INT4 = Cause(
 LSTM_STATE_LOST = Cause(
     "lstm_state_lost",
     "State lost on the target",
-    "This LSTM is not fused: the model gives it a state or reads its cell state, and {why}.",
+    "This LSTM is not fused: the model gives it a state or reads its cell state, and {why}. "
+    "Its own operators get 16-bit activations, as the fused kernel's gates and cell state have.",
+    "A rule can give them another mode.",
     setting="target",
 )
 LSTM_RULE_INSIDE = Cause(

@@ -1,7 +1,7 @@
 """What a recipe's rules select in a graph."""
 
 import unicodedata
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -29,18 +29,19 @@ class Selection:
         source: Graph | None = None,
         became: Mapping[TensorId, Sequence[TensorId]] | None = None,
         made_with: Mapping[TensorId, Sequence[TensorId]] | None = None,
+        widened: Iterable[OperatorId] = (),
     ) -> None:
         """A rule that names a tensor of `source` follows it to what it `became` in `graph`.
 
         Where a pass took a tensor's writer apart, a rule's settings also hold for the writers of
-        the tensors that it is now `made_with`.
+        the tensors that it is now `made_with`. The `widened` operators start from int16x8.
         """
         self.recipe = recipe
         self._graph = graph
         self._source = source or graph
         self._became = became or {}
         self._made_with = made_with or {}
-        self._settings: dict[OperatorId, Settings] = {}
+        self._settings = dict.fromkeys(widened, replace(recipe.settings, mode="int16x8"))
         self.mode_rules: dict[OperatorId, int] = {}
         self.ranges: dict[TensorId, tuple[HandRange, int]] = {}
         self.edge_types: dict[TensorId, str] = {}

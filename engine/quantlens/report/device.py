@@ -22,8 +22,9 @@ class Device:
     resolver: tuple[str, ...]  # Lines of C++.
     tensor_bytes: int | None  # The least that any arena can be. None where a compiler plans it.
     runs_on_micro: bool  # As it is, with no compiler in between.
+    extra_bytes: int  # What its kernels add to the arena of the reference ones.
     array_warnings: tuple[str, ...]  # For an export as a C array.
-    arena_bytes: int | None = None  # Measured on TFLite Micro.
+    arena_bytes: int | None = None  # Measured on TFLite Micro, plus `extra_bytes`.
 
     def facts(self) -> dict[str, str]:
         """By their titles."""
@@ -65,6 +66,7 @@ def device_of(snapshot: Snapshot) -> Device | None:
         resolver=(firmware.resolver(len(calls)), *sorted(calls.values())),
         tensor_bytes=None if npu else max(_bytes_in_use(result), default=0),
         runs_on_micro=firmware.runs_on_micro,
+        extra_bytes=firmware.extra_bytes(result),
         array_warnings=firmware.array_warnings,
     )
 

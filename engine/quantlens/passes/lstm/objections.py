@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from quantlens.graph import Graph, Operator, TensorId
+from quantlens.graph import Graph, TensorId
 from quantlens.ops import OPERATORS
 from quantlens.ops.targets import TARGETS
 from quantlens.passes.lstm.build import FUSED_KIND
-from quantlens.passes.lstm.layer import Fusion, Layer, is_zero
+from quantlens.passes.lstm.layer import Fusion
 from quantlens.reasons import Reason
 from quantlens.reasons import passes as why
 from quantlens.recipe import INTEGER_MODES, Selection, Settings
@@ -44,33 +44,6 @@ def kernel_objection(settings: Settings) -> Reason | None:
     if settings.weight_bits == 4 and settings.mode in SETTINGS["weight_bits"].modes:
         return why.LSTM_NO_INT4()
     return None
-
-
-def state_objection(graph: Graph, fusion: Fusion, settings: Settings) -> Reason | None:
-    """Some targets' integer kernel loses the state that the cell's own operators keep."""
-    target = TARGETS[settings.target]
-    if not target.loses_lstm_state or target.mode(FUSED_KIND, settings.mode) not in INTEGER_MODES:
-        return None
-    # A float LSTM that runs is better than integer operators that do not.
-    if target.refusal and any(target.refusal(each, graph) for each in _replaced(graph, fusion)):
-        return None
-    if any(_shares_state(graph, fusion, layer) for layer in fusion.layers):
-        return why.LSTM_STATE_LOST(why=target.loses_lstm_state)
-    return None
-
-
-def _replaced(graph: Graph, fusion: Fusion) -> Iterator[Operator]:
-    for operator in map(graph.operators.__getitem__, fusion.operators):
-        yield operator
-        for index in operator.callees:
-            yield from graph.subgraphs[index].operators
-
-
-def _shares_state(graph: Graph, fusion: Fusion, layer: Layer) -> bool:
-    """Whether it starts from anything but zeros, or something else reads its last cell state."""
-    if not all(is_zero(state, graph) for state in (layer.initial_h, layer.initial_c)):
-        return True
-    return any(use.reader not in fusion.operators for id in layer.final_c for use in graph.uses(id))
 
 
 def size_objection(fusion: Fusion, settings: Settings) -> Reason | None:

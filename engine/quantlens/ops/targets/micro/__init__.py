@@ -6,6 +6,7 @@ from quantlens.graph import Graph
 from quantlens.ops.targets.micro import layers, moves
 from quantlens.ops.targets.micro.faults import LOSES_LSTM_STATE, has_unset_state, keeps_state
 from quantlens.ops.targets.micro.kernels import restrict
+from quantlens.ops.targets.micro.memory import extra_bytes
 from quantlens.ops.targets.micro.operators import SEQUENCE_LSTM, registration
 from quantlens.ops.targets.micro.refusals import refusal
 from quantlens.ops.targets.target import Firmware, Target
@@ -62,6 +63,7 @@ FIRMWARE = Firmware(
     registration=registration,
     file_refusal=_file_refusal,
     runs_on_micro=True,
+    extra_bytes=extra_bytes,
 )
 MICRO = Target(
     modes={"uint8": "int8", "float16": "float"},

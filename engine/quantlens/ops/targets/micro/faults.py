@@ -3,6 +3,7 @@
 Each fault is a clause. The rewrites mend most of these forms before the planner sees them.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 
 from quantlens.graph import Graph, Operator, TensorId
@@ -29,8 +30,9 @@ Fault = Callable[[Operator, Graph, str], Iterator[str]]
 
 
 def _convolution(operator: Operator, graph: Graph, dtype: str) -> Iterator[str]:
-    if any(size > _LONGEST_AXIS for each in tensors_of(operator, graph) for size in each.shape):
-        yield f"CMSIS-NN's convolutions take no axis of over {_LONGEST_AXIS:,} values"
+    sizes = [size for each in tensors_of(operator, graph) for size in each.shape]
+    if max(math.prod(operand(operator, 1, graph).shape[1:]), *sizes, 0) > _LONGEST_AXIS:
+        yield f"CMSIS-NN's convolutions take no axis or filter of over {_LONGEST_AXIS:,} values"
     if dtype == "int16" and windows.groups_of(operator, graph) > 1:
         yield "CMSIS-NN's int16 convolution ignores groups"
     if dtype == "int8" and windows.misreads_row_end(operator, graph):
@@ -43,7 +45,10 @@ def _convolution(operator: Operator, graph: Graph, dtype: str) -> Iterator[str]:
 
 def _softmax(operator: Operator, graph: Graph, dtype: str) -> Iterator[str]:
     least = _TOO_LONG_A_ROW.get((operator.kind, dtype))
-    if least and max(operand(operator, 0, graph).shape[-1:], default=0) >= least:
+    length = math.prod(operand(operator, 0, graph).shape[-1:])
+    if dtype == "int16" and length == 1:
+        yield "CMSIS-NN's int16 kernel turns the softmax of a single value into -1"
+    if least and length >= least:
         yield f"TFLite Micro's {dtype} kernel fails when {least:,} or more values are nearly equal"
 
 
@@ -98,6 +103,13 @@ def per_channel_fault(operator: Operator, dtype: str, is_int4: bool) -> str | No
     if operator.kind == "FULLY_CONNECTED" and (is_int4 or dtype == "int16"):
         return ONE_SCALE
     return None
+
+
+def runs_as_convolution(operator: Operator, graph: Graph) -> bool:
+    """With a single weight scale, CMSIS-NN's int8 kernel then fails an assertion of its own."""
+    if operator.kind != "FULLY_CONNECTED" or len(graph.tensors[operator.outputs[0]].shape) < 3:
+        return False
+    return any(depth % 4 == 0 for depth in operand(operator, 1, graph).shape[-1:])
 
 
 def has_unset_state(operator: Operator, graph: Graph) -> bool:

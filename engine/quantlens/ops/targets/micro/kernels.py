@@ -31,7 +31,9 @@ def restrict(
         kernel = kernel.without("int4", fault)
     is_int4 = settings.weight_bits == 4 and kernel.int4 is not None
     if fault := faults.per_channel_fault(operator, name, is_int4):
-        kernel = kernel.without("per_channel", fault)
+        return kernel.without("per_channel", fault)
+    if faults.runs_as_convolution(operator, graph):
+        return replace(kernel, repeats_scale=lambda *_: True)
     return kernel
 
 

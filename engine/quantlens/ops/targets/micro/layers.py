@@ -6,10 +6,10 @@ from dataclasses import replace
 from quantlens.graph import Graph, Operator, Table
 from quantlens.ops.spec import present
 from quantlens.ops.targets.micro import windows
-from quantlens.ops.targets.micro.faults import MOST_AXES
+from quantlens.ops.targets.micro.faults import MOST_AXES, runs_as_convolution
 from quantlens.ops.targets.micro.operators import LSTM_INPUTS, SEQUENCE_LSTM
 from quantlens.ops.targets.stand_in import EVERY_TYPE, INTEGERS, StandIn
-from quantlens.ops.targets.target import operand
+from quantlens.ops.targets.target import has_scales, operand
 
 _RELU, _RELU_N1_TO_1, _RELU6 = 1, 2, 3
 
@@ -109,10 +109,18 @@ def fitted_to_its_windows(old: Operator, graph: Graph) -> StandIn | None:
 
 def on_rows(old: Operator, graph: Graph) -> StandIn | None:
     shape = graph.tensors[old.outputs[0]].shape
-    if old.kind != "FULLY_CONNECTED" or not shape or 2 <= len(shape) <= MOST_AXES:
+    if old.kind != "FULLY_CONNECTED" or not shape:
         return None
-    why = f"CMSIS-NN's kernel asserts that it writes 2 to {MOST_AXES} axes"
-    new = StandIn(old, graph, "rows", "has its result reshaped after it", why, EVERY_TYPE)
+    weights = operand(old, 1, graph)
+    can_have_scales = has_scales(weights) or (weights.is_float and weights.data and shape[-1] > 1)
+    if not 2 <= len(shape) <= MOST_AXES:
+        needed_in = EVERY_TYPE
+    elif runs_as_convolution(old, graph) and not can_have_scales:
+        needed_in = frozenset({"int8"})
+    else:
+        return None
+    why = "CMSIS-NN's kernel fails an assertion on a result of this shape"
+    new = StandIn(old, graph, "rows", "has its result reshaped after it", why, needed_in)
     rows = new.like(new.output, (math.prod(shape[:-1]), shape[-1]))
     options = Table("FullyConnectedOptions", {"keepNumDims": False})
     new.finish_by_reshaping(new.again({}, rows, options))

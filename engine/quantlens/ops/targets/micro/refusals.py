@@ -29,7 +29,7 @@ _CONSTANT_SLOTS = {
 _MOST_AXES = {
     **dict.fromkeys(("BATCH_MATMUL", "L2_NORMALIZATION", "STRIDED_SLICE"), 4),
     **dict.fromkeys(("BROADCAST_TO", "MIRROR_PAD", "PAD", "PADV2", "SLICE", "TRANSPOSE"), 5),
-    "RESHAPE": math.inf,
+    **dict.fromkeys(("PACK", "RESHAPE"), math.inf),
 }
 _USUAL_MOST_AXES = 6
 _TANH = 4

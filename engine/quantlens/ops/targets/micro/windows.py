@@ -57,7 +57,7 @@ def groups_of(operator: Operator, graph: Graph) -> int:
     return operand(operator, 0, graph).shape[3] // max(operand(operator, 1, graph).shape[3], 1)
 
 
-def _by_rows(operator: Operator, graph: Graph) -> tuple[Axis, Axis] | None:
+def by_rows(operator: Operator, graph: Graph) -> tuple[Axis, Axis] | None:
     """The axes of a TRANSPOSE_CONV that the int8 kernel sums in a rolling buffer of rows."""
     axes = axes_of(operator, graph) if operator.kind == "TRANSPOSE_CONV" else None
     if axes is None:
@@ -68,7 +68,7 @@ def _by_rows(operator: Operator, graph: Graph) -> tuple[Axis, Axis] | None:
 
 def misplaces_rows(operator: Operator, graph: Graph) -> bool:
     """The kernel drops and writes rows only a whole stride at a time."""
-    if not (axes := _by_rows(operator, graph)):
+    if not (axes := by_rows(operator, graph)):
         return False
     height = axes[0]
     in_strides = height.steps * height.stride - height.before
@@ -77,7 +77,7 @@ def misplaces_rows(operator: Operator, graph: Graph) -> bool:
 
 def overruns_its_rows(operator: Operator, graph: Graph) -> bool:
     """The buffer's width is worked out from the vertical stride, and has no room for a margin."""
-    if not (axes := _by_rows(operator, graph)):
+    if not (axes := by_rows(operator, graph)):
         return False
     height, width = axes
     is_too_narrow = width.stride > max(width.taps, height.stride)
