@@ -11,7 +11,7 @@ from support import litert, lstm, random_forms
 from support.forms import FORMS, SAME, VALID
 from support.models import RELU, Net
 from support.operators import lstm_operands
-from support.quantizing import opened, quantize, recipe_of
+from support.quantizing import measured, opened, quantize, recipe_of
 
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 
@@ -99,13 +99,15 @@ def test_a_transposed_convolution_that_would_overrun_its_buffer_stays_float(tmp_
 
 
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
-@pytest.mark.parametrize(
-    ("activation", "clamps"), [(RELU, ["RELU"]), (2, ["MAXIMUM", "MINIMUM"]), (3, ["RELU6"])]
-)
-def test_a_transposed_convolution_s_activation_follows_it(tmp_path, mode, activation, clamps):
+@pytest.mark.parametrize("activation", [RELU, 2, 3])
+def test_a_transposed_convolution_s_activation_follows_it(tmp_path, mode, activation):
     net = Net()
-    result = for_board(tmp_path, net, upsampling(net, (3, 3), activation=activation), mode=mode)
-    assert inner_kinds(result) == ["TRANSPOSE_CONV", *clamps] and result.float_kinds == []
+    workspace = measured(tmp_path, net, upsampling(net, (3, 3), activation=activation))
+    on_litert = quantize(workspace, mode=mode).result("TRANSPOSE_CONV").params
+    result = quantize(workspace, target="tflm", mode=mode, strict=True)
+    clamps = ["MAXIMUM"] if activation == RELU else ["MAXIMUM", "MINIMUM"]
+    assert inner_kinds(result) == ["TRANSPOSE_CONV", *clamps]
+    assert result.result("TRANSPOSE_CONV").params == result.result(clamps[-1]).params == on_litert
 
 
 def test_groups_are_taken_apart_in_int16_and_keep_8_bits(tmp_path):
@@ -229,11 +231,13 @@ def test_an_lstm_whose_state_lasts_stays_float(tmp_path, steps, stream, is_integ
     assert ("data_stream=true" in " ".join(result.snapshot.warnings)) == (steps > 1 and is_integer)
 
 
-def test_an_integer_lstm_has_a_clip_and_a_float_one_plain_weights(tmp_path):
+def test_a_fused_lstm_reads_no_unpacked_weights(tmp_path):
     net = Net()
-    y = fused_lstm(net, 4)
-    assert for_board(tmp_path, net, y).operators(LSTM)[0].option("cellClip") >= 64
-    assert for_board(tmp_path, net, y, mode="weight_only").kinds == [LSTM]
+    assert for_board(tmp_path, net, fused_lstm(net, 4), mode="weight_only").kinds == [LSTM]
+    net, results = lstm.single_cell(lstm.Cell())
+    result = for_board(tmp_path, net, *results, mode="dynamic")
+    assert lstm.refusals(result.snapshot.prepared) == {"lstm_float_weights"}
+    assert "DEQUANTIZE" in result.kinds
 
 
 def test_an_lstm_of_another_activation_is_refused(tmp_path):

@@ -9,8 +9,8 @@ from quantlens.passes.base import Match, Pass
 from quantlens.passes.lstm.layer import Fusion
 from quantlens.passes.lstm.lookalikes import find_gru
 from quantlens.passes.lstm.loops import find_loop
-from quantlens.passes.lstm.lost_state import state_objection, widened
 from quantlens.passes.lstm.objections import kernel_objection, rule_objection, size_objection
+from quantlens.passes.lstm.on_target import target_objection, widened
 from quantlens.passes.lstm.rewrite import rewrite
 from quantlens.passes.lstm.steps import Step, find_step
 from quantlens.passes.lstm.unrolled import find_unrolled
@@ -59,7 +59,7 @@ def _survey(graph: Graph, subgraph: Subgraph) -> _Survey:
 def _objection(graph: Graph, fusion: Fusion, selection: Selection) -> Reason | None:
     settings = selection.recipe.settings
     return (
-        state_objection(graph, fusion, settings)
+        target_objection(graph, fusion, settings)
         or rule_objection(graph, fusion, selection)
         or kernel_objection(settings)
         or size_objection(fusion, settings)

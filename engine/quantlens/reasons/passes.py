@@ -117,6 +117,12 @@ LSTM_STATE_LOST = Cause(
     "A rule can give them another mode.",
     setting="target",
 )
+LSTM_FLOAT_WEIGHTS = Cause(
+    "lstm_float_weights",
+    "Float weights on the target",
+    "This LSTM is not fused: its weights would then stay float, since {why}.",
+    setting="target",
+)
 LSTM_RULE_INSIDE = Cause(
     "lstm_rule_inside",
     "Rule inside the cell",

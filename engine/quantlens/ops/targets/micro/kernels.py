@@ -2,16 +2,13 @@
 
 from dataclasses import replace
 
-from quantlens.graph import Graph, Operator, Table
+from quantlens.graph import Graph, Operator
 from quantlens.ops.spec import HYBRID, RESTORED, Kernel
 from quantlens.ops.table import spec_for
 from quantlens.ops.targets.micro import faults
 from quantlens.ops.targets.micro.operators import KERNELS, SEQUENCE_LSTM
 from quantlens.ops.targets.target import is_computed
 from quantlens.recipe import Settings
-
-# CMSIS-NN takes a clip of 0 at its word. This one lies beyond any 16-bit cell state.
-_NO_CELL_CLIP = Table("UnidirectionalSequenceLSTMOptions", {"cellClip": 32768.0})
 
 
 def restrict(
@@ -25,8 +22,8 @@ def restrict(
         return kernel.refused("TFLite Micro's int16 kernel for it takes no 8-bit weights")
     if fault := faults.integer_fault(operator, graph, name):
         return kernel.refused(fault)
-    if operator.kind == SEQUENCE_LSTM:
-        return _lstm(operator, graph, kernel, settings)
+    if operator.kind == SEQUENCE_LSTM and faults.keeps_state(operator, graph, settings):
+        return kernel.refused(f"its state lasts from call to call, but {faults.LOSES_LSTM_STATE}")
     if fault := faults.int4_fault(operator, graph, name):
         kernel = kernel.without("int4", fault)
     is_int4 = settings.weight_bits == 4 and kernel.int4 is not None
@@ -46,9 +43,3 @@ def _beside_floats(operator: Operator, name: str, kernel: Kernel) -> Kernel:
         )
     kernel = kernel.without("per_channel", faults.ONE_SCALE).without("int4", faults.NO_SUCH_FORM)
     return kernel.without("blockwise", "the target has no blocks")
-
-
-def _lstm(operator: Operator, graph: Graph, kernel: Kernel, settings: Settings) -> Kernel:
-    if faults.keeps_state(operator, graph, settings):
-        return kernel.refused(f"its state lasts from call to call, but {faults.LOSES_LSTM_STATE}")
-    return kernel if operator.option("cellClip") > 0 else replace(kernel, options=_NO_CELL_CLIP)

@@ -11,7 +11,8 @@ from quantlens.ops.targets.micro.operators import LSTM_INPUTS, SEQUENCE_LSTM
 from quantlens.ops.targets.stand_in import EVERY_TYPE, INTEGERS, StandIn
 from quantlens.ops.targets.target import has_scales, operand
 
-_RELU, _RELU_N1_TO_1, _RELU6 = 1, 2, 3
+# By fused activation: RELU, RELU_N1_TO_1 and RELU6.
+_CLAMPS = {1: {"MAXIMUM": 0}, 2: {"MAXIMUM": -1, "MINIMUM": 1}, 3: {"MAXIMUM": 0, "MINIMUM": 6}}
 
 
 def with_every_lstm_slot(old: Operator, graph: Graph) -> StandIn | None:
@@ -36,20 +37,17 @@ def with_true_multiplier(old: Operator, graph: Graph) -> StandIn | None:
 
 
 def clamped_apart(old: Operator, graph: Graph) -> StandIn | None:
-    """The layer keeps its activation too, so that its range stays as narrow as it was."""
+    """The layer keeps its activation and its scale, so the result is the same to the bit."""
     activation = old.option("fusedActivationFunction") if old.kind == "TRANSPOSE_CONV" else 0
-    if activation not in (_RELU, _RELU_N1_TO_1, _RELU6):
+    if activation not in _CLAMPS:
         return None
     what, why = "has its activation applied after it", "TFLite Micro's integer kernels ignore it"
     new = StandIn(old, graph, "unclamped", what, why, INTEGERS)
-    output = new.output
+    output, clamps = new.output, _CLAMPS[activation]
     result = new.again({}, new.like(output, output.shape))
-    if activation != _RELU_N1_TO_1:
-        new.add("RELU" if activation == _RELU else "RELU6", [result], output)
-        return new
-    low, high = (new.number(bound, output) for bound in (-1, 1))
-    raised = new.add("MAXIMUM", [result, low], new.like(output, output.shape))
-    new.add("MINIMUM", [raised, high], output)
+    results = [*(new.like(output, output.shape) for _ in range(len(clamps) - 1)), output]
+    for (kind, bound), into in zip(clamps.items(), results, strict=True):
+        result = new.add(kind, [result, new.number(bound, output)], into)
     return new
 
 

@@ -1,10 +1,11 @@
-"""Cells that keep their own operators, since the target's fused kernel would lose their state."""
+"""Cells that keep their own operators, since the target's fused kernel would do less."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from quantlens.graph import Graph, Operator, OperatorId, TensorId
 from quantlens.ops import spec_for
+from quantlens.ops.spec import HYBRID, RESTORED, Kernel
 from quantlens.ops.targets import TARGETS
 from quantlens.passes.lstm.build import FUSED_KIND
 from quantlens.passes.lstm.layer import Fusion, Layer, is_zero
@@ -12,19 +13,27 @@ from quantlens.passes.lstm.objections import kernel_objection
 from quantlens.reasons import Reason
 from quantlens.reasons import passes as why
 from quantlens.recipe import INTEGER_MODES, Settings
+from quantlens.recipe.settings import WEIGHT_MODES
 
 
-def state_objection(graph: Graph, fusion: Fusion, settings: Settings) -> Reason | None:
+def target_objection(graph: Graph, fusion: Fusion, settings: Settings) -> Reason | None:
     target = TARGETS[settings.target]
-    is_integer = target.mode(FUSED_KIND, settings.mode) in INTEGER_MODES
-    if not target.loses_lstm_state or not is_integer or kernel_objection(settings):
-        return None
-    # A float LSTM that runs is better than integer operators that do not.
-    if target.refusal and any(target.refusal(each, graph) for each in _replaced(graph, fusion)):
-        return None
-    if any(_shares_state(graph, fusion, layer) for layer in fusion.layers):
-        return why.LSTM_STATE_LOST(why=target.loses_lstm_state)
-    return None
+    mode, objection = target.mode(FUSED_KIND, settings.mode), None
+    if mode in WEIGHT_MODES:
+        objection = _weights_objection(graph, settings)
+    elif mode in INTEGER_MODES and target.loses_lstm_state and not kernel_objection(settings):
+        is_shared = any(_shares_state(graph, fusion, layer) for layer in fusion.layers)
+        objection = why.LSTM_STATE_LOST(why=target.loses_lstm_state) if is_shared else None
+    # A float LSTM that runs is better than quantized operators that do not.
+    refusals = (target.refusal and target.refusal(each, graph) for each in _replaced(graph, fusion))
+    return objection if objection and not any(refusals) else None
+
+
+def _weights_objection(graph: Graph, settings: Settings) -> Reason | None:
+    restrict, fused = TARGETS[settings.target].restrict, Operator("", FUSED_KIND, (), ())
+    forms = (RESTORED, HYBRID) if settings.mode == "dynamic" else (RESTORED,)
+    obstacles = [restrict(fused, graph, name, Kernel(), settings).obstacle for name in forms]
+    return why.LSTM_FLOAT_WEIGHTS(why=str(obstacles[0])) if all(obstacles) else None
 
 
 def widened(graph: Graph, fusion: Fusion, objection: Reason) -> Iterator[OperatorId]:
