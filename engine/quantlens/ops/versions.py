@@ -47,6 +47,11 @@ def _flattens(operator: Operator, graph: Graph) -> bool:
     return input[-1:] != weights[-1:]
 
 
+def _broadcasts_five_axes(operator: Operator, graph: Graph) -> bool:
+    first, second = (graph.tensors[str(id)].free_shape for id in operator.inputs[:2])
+    return max(len(first), len(second)) > 4 and (first != second or -1 in first)
+
+
 # No version tells 2.20 from 2.18, so a form that relies on versions counts as one of 2.21.
 _2_20, _2_21 = (2, 20, 0), (2, 21, 0)
 _DENSE = "FULLY_CONNECTED"
@@ -67,6 +72,10 @@ _LATE_FORMS = (
     LateForm("EMBEDDING_LOOKUP", "int16", (), _2_21, _VERSION, version=5),
     LateForm("FILL", "uint8", (), _2_21, _VERSION),
     LateForm("PRELU", "int16", (), _2_21, _NONE),
+    *(
+        LateForm("MUL", dtype, (), _2_21, _VERSION, applies=_broadcasts_five_axes)
+        for dtype in ("int8", "uint8", "int16")
+    ),
     *(
         LateForm(kind, "int16", (), _2_21, _VERSION)
         for kind in ("GELU", "GREATER", "LESS_EQUAL", "SUM", "TILE")
