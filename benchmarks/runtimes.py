@@ -113,6 +113,13 @@ def ranks():
             yield f"{kind} of {shape} to {other}", net.graph(output), net.samples(8)
 
 
+def mixed():
+    """A rule gives the second layer another mode, which brings in each conversion."""
+    net = Net()
+    output = net.dense(net.dense(net.input((2, 32), "x"), 32), 32, "second")
+    yield "two layers", net.graph(output), net.samples(8)
+
+
 def models():
     for path in sorted(CASES.glob("*.tflite")):
         yield path.stem, read_model(path), path.with_suffix(".npz")
@@ -190,9 +197,9 @@ class Sweep:
             for oldest in ["auto"] if name == ONE else ["auto", name]:
                 judged = {}  # Many recipes give the same file.
                 for settings in recipes:
-                    if name == ONE and settings["mode"] in LACKING_MODES:
-                        continue
                     recipe = recipe_of(min_elements=0, min_runtime=oldest, **settings)
+                    if name == ONE and recipe.modes & LACKING_MODES:
+                        continue
                     path = workspace.path.with_stem("export")
                     try:
                         workspace.export(workspace.snapshot(recipe), path, False)
@@ -236,10 +243,12 @@ class Sweep:
         return "wrong", f"{kernels}: {there:.1f} dB, against {today:.1f} on today's LiteRT"
 
 
-PARTS = {part.__name__: part for part in (rows, layers, forms, ranks, models)}
+PARTS = {part.__name__: part for part in (rows, layers, forms, ranks, mixed, models)}
 
 
 def _recipes(part, graph):
+    if part == "mixed":
+        return [a | {"rules": [{"tensor": "second", **b}]} for a in _MODES for b in _MODES]
     has_layers = any(spec_for(op).weight_slots(op, graph) for op in graph.operators.values())
     if part in ("rows", "layers"):
         return _WEIGHT_MODES if has_layers else _MODES

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from quantlens.apply.circle import with_conversions_for_one
 from quantlens.apply.constants import ConstantEncoder
+from quantlens.apply.detours import with_detours
 from quantlens.apply.in_place import with_safe_chains
 from quantlens.apply.metadata import updated_metadata
 from quantlens.apply.versions import with_guarding_versions
@@ -23,16 +23,14 @@ _DEQUANTIZE_VERSIONS = {"uint8": 1, "int8": 2, "int16": 3, "float16": 3, "int4":
 _PER_CHANNEL_DEQUANTIZE_VERSION = 5
 
 
-def apply_plan(plan: Plan, source: Graph, task: Task) -> Graph:
+def apply_plan(plan: Plan, source: Graph, task: Task, min_runtime: str = "auto") -> Graph:
     """`source` is the model before any pass."""
     encoder = ConstantEncoder()
     rewriters = (_Rewriter(plan, source, each, encoder) for each in plan.graph.subgraphs)
     result = plan.graph.with_subgraphs(each.result(task) for each in rewriters)
     task.raise_if_cancelled()
     if plan.written:
-        result = with_safe_chains(result)
-        if result.format == "circle":
-            result = with_conversions_for_one(result)
+        result = with_detours(with_safe_chains(result), min_runtime)
     if result.format == "tflite":
         result = with_guarding_versions(result, source)
     return updated_metadata(result, source)

@@ -52,8 +52,13 @@ def _broadcasts_five_axes(operator: Operator, graph: Graph) -> bool:
     return max(len(first), len(second)) > 4 and (first != second or -1 in first)
 
 
+def _reads_int8(operator: Operator, graph: Graph) -> bool:
+    return graph.tensors[str(operator.inputs[0])].dtype == "int8"
+
+
 # No version tells 2.20 from 2.18, so a form that relies on versions counts as one of 2.21.
 _2_20, _2_21 = (2, 20, 0), (2, 21, 0)
+WIDENING_RELEASE = _2_20  # Since which one QUANTIZE takes int8 to int16.
 _DENSE = "FULLY_CONNECTED"
 _NONE, _VERSION, _AVOID = Remedy
 
@@ -71,6 +76,7 @@ _LATE_FORMS = (
     LateForm("EMBEDDING_LOOKUP", HYBRID, ("blockwise",), _2_21, _VERSION, version=5),
     LateForm("EMBEDDING_LOOKUP", "int16", (), _2_21, _VERSION, version=5),
     LateForm("FILL", "uint8", (), _2_21, _VERSION),
+    LateForm("QUANTIZE", "int16", (), WIDENING_RELEASE, _NONE, applies=_reads_int8),
     LateForm("PRELU", "int16", (), _2_21, _NONE),
     *(
         LateForm("MUL", dtype, (), _2_21, _VERSION, applies=_broadcasts_five_axes)
