@@ -6,6 +6,7 @@ from quantlens.formats import write_model
 from quantlens.graph import Table
 from quantlens.ops.targets.micro import MICRO
 from quantlens.report.misfits import misfits
+from quantlens.task import Task
 from quantlens.workspace import Workspace
 from support import litert, lstm, random_forms
 from support.forms import FORMS, SAME, VALID
@@ -125,6 +126,15 @@ def test_a_rule_for_an_output_holds_for_all_that_now_makes_it(tmp_path):
     net = Net()
     result = for_board(tmp_path, net, grouped(net, 12), rules=[{"tensor": "y", "mode": "int16x8"}])
     assert {result.result("CONV_2D", nth).dtype for nth in range(12)} == {"int16"}
+
+
+def test_statistics_from_before_a_rewrite_are_enough(tmp_path):
+    net, saved = Net(), tmp_path / "saved.stats"
+    workspace = measured(tmp_path, net, upsampling(net, (4, 4), activation=RELU))
+    workspace.save_statistics(recipe_of(), saved, Task())
+    without_data = Workspace(workspace.path, stats=[saved])
+    result = quantize(without_data, workspace.data.columns, target="tflm", strict=True)
+    assert inner_kinds(result) == ["TRANSPOSE_CONV", "SLICE", "MAXIMUM"] and result.sqnr() > 30
 
 
 def test_the_npu_gets_its_operators_whole(tmp_path):

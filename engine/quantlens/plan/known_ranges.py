@@ -49,7 +49,7 @@ def known_ranges(
 
     settings = selection.recipe.settings
     if settings.propagate_ranges and missing():
-        _propagate(graph, found)
+        _propagate(graph, selection, found)
     if settings.default_range:
         found |= dict.fromkeys(missing(), known(ranges.DEFAULT, Range(*settings.default_range)))
     # A layer with no range stays float, so a large model opens without its weights being read.
@@ -134,7 +134,7 @@ class _Flow(NamedTuple):
     targets: tuple[TensorId, ...]
 
 
-def _flows(graph: Graph) -> Iterator[_Flow]:
+def _flows(graph: Graph, selection: Selection) -> Iterator[_Flow]:
     for operator in graph.operators.values():
         spec = spec_for(operator)
         if spec.same_scale:
@@ -143,10 +143,14 @@ def _flows(graph: Graph) -> Iterator[_Flow]:
     for operators, reads, writes in carried_values(graph):
         sources = [use.tensor for use in reads if use.tensor not in writes]
         yield _Flow(operators[0], sources, writes)
+    # Where a target took an operator apart, what it computes is like the old output.
+    for output, parts in selection.made_with.items():
+        computed = (id for id in parts if not spec_for(graph.writers[id]).same_scale)
+        yield from (_Flow(graph.writers[output], [output], (id,)) for id in computed)
 
 
-def _propagate(graph: Graph, found: Ranges) -> None:
-    waiting = deque(_flows(graph))
+def _propagate(graph: Graph, selection: Selection, found: Ranges) -> None:
+    waiting = deque(_flows(graph, selection))
     blocked: dict[TensorId, list[_Flow]] = {}
     while waiting:
         flow = waiting.popleft()

@@ -40,7 +40,7 @@ class Selection:
         self._graph = graph
         self._source = source or graph
         self._became = became or {}
-        self._made_with = made_with or {}
+        self.made_with = made_with or {}
         self._settings = dict.fromkeys(widened, replace(recipe.settings, mode="int16x8"))
         self.mode_rules: dict[OperatorId, int] = {}
         self.ranges: dict[TensorId, tuple[HandRange, int]] = {}
@@ -67,7 +67,7 @@ class Selection:
     def _add(self, rule: Rule, number: int) -> None:
         if rule.tensor:
             tensors = list(self._tensors(rule.tensor))
-            parts = [part for id in tensors for part in self._made_with.get(id, ())]
+            parts = [part for id in tensors for part in self.made_with.get(id, ())]
             operators = [each for id in (*tensors, *parts) for each in self._graph.owners(id)]
             self.named.update(dict.fromkeys(tensors, number))
         else:
