@@ -58,7 +58,7 @@ def _reads_int8(operator: Operator, graph: Graph) -> bool:
 
 # No version tells 2.20 from 2.18, so a form that relies on versions counts as one of 2.21.
 _2_20, _2_21 = (2, 20, 0), (2, 21, 0)
-WIDENING_RELEASE = _2_20  # Since which one QUANTIZE takes int8 to int16.
+WIDENING_RELEASE = _2_21  # Since which one QUANTIZE takes int8 to int16.
 _DENSE = "FULLY_CONNECTED"
 _NONE, _VERSION, _AVOID = Remedy
 
