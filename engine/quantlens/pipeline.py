@@ -43,7 +43,7 @@ class Pipeline:
     def __init__(
         self, passes: PassRunner, samples: Samples | None, saved: Calibration | None = None
     ) -> None:
-        self.samples = samples
+        self._all_samples = samples
         self._measured = Measured(saved) if saved else Measured()
         self._passes, self._planner = passes, Planner()
         self._with_inner_tensors = lru_cache(maxsize=4)(with_inner_tensors)
@@ -51,6 +51,11 @@ class Pipeline:
             passes.source, [equalizer(lambda: self._measured.calibration.stats)]
         )
         self._refined: dict[Recipe, Refinements] = {}
+
+    @property
+    def samples(self) -> Samples | None:
+        """Without those that have turned out to give NaN."""
+        return self._all_samples and self._measured.usable(self._all_samples)
 
     def is_refined(self, recipe: Recipe) -> bool:
         return not self.samples or not needs_refining(recipe) or recipe in self._refined
@@ -87,8 +92,8 @@ class Pipeline:
         return replace(prepared, graph=self._with_inner_tensors(prepared.graph))
 
     def _measure(self, graph: Graph, recipe: Recipe, task: Task) -> Measured:
-        if self.samples:
-            measured = self._measured.completed(graph, self.samples, recipe.settings, task)
+        if self._all_samples:
+            measured = self._measured.completed(graph, self._all_samples, recipe.settings, task)
             if measured.failure is not self._measured.failure and _has_no_other_ranges(
                 graph, recipe
             ):
@@ -104,7 +109,11 @@ class Pipeline:
     def _warnings(self, measured: Measured, plan: Plan, recipe: Recipe) -> Iterator[str]:
         if measured.failure:
             yield self.failure(measured)
-        if (found := measured.not_finite) and (found.is_nan or plan.tensors_with(NOT_FINITE)):
+        if measured.screening.warning:
+            yield measured.screening.warning
+        if (found := measured.screening.by_design) and (
+            found.is_nan or plan.tensors_with(NOT_FINITE)
+        ):
             yield found.message
         if self.samples or not measured.calibration.stats:
             return

@@ -1,7 +1,7 @@
 """One model and its data, and what has been worked out about them so far."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +22,8 @@ from quantlens.recipe.feedback import feedback_pairs
 from quantlens.report import Snapshot
 from quantlens.stats.file import Calibration, read_calibrations, write_calibration
 from quantlens.task import Task
+
+_ABOUT_LABELS = ("data.class_names=", "data.label_column=")
 
 
 class Workspace:
@@ -121,7 +123,11 @@ class Workspace:
 
     def _stale_statistics(self, settings: Settings) -> Iterator[str]:
         given = _data_settings(settings)
-        if self._saved and (given or self.data) and {*given} != {*self._saved.data_settings}:
+        if (
+            self._saved
+            and (given or self.data)
+            and {*given} != {*_affecting_inputs(self._saved.data_settings)}
+        ):
             then = text.listing(self._saved.data_settings) or "the default data settings"
             yield f"The statistics were measured with {then}, which other settings do not change."
 
@@ -141,7 +147,7 @@ class Workspace:
             parts.append(replace(measured.calibration, data_settings=settings))
         whole = Calibration.merged(parts)
         write_calibration(whole, self._file, self.writer, target)
-        return Measured(whole, not_finite=measured.not_finite)
+        return Measured(whole, screening=measured.screening)
 
     def export(
         self, snapshot: Snapshot, target: Path, check: bool = True, task: Task | None = None
@@ -152,4 +158,10 @@ class Workspace:
 
 def _data_settings(settings: Settings) -> tuple[str, ...]:
     changed = (each for each in settings.differences(Settings()) if each.group == "data")
-    return tuple(f"{each.key}={each.kind.text(settings.get(each.key))}" for each in changed)
+    return _affecting_inputs(
+        f"{each.key}={each.kind.text(settings.get(each.key))}" for each in changed
+    )
+
+
+def _affecting_inputs(assignments: Iterable[str]) -> tuple[str, ...]:
+    return tuple(each for each in assignments if not each.startswith(_ABOUT_LABELS))

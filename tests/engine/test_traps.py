@@ -21,7 +21,8 @@ def test_inputs_that_cancel_floor_the_output_scale(kind, tmp_path):
     output = net.add(kind, [x, net.times(x, -0.999999 if kind == "ADD" else 0.999999)], name="y")
     workspace = measured(tmp_path, net, output)
     for mode, ratio in ("int8", 64), ("uint8", 64), ("int16x8", 2**14 - 1):
-        result = quantize(workspace, mode=mode)
+        # Without the rule, the planner would keep so magnified an error in float.
+        result = quantize(workspace, rules=[{"op": kind, "mode": mode}], mode=mode)
         assert scale(result, "x") / scale(result, "y") <= ratio
         assert "scale_raised" in result.codes("y")
         for kernels in litert.KERNELS:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from quantlens import text
 from quantlens.graph import Operator, TensorId
 from quantlens.plan import Status
-from quantlens.reasons import Cause, Reason, operators, ranges, weights
+from quantlens.reasons import Cause, Reason, operators, precision, ranges, weights
 from quantlens.recipe import SETTINGS
 from quantlens.report import Snapshot
 
@@ -20,8 +20,9 @@ _KNOCK_ON = (
     weights.ALL_OR_NONE,
     weights.BIAS,
     operators.READERS_FLOAT,
-    operators.MOVES_UNEVEN,
-    operators.FEEDS_STEEP,
+    precision.MOVES_UNEVEN,
+    precision.MOVES_FINE_VALUES,
+    precision.FEEDS_STEEP,
     ranges.TIED,
     ranges.DERIVED,
 )

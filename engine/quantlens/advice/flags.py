@@ -9,12 +9,17 @@ from quantlens.advice.causes import Step
 from quantlens.graph import TensorId
 from quantlens.numerics.ranges import Range
 from quantlens.plan import Decision, Status
-from quantlens.reasons import Reason, findings, ranges, weights
+from quantlens.reasons import Reason, findings, precision, ranges, weights
 from quantlens.report import Snapshot
 from quantlens.report.misfits import misfits
 from quantlens.stats import TensorStats
 
-_NOTED_BY_THE_PLAN = (ranges.FORCED_TO_ONE_SCALE, ranges.DEAD, ranges.POWER_OF_TWO_CLAMPED)
+_NOTED_BY_THE_PLAN = (
+    ranges.FORCED_TO_ONE_SCALE,
+    ranges.DEAD,
+    ranges.POWER_OF_TWO_CLAMPED,
+    precision.COARSE_FOR_ITS_READERS,
+)
 _FEW_LEVELS = 16  # Four bits' worth.
 # The share of values at each end that may be outliers, and how far they must stretch the range.
 # The second is for small sets, where one bad sample is a large share.

@@ -9,7 +9,7 @@ from quantlens.advice.causes import Step
 from quantlens.advice.fix import Candidate, Scope, for_kinds, for_model, for_operators
 from quantlens.graph import Operator
 from quantlens.ops import HYBRID, spec_for
-from quantlens.reasons import Cause
+from quantlens.reasons import Cause, precision
 from quantlens.reasons import operators as why
 from quantlens.reasons import weights as why_weights
 from quantlens.reasons.targets import NOT_ON_TARGET
@@ -126,12 +126,25 @@ REMEDIES: Mapping[Cause, tuple[Remedy, ...]] = {
     why.MASK_READ: (_weights_alone,),
     why.COMPUTED_OPERAND: (_weights_alone,),
     why.CARRIED_IN_FLOAT: (_weights_alone,),
+    why.SUM_OVERFLOWS: (_other_integers,),
     why.COMPARISON_SCALE: (_other_integers,),
-    why.RANGES_DIFFER: (_other_integers, _overrule),
-    why.NARROW_PART: (_other_integers, _overrule),
-    why.MOVES_UNEVEN: (_other_integers, _overrule),
-    why.STEEP_NEAR_ZERO: (_other_integers, _overrule),
-    why.FEEDS_STEEP: (_other_integers, _overrule),
+    **dict.fromkeys(
+        (
+            precision.RANGES_DIFFER,
+            precision.NARROW_PART,
+            precision.MOVES_UNEVEN,
+            precision.MIXES_RANGES,
+            precision.ERROR_MAGNIFIED,
+            precision.STEEP_NEAR_ZERO,
+            precision.FEEDS_STEEP,
+            precision.FIXED_STEP_TOO_COARSE,
+            precision.MORE_CLASSES_THAN_STEPS,
+            precision.CLOSE_LOGITS,
+            precision.FIXED_RANGE_CLIPS,
+            precision.MOVES_FINE_VALUES,
+        ),
+        (_other_integers, _overrule),
+    ),
 }
 
 

@@ -9,7 +9,7 @@ from quantlens.advice.flags import Flag, bulk_of
 from quantlens.graph import Operator, TensorId
 from quantlens.numerics.ranges import Range, union
 from quantlens.plan.decision import UNCHANGED
-from quantlens.reasons import Cause, findings, ranges, targets
+from quantlens.reasons import Cause, findings, precision, ranges, targets
 from quantlens.recipe import Recipe, edits
 from quantlens.report import Snapshot
 
@@ -72,6 +72,12 @@ def _float_output(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
         yield from for_model(snapshot, "Keep outputs in float32", **values)
 
 
+def _float_input(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    recipe = _with_edge_type(snapshot, snapshot.recipe, [flag.tensor], "float32")
+    yield Candidate("Keep this input in float32", Scope.TENSOR, recipe)
+    yield from for_model(snapshot, "Turn strict off", strict=False)
+
+
 def _widen(action: str, mode: str, dtype: str) -> Repair:
     """An 8-bit output would undo the gain, so it is widened with its operators."""
 
@@ -131,6 +137,7 @@ REPAIRS: Mapping[Cause, tuple[Repair, ...]] = {
     findings.FEW_LEVELS: (_reset, _float_output, _sixteen_bits, _float_activations),
     findings.FEW_LEVELS_A_CHANNEL: (_per_channel, _float_weights),
     ranges.FORCED_TO_ONE_SCALE: (_float_output, _sixteen_bits, _float_activations),
+    precision.COARSE_FOR_ITS_READERS: (_float_input,),
     ranges.DEAD: (_like_its_inputs, _float_activations),
     ranges.POWER_OF_TWO_CLAMPED: (_float_activations,),
     targets.REFUSED: (_suit_the_target,),

@@ -31,8 +31,10 @@ def calibrate(model: Path | None, output: Path, job: Job, as_json: bool) -> None
 
     dataset = workspace.dataset(recipe.settings)
     warnings = list(dataset.warnings if dataset else ())
-    if measured.not_finite and measured.not_finite.is_nan:
-        warnings.append(measured.not_finite.message)
+    if measured.screening.warning:
+        warnings.append(measured.screening.warning)
+    if (by_design := measured.screening.by_design) and by_design.is_nan:
+        warnings.append(by_design.message)
     warn(warnings)
     tensors, samples = len(measured.calibration.stats), measured.calibration.samples
     if as_json:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from quantlens.data import Samples
+from quantlens.data.subset import Subset
 from quantlens.graph import Graph, TensorId
 from quantlens.measure.calibrate import calibrate, measurable
-from quantlens.measure.not_finite import NotFinite, find_not_finite
+from quantlens.measure.not_finite import Screening, screen
 from quantlens.recipe import Settings
 from quantlens.runtime import RuntimeFailure
 from quantlens.stats.file import Calibration
@@ -20,7 +21,7 @@ class Measured:
 
     calibration: Calibration = field(default_factory=lambda: Calibration({}, 0))
     failure: RuntimeFailure | None = None
-    not_finite: NotFinite | None = None
+    screening: Screening = Screening()  # noqa: RUF009  Immutable.
     _lacking: WeakKeyDictionary[Graph, Set[TensorId]] = field(
         default_factory=WeakKeyDictionary, init=False
     )
@@ -31,22 +32,32 @@ class Measured:
             self._lacking[graph] = measurable(graph) - known.stats.keys() - known.unreached
         return self._lacking[graph]
 
+    def usable(self, samples: Samples) -> Samples:
+        """Without those that give NaN."""
+        if not (left_out := self.screening.left_out):
+            return samples
+        return Subset(samples, (index for index in range(len(samples)) if index not in left_out))
+
     def completed(
         self, graph: Graph, samples: Samples, settings: Settings, task: Task
     ) -> "Measured":
         """With the graph's other tensors. If it does not run, they count as unreached."""
         if not (wanted := self.lacking(graph)):
             return self
-        failure, not_finite, known = self.failure, self.not_finite, self.calibration
+        failure, screening, known = self.failure, self.screening, self.calibration
         try:
-            new = calibrate(graph, wanted, samples, settings, task)
-            not_finite = not_finite or find_not_finite(graph, new, samples, settings, task)
+            new = calibrate(graph, wanted, self.usable(samples), settings, task)
+            if screening == Screening():
+                screening = screen(graph, new, samples, settings, task)
+                if screening.left_out:
+                    screened = Measured(known, failure, screening)
+                    return screened.completed(graph, samples, settings, task)
         except RuntimeFailure as error:
             failure, new = error, {}
         known = replace(
             known,
             stats={**known.stats, **new},
-            samples=known.samples or len(samples),
+            samples=known.samples or len(self.usable(samples)),
             unreached=known.unreached.union(wanted - new.keys()),
         )
-        return Measured(known, failure, not_finite)
+        return Measured(known, failure, screening)

@@ -33,6 +33,11 @@ class Stepper:
         inputs = self._streaming.fed_back(entry, inputs, self._previous.get(entry))
         self._previous[entry] = self._call(entry, inputs)
 
+    def forget_state(self) -> None:
+        self._variables, self._initialized, self._previous = {}, set(), {}
+        for model in self._models.values():
+            model.reset_state()
+
     def finish(self) -> dict[TensorId, TensorStats]:
         return self._collector.finish()
 

@@ -1,6 +1,7 @@
 """Scales for weights and biases, from cached extremes."""
 
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,26 +15,42 @@ BIAS_LIMITS = {"int32": 2.0**30, "int64": 2.0**39}
 _SMALLEST_FLOAT16 = 2.0**-24
 
 
-def extremes(tensor: Tensor, axis: int) -> tuple[Array, Array]:
-    """The least and greatest value of each channel along `axis`."""
+class ChannelSummary(NamedTuple):
+    lows: Array
+    highs: Array
+    sums: Array
+
+
+def channel_summary(tensor: Tensor, axis: int) -> ChannelSummary:
+    """Of each channel along `axis`. The constant is read once, and the result is kept."""
     assert tensor.data is not None
 
-    def compute() -> tuple[Array, Array]:
+    def compute() -> ChannelSummary:
         others = tuple(each for each in range(max(len(tensor.shape), 1)) if each != axis)
-        found = ((slab.min(others), slab.max(others)) for _, slab in tensor.slabs())
-        if axis:
-            lows, highs = reduce(_widened, found)
-        else:  # Each slab has channels of its own.
-            lows, highs = map(np.concatenate, zip(*found, strict=True))
-        return lows.astype(np.float64), highs.astype(np.float64)
+        found = (
+            ChannelSummary(slab.min(others), slab.max(others), slab.sum(others, np.float32))
+            for _, slab in tensor.slabs()
+        )
+        with np.errstate(all="ignore"):
+            # Along the first axis, each slab has channels of its own.
+            whole = (
+                reduce(_merged, found) if axis else map(np.concatenate, zip(*found, strict=True))
+            )
+        return ChannelSummary(*(each.astype(np.float64) for each in whole))
 
     if not tensor.size:
-        return np.zeros(1), np.zeros(1)
-    return tensor.data.memo(("extremes", tensor.dtype, tensor.shape, axis), compute)
+        return ChannelSummary(*np.zeros((3, 1)))
+    return tensor.data.memo(("channels", tensor.dtype, tensor.shape, axis), compute)
 
 
-def _widened(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
-    return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
+def _merged(first: ChannelSummary, second: ChannelSummary) -> ChannelSummary:
+    lows, highs = np.minimum(first.lows, second.lows), np.maximum(first.highs, second.highs)
+    return ChannelSummary(lows, highs, first.sums + second.sums)
+
+
+def extremes(tensor: Tensor, axis: int) -> tuple[Array, Array]:
+    """The least and greatest value of each channel along `axis`."""
+    return channel_summary(tensor, axis)[:2]
 
 
 def constant_range(tensor: Tensor) -> Range:
@@ -49,6 +66,22 @@ def constant_range(tensor: Tensor) -> Range:
 def magnitudes(tensor: Tensor, axis: int) -> Array:
     lows, highs = extremes(tensor, axis)
     return np.maximum(-lows, highs)
+
+
+def signed_sums(tensor: Tensor, axis: int) -> tuple[Array, Array]:
+    """The sum of each channel's positive values, and the size of the sum of its negative ones."""
+    assert tensor.data is not None
+
+    def compute() -> tuple[Array, Array]:
+        others = tuple(each for each in range(len(tensor.shape)) if each != axis)
+        sums = np.zeros((2, tensor.shape[axis]))
+        for rows, slab in tensor.slabs():
+            channels = slice(None) if axis else rows
+            sums[0, channels] += np.maximum(slab, 0).sum(others, np.float64)
+            sums[1, channels] -= np.minimum(slab, 0).sum(others, np.float64)
+        return sums[0], sums[1]
+
+    return tensor.data.memo(("signed sums", tensor.dtype, tensor.shape, axis), compute)
 
 
 def symmetric_params(

@@ -1,20 +1,27 @@
 """Scales at which kernels abort, wrap around or are refused, as floors and guards for the table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from quantlens import text
 from quantlens.graph import Graph, Operator
-from quantlens.numerics.ranges import Range
-from quantlens.ops.spec import Floor, Operand
+from quantlens.numerics.weights import channel_summary
+from quantlens.ops.spec import Floor, Operand, OpSpec, present
 from quantlens.reasons import Reason
-from quantlens.reasons.operators import COMPARISON_SCALE, KERNEL_FAULT, STEEP_NEAR_ZERO
+from quantlens.reasons.operators import COMPARISON_SCALE, KERNEL_FAULT
 
+Terms = Callable[[Operator, Graph], int]
+Fault = Callable[[Operator, Graph], str | None]
+
+ACCUMULATOR_LIMIT = 2**31
+_LARGEST_WEIGHT = 127
+_LARGEST_ROW_SUM = 7 * 2**15  # Less than eight lanes hold, since they fill unevenly.
 # XNNPACK refuses a model in which a layer multiplies its sums by 256 or more.
 LARGEST_MULTIPLIER = 255.0
 # The int16 kernel multiplies its input by 3 * 2¹² * scale, in 32 bits.
 _LARGEST_SIGMOID_SCALE = 2**16 / (3 * 2**12)
-_TOLERATED_SHARE = 0.01
 
 
 def largest_over(ratio: float) -> Floor:
@@ -35,14 +42,45 @@ def relu6_floor(scales: Sequence[float]) -> float:
     return max(max(scales) / LARGEST_MULTIPLIER, 2.0**-27)
 
 
-def int16_sum_fault(operator: Operator, graph: Graph) -> str | None:
+def sum_fault(dtype: str, largest_term: int, terms_of: Terms) -> Fault:
+    """For a kernel that sums in 32 bits, and has no weights whose scale could make room."""
+
+    def fault(operator: Operator, graph: Graph) -> str | None:
+        terms = terms_of(operator, graph)
+        if terms * largest_term <= ACCUMULATOR_LIMIT:
+            return None
+        return f"its {dtype} kernel could overflow on a sum of {terms:,} values"
+
+    return fault
+
+
+def row_sum_fault(operator: Operator, graph: Graph, spec: OpSpec) -> str | None:
+    """On x86, LiteRT's hybrid kernels sum each row of weights in eight lanes of 16 bits."""
+    for slot in present(operator, spec.weights):
+        weights, axis = (
+            graph.tensors[str(operator.inputs[slot])],
+            spec.channel_axis(operator, graph) or 0,
+        )
+        if not (
+            weights.is_float and weights.has_values and weights.size and len(weights.shape) > axis
+        ):
+            continue
+        if weights.size // weights.shape[axis] * _LARGEST_WEIGHT > _LARGEST_ROW_SUM:
+            lows, highs, sums = channel_summary(weights, axis)
+            if (np.abs(sums) * _LARGEST_WEIGHT > _LARGEST_ROW_SUM * np.maximum(-lows, highs)).any():
+                return "a hybrid kernel of LiteRT would overflow on such long rows of one sign"
+    return None
+
+
+def reduced_terms(operator: Operator, graph: Graph) -> int:
     """For pools and reductions."""
     input, output = (graph.tensors[str(ids[0])] for ids in (operator.inputs, operator.outputs))
-    window = operator.option("filterWidth") * operator.option("filterHeight")
-    terms = window or input.size // max(output.size, 1)
-    return (
-        f"its int16 kernel would overflow on a sum of {terms:,} values" if terms > 2**16 else None
-    )
+    window: int = operator.option("filterWidth") * operator.option("filterHeight")
+    return window or input.size // max(output.size, 1)
+
+
+def last_axis_terms(operator: Operator, graph: Graph) -> int:
+    return math.prod(graph.tensors[str(operator.inputs[0])].shape[-1:])
 
 
 def sigmoid_guard(operator: Operator, operands: Sequence[Operand]) -> Reason | None:
@@ -56,14 +94,3 @@ def sigmoid_guard(operator: Operator, operands: Sequence[Operand]) -> Reason | N
 def comparison_guard(operator: Operator, operands: Sequence[Operand]) -> Reason | None:
     scale = max(operand.params.largest_scale for operand in operands)
     return COMPARISON_SCALE(operator=operator.label, scale=scale) if scale >= 1 else None
-
-
-def steep_near_zero(operator: Operator, operands: Sequence[Operand]) -> Reason | None:
-    tensor, _, params, stats = operands[0]
-    if stats is None:
-        return None
-    step = params.largest_scale
-    share = 1 - stats.count_outside(Range(-step, step)) / stats.count
-    if share <= _TOLERATED_SHARE:
-        return None
-    return STEEP_NEAR_ZERO([tensor], operator=operator.label, share=share, scale=step)

@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 from quantlens.graph import Array, Graph, Operator, Params, Table, TensorId
 from quantlens.numerics.ranges import Range
 from quantlens.reasons import Reason
-from quantlens.stats import TensorStats
 
 # Kernels are named by the type of their activations, or this: integer weights, float activations.
 HYBRID = "hybrid"
@@ -27,10 +26,8 @@ class Role(StrEnum):
 class Operand(NamedTuple):
     """An activation as an integer kernel would read it."""
 
-    tensor: TensorId
     dtype: str
     params: Params
-    stats: TensorStats | None
 
 
 class Inner(NamedTuple):
@@ -51,6 +48,8 @@ class WeightType(NamedTuple):
 Floor = Callable[[Sequence[float]], float]
 # Why the operator must stay float with these activations, if it must.
 Guard = Callable[[Operator, Sequence[Operand]], Reason | None]
+# For each slot where it is not 1, the power of that operand which the result varies as.
+Powers = Callable[[Operator, Graph], Mapping[int, float]]
 # What a filler must reach to be ignored, given the length of the last axis and the real values.
 FillerLimit = Callable[[Operator, int, Range, float], float | None]
 # What a filler in this slot must reach for the output's to reach `limit`, given the other operand.
@@ -118,8 +117,12 @@ class OpSpec:
     zero_centred: bool = False  # The kernel ignores zero points.
     takes_any_type: bool = False  # It reads its input as that was written.
     guard: Guard | None = None  # Against a failure of the kernel.
-    caution: Guard | None = None  # Against a poor result; a rule for the operator overrides it.
-    poles: tuple[int, ...] = ()  # The slots in which a 0 makes the result infinite.
+    powers: Powers | None = None  # See `ops.powers`.
+    adds: bool = False  # An error in an operand is the same error in the result.
+    scales: bool = False  # It multiplies its operands, or divides the first by the second.
+    activation: bool = False  # It is one of the functions that follow a layer.
+    sums_to_one: bool = False  # Along its last axis.
+    exponential: bool = False  # Its small results come from operands far below 0, not small ones.
     jumps: bool = False  # Its result can jump at the least error in an operand.
     filler_limit: FillerLimit | None = None  # See `ops.fillers`.
     unmask: Unmask | None = None

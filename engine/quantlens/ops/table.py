@@ -9,15 +9,18 @@ from quantlens.ops import fillers
 from quantlens.ops.layers import LAYERS
 from quantlens.ops.limits import (
     LARGEST_MULTIPLIER,
+    Terms,
     comparison_guard,
-    int16_sum_fault,
     largest_over,
+    last_axis_terms,
     product_floor,
+    reduced_terms,
     relu6_floor,
     sigmoid_guard,
     square_floor,
-    steep_near_zero,
+    sum_fault,
 )
+from quantlens.ops.powers import LOGARITHM, fixed_power, pow_powers, product_powers
 from quantlens.ops.recurrent import RECURRENT
 from quantlens.ops.spec import Kernel, OpSpec
 
@@ -59,13 +62,24 @@ def _adds(int16: int, options: str) -> Kernels:
     )
 
 
+def _bounded(kernels: Kernels, terms: Terms, **largest_terms: int) -> Kernels:
+    """Kernels that sum in 32 bits, with the most that one term adds in each type."""
+    for dtype, largest in largest_terms.items():
+        kernels = _amended(kernels, dtype, fault=sum_fault(dtype, largest, terms))
+    return kernels
+
+
 def _sums(kernels: Kernels) -> Kernels:
-    return _amended(kernels, "int16", fault=int16_sum_fault)
+    return _bounded(kernels, reduced_terms, int8=255, uint8=255, int16=2**15)
 
 
-def _sigmoid(scale: float, zero_point: int) -> OpSpec:
+def _activation(kernels: Kernels, **columns: Any) -> OpSpec:
+    return OpSpec(kernels, activation=True, **columns)
+
+
+def _sigmoid(scale: float, zero_point: int, **columns: Any) -> OpSpec:
     kernels = _fixed(_kernels(2, 3), scale, zero_point)
-    return OpSpec(kernels, guard=sigmoid_guard, filler_limit=fillers.sigmoid_limit)
+    return _activation(kernels, guard=sigmoid_guard, filler_limit=fillers.sigmoid_limit, **columns)
 
 
 def _compares(int16: int) -> OpSpec:
@@ -79,44 +93,67 @@ OPERATORS: Mapping[str, OpSpec] = {
     **LAYERS,
     **RECURRENT,
     # Arithmetic: each input and output has a range of its own.
-    "ADD": OpSpec(_adds(3, "AddOptions"), (0, 1), unmask=fillers.unmask_sum, overwrites_input=True),
+    "ADD": OpSpec(
+        _adds(3, "AddOptions"), (0, 1), unmask=fillers.unmask_sum, adds=True, overwrites_input=True
+    ),
     "SUB": OpSpec(
-        _adds(5, "SubOptions"), (0, 1), unmask=fillers.unmask_difference, overwrites_input=True
+        _adds(5, "SubOptions"),
+        (0, 1),
+        unmask=fillers.unmask_difference,
+        adds=True,
+        overwrites_input=True,
     ),
     "MUL": OpSpec(
         _amended(_kernels(2, 4, floor=product_floor), "int8", upscaling_version=3),
         (0, 1),
         unmask=fillers.unmask_product,
+        scales=True,
+        powers=product_powers,
         overwrites_input=True,
     ),
-    "SQUARED_DIFFERENCE": OpSpec(_kernels(2, None, None, floor=square_floor), (0, 1)),
-    "PRELU": OpSpec(_amended(_kernels(1, 1), "int16", slot_types={1: "int8"}), (0, 1)),
+    "SQUARED_DIFFERENCE": OpSpec(
+        _kernels(2, None, None, floor=square_floor), (0, 1), powers=fixed_power(2, 0, 1)
+    ),
+    "PRELU": _activation(
+        _amended(_kernels(1, 1), "int16", slot_types={1: "int8"}), activations=(0, 1)
+    ),
     "MEAN": OpSpec(_sums(_kernels(2, 3, floor=_RESCALES))),
     "SUM": OpSpec(_sums(_kernels(2, 1, floor=_RESCALES))),
     "REDUCE_PROD": OpSpec(_kernels(2, 2, None)),
-    "RELU": OpSpec(_kernels(2, 3, 2, floor=_RESCALES)),
-    "RELU6": OpSpec(_kernels(2, 3, floor=relu6_floor)),
-    "RELU_N1_TO_1": OpSpec(_kernels(1, None, floor=_RESCALES)),
-    "RELU_0_TO_1": OpSpec(_kernels(1, None, floor=_RESCALES)),
-    "LEAKY_RELU": OpSpec(_kernels(2, 2, floor=largest_over(64))),
-    "HARD_SWISH": OpSpec(_kernels(1, None, floor=largest_over(64))),
-    "ELU": OpSpec(_kernels(1, None, None)),
-    "GELU": OpSpec(_kernels(2, 1, 2)),
+    "RELU": _activation(_kernels(2, 3, 2, floor=_RESCALES)),
+    "RELU6": _activation(_kernels(2, 3, floor=relu6_floor)),
+    "RELU_N1_TO_1": _activation(_kernels(1, None, floor=_RESCALES)),
+    "RELU_0_TO_1": _activation(_kernels(1, None, floor=_RESCALES)),
+    "LEAKY_RELU": _activation(_kernels(2, 2, floor=largest_over(64))),
+    "HARD_SWISH": _activation(_kernels(1, None, floor=largest_over(64))),
+    "ELU": _activation(_kernels(1, None, None)),
+    "GELU": _activation(_kernels(2, 1, 2)),
     "ABS": OpSpec(_kernels(2, 3, None, floor=_RESCALES)),
-    "EXP": OpSpec(_kernels(2, 2, None), filler_limit=fillers.exponential_limit),
-    "LOG": OpSpec(_kernels(2, 2, None), caution=steep_near_zero, poles=(0,)),
-    "SQRT": OpSpec(_kernels(2, 2, None)),
-    "RSQRT": OpSpec(_kernels(2, 3, None), caution=steep_near_zero, poles=(0,)),
+    "EXP": OpSpec(_kernels(2, 2, None), filler_limit=fillers.exponential_limit, exponential=True),
+    "LOG": OpSpec(_kernels(2, 2, None), powers=fixed_power(LOGARITHM, 0)),
+    "SQRT": OpSpec(_kernels(2, 2, None), powers=fixed_power(0.5, 0)),
+    "RSQRT": OpSpec(_kernels(2, 3, None), powers=fixed_power(-0.5, 0)),
     # Outputs that the kernel fixes.
     "SOFTMAX": OpSpec(
-        _fixed(_kernels(2, 3, least_input_scale=2**-25), 1 / 256, -128),
+        _bounded(
+            _fixed(_kernels(2, 3, least_input_scale=2**-25), 1 / 256, -128),
+            last_axis_terms,
+            int16=2**15,
+        ),
+        activation=True,
+        sums_to_one=True,
+        exponential=True,
         filler_limit=fillers.exponential_limit,
         overwrites_input=True,
     ),
-    "LOG_SOFTMAX": OpSpec(_fixed(_kernels(2, None, least_input_scale=2**-25), 16 / 256, 127)),
-    "LOGISTIC": _sigmoid(1 / 256, -128),
+    "LOG_SOFTMAX": OpSpec(
+        _fixed(_kernels(2, None, least_input_scale=2**-25), 16 / 256, 127), exponential=True
+    ),
+    "LOGISTIC": _sigmoid(1 / 256, -128, exponential=True),
     "TANH": _sigmoid(1 / 128, 0),
-    "L2_NORMALIZATION": OpSpec(_fixed(_kernels(2, None), 1 / 128, 0)),
+    "L2_NORMALIZATION": OpSpec(
+        _bounded(_fixed(_kernels(2, None), 1 / 128, 0), last_axis_terms, int8=255**2, uint8=255**2)
+    ),
     # Pools, and operators that move values.
     "AVERAGE_POOL_2D": OpSpec(_sums(_kernels(2, 3)), same_scale=True),
     "MAX_POOL_2D": _moves(2, 3, filler_limit=fillers.maximum_limit),
@@ -169,7 +206,9 @@ OPERATORS: Mapping[str, OpSpec] = {
     "RANK": OpSpec(_kernels(1, 1), takes_any_type=True),
     "QUANTIZE": OpSpec(_kernels(1, 2), takes_any_type=True),
     # Always float. Integer DIV fails when a divisor rounds to 0, which depends on the data.
-    "DIV": OpSpec(activations=(0, 1), poles=(1,)),
+    "DIV": OpSpec(activations=(0, 1), scales=True, powers=fixed_power(-1, 1)),
+    "POW": OpSpec(activations=(0, 1), powers=pow_powers),
+    "SQUARE": OpSpec(powers=fixed_power(2, 0)),
     "CAST": OpSpec(jumps=True),
 }
 

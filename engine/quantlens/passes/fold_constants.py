@@ -1,4 +1,4 @@
-"""Turn float16 and sparse weights into plain ones, and quantize those that the model would."""
+"""Turn float16, sparse and computed weights into plain ones; quantize those that the model does."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from quantlens.graph.encoding import NUMPY_TYPES, stored_size
 from quantlens.graph.sparse import densified
 from quantlens.numerics.values import encode
 from quantlens.passes.base import Match, Pass, Rewritten
+from quantlens.passes.computed_weights import computed, wanted_as_constants
 from quantlens.passes.constant_arguments import (
     ConstantArgument,
     find_constant_arguments,
@@ -27,12 +28,20 @@ class Fold(Match):
 def _find(graph: Graph) -> list[Match]:
     folds = {fold.stored: fold for fold in _read_while_sparse(graph)}
     exits = {id for subgraph in graph.subgraphs for id in subgraph.outputs}
+    wanted = wanted_as_constants(graph)
+
+    def current(id: TensorId) -> Tensor:
+        return folds[id].result if id in folds else graph.tensors[id]
+
     for operator in graph.operators.values():
         stored = operator.input(0)
         if stored is None or len(operator.outputs) != 1 or operator.outputs[0] in exits:
             continue
-        source = folds[stored].result if stored in folds else graph.tensors[stored]
-        if result := _folded(operator, source, graph.tensors[operator.outputs[0]]):
+        output = graph.tensors[operator.outputs[0]]
+        result = _folded(operator, current(stored), output)
+        if result is None and output.id in wanted:
+            result = computed(operator, [current(id) for id in operator.inputs if id], output)
+        if result:
             reason = FOLDED(operator=operator.label)
             folds[result.id] = Fold(
                 operators=(operator.id,), reason=reason, stored=stored, result=result

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from typing import Self
 
 from quantlens.graph import Operator, TensorId
+from quantlens.ops import HYBRID
+from quantlens.plan.accumulator import bound_accumulator
 from quantlens.plan.decision import Touched
 from quantlens.plan.draft import Draft
 from quantlens.plan.edges import plan_conversions, plan_edges
 from quantlens.plan.fitting import shift_biases
 from quantlens.plan.float_activations import plan_float_operator
 from quantlens.plan.frame import Frame
-from quantlens.plan.guards import finish_operator, guard_float_poles
+from quantlens.plan.guards import finish_operator
 from quantlens.plan.layers import choose_weights, plan_layer
 from quantlens.plan.region import Region
 from quantlens.plan.scales import Scales
@@ -93,6 +95,8 @@ def _decide(draft: Draft, frame: Frame, scales: Scales, region: Region) -> None:
     note_uneven_joins(draft, integer)
     for operator in region.operators:
         plan_float_operator(draft, operator)
+        if draft.operators[operator.id].kernel == HYBRID:
+            bound_accumulator(draft, operator)
     shift_biases(draft, region.operators)
     plan_conversions(draft, region)
-    guard_float_poles(draft, frame.steep_in_float)
+    frame.small_values.object_to_coarse_steps(draft)

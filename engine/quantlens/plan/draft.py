@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from quantlens.graph import Array, Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
 from quantlens.numerics.ranges import Range
-from quantlens.ops import Kernel
+from quantlens.ops import HYBRID, Kernel, spec_for
+from quantlens.ops.limits import row_sum_fault
 from quantlens.ops.targets.available import available_kernel
 from quantlens.plan.decision import Decision, OperatorDecision, Plan
 from quantlens.plan.refinements import Refinements
@@ -43,6 +44,7 @@ class Draft:
     written: dict[TensorId, Decision] = field(default_factory=dict)
     tensors: dict[TensorId, Decision] = field(default_factory=dict)  # What their rows show.
     carried_in_float: dict[TensorId, Reason] = field(default_factory=dict)
+    too_coarse: dict[TensorId, Reason] = field(default_factory=dict)  # Integers all the same.
     dropped: dict[OperatorId, Reason] = field(default_factory=dict)
     objections: dict[OperatorId, Reason] = field(default_factory=dict)  # For the next attempt.
 
@@ -55,7 +57,14 @@ class Draft:
 
     def find_kernel(self, operator: Operator, name: str) -> Kernel | None:
         """As the target and the oldest runtime have it; None if LiteRT has none of that name."""
-        return available_kernel(operator, self.graph, name, self.selection.settings(operator))
+        kernel = available_kernel(operator, self.graph, name, self.selection.settings(operator))
+        if (
+            kernel
+            and name == HYBRID
+            and (why := row_sum_fault(operator, self.graph, spec_for(operator)))
+        ):
+            return kernel.refused(why)
+        return kernel
 
     def kernel(self, operator: Operator, name: str) -> Kernel:
         """One that is known to exist."""

@@ -4,13 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from quantlens.graph import Operator, OperatorId, TensorId
-from quantlens.ops import spec_for
 from quantlens.plan.carriers import integer_carried
 from quantlens.plan.draft import Draft
 from quantlens.plan.edges import integer_edges
+from quantlens.plan.fixed_outputs import keep_ill_fitting_outputs_float
 from quantlens.plan.group import Group
 from quantlens.plan.groups import Groups
 from quantlens.plan.kernels import choose_kernels
+from quantlens.plan.magnified import keep_magnified_in_float
+from quantlens.plan.small_values import SmallValues
 from quantlens.plan.states import follow_states
 from quantlens.plan.uneven import keep_uneven_in_float
 
@@ -20,7 +22,9 @@ class Frame:
 
     def __init__(self, draft: Draft) -> None:
         choose_kernels(draft)
+        keep_ill_fitting_outputs_float(draft)
         keep_uneven_in_float(draft)
+        keep_magnified_in_float(draft)
         follow_states(draft)
         groups = Groups(draft, integer_carried(draft))
         self.edges = list(integer_edges(draft, groups))
@@ -31,11 +35,7 @@ class Frame:
         self.reads, self.writes = groups.reads, groups.writes
         self.groups = {group: position for position, group in enumerate(groups.all())}
         self.positions = {id: position for position, id in enumerate(self.kernels)}
-        self.steep_in_float = [
-            operator
-            for operator in self.graph.operators.values()
-            if spec_for(operator).poles and not self.kernels[operator.id].is_integer
-        ]
+        self.small_values = SmallValues(draft)
         holders = Counter(tensor.data for tensor in self.graph.tensors.values())
         self.shared_constants = {data for data, count in holders.items() if data and count > 1}
         self._groups_of = defaultdict(list)

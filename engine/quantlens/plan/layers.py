@@ -1,19 +1,19 @@
 """Step 5 for integer operators: weights, and the biases that follow from them."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from quantlens.graph import Encoding, Operator, Params, Tensor, TensorId, Use
-from quantlens.numerics.ranges import range_params
 from quantlens.numerics.weights import BIAS_LIMITS, bias_dtype, bias_params, magnitudes
 from quantlens.ops import OpSpec, spec_for
 from quantlens.ops.spec import present
+from quantlens.plan.accumulator import bound_accumulator, widen_weights
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
 from quantlens.plan.weights import quantize_weights, quantize_wide_weights, weight_version
 from quantlens.reasons import weights as why
-from quantlens.reasons.operators import UNFIT_WEIGHTS
 
 
 def choose_weights(draft: Draft, operators: Iterable[tuple[Operator, str]]) -> None:
@@ -47,6 +47,8 @@ def plan_layer(draft: Draft, operator: Operator, dtype: str) -> None:
     for use, decision in draft.weights.get(operator.id, {}).items():
         draft.reads[use] = decision
         draft.amend(operator, weight_version(draft.kernel(operator, dtype), decision.encoding))
+    if spec.weights and dtype != "int16":  # Those kernels sum in 64 bits.
+        bound_accumulator(draft, operator)
     bias_type = bias_dtype(dtype)
     for slot in spec.biases:
         bias = operator.input(slot)
@@ -95,32 +97,9 @@ def _make_room(
     draft: Draft, operator: Operator, weights: Use, bias: Tensor, input_scale: float, dtype: str
 ) -> None:
     """Widen the scale of each channel whose bias would not fit, as a nearly dead one's does not."""
-    decision = draft.reads[weights]
-    params = _params(decision)
     least = magnitudes(bias, _channel_axis(bias)) / (BIAS_LIMITS[dtype] * input_scale)
-    if least.size != params.scale.size:
-        least = least.max(keepdims=True)
-    too_fine = params.scale < least
-    if not too_fine.any():
-        return
-    stored = draft.graph.tensors[weights.tensor]
-    if not stored.data or not stored.is_float:
-        draft.objections[operator.id] = UNFIT_WEIGHTS(
-            [weights.tensor],
-            operator=operator.label,
-            stored=decision.encoding.dtype,
-            why=f"at a scale that would overflow its {dtype} bias",
-        )
-        return
-    if decision.encoding.dtype == "uint8" and decision.range:
-        widened = range_params(decision.range, "uint8", least_scale=float(least[0]))
-    else:
-        scale = np.maximum(params.scale, least).astype(np.float32)
-        widened = Params(scale, params.zero_point, params.axis)
-    note = why.WIDENED([bias.id], channels=int(too_fine.sum()), dtype=dtype)
-    draft.reads[weights] = decision._replace(
-        encoding=Encoding(decision.encoding.dtype, widened), reasons=(*decision.reasons, note)
-    )
+    note = partial(why.WIDENED, [bias.id], dtype=dtype)
+    widen_weights(draft, operator, weights, least, note, f"its {dtype} bias")
 
 
 def _params(decision: Decision) -> Params:

@@ -12,6 +12,7 @@ from quantlens.plan.draft import Draft
 from quantlens.plan.fillers import Fillers
 from quantlens.plan.known_ranges import Ranges, known_ranges
 from quantlens.plan.layout import same_layout
+from quantlens.plan.pixel_inputs import pixel_inputs, pixel_range
 from quantlens.plan.range_method import narrowed_ranges
 from quantlens.plan.refinements import UNREFINED, Refinements
 from quantlens.reasons import Reason
@@ -88,6 +89,9 @@ def _afresh(
         refused = Fillers(graph, stats or {}, ranges).saturate()
         decisive.update(reason.caused_by[0] for reason in refused.values())
         ranges |= narrowed_ranges(graph, selection, stats or {}, ranges)
+        pixels = pixel_inputs(graph, selection)
+        ranges |= {id: pixel_range(graph, id) for id in pixels if id not in selection.ranges}
+        decisive.update(pixels)
     first = Attempt.afresh(Draft(graph, selection, stats, ranges, refused, refinements))
     attempts = _until_accepted([first])
     return attempts[-1].draft.plan(), _Workings(attempts, decisive)

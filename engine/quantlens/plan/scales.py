@@ -174,6 +174,8 @@ class Scales:
             reasons.insert(0, tied)
         elif choice.reason:
             reasons = [choice.reason, *(r for r in reasons if r.cause is why.MEASURED)]
+        if group.pin:  # No range changes its parameters, so none may be suggested.
+            reasons = [each._replace(has_remedy=each is choice.reason) for each in reasons]
         if group.pin and tensor in self._draft.selection.ranges:
             rule = self._draft.selection.ranges[tensor][1]
             reasons.append(why.HAND_RANGE_IGNORED(rule=rule, why="its parameters are fixed"))

@@ -17,12 +17,31 @@ _PRECEDENCE = [Status.SKIPPED, Status.QUANTIZED, Status.ALREADY_QUANTIZED, Statu
 
 def verdict(draft: Draft, tensor: Tensor) -> Decision:
     decision = draft.written.get(tensor.id) or _verdict(draft, tensor)
+    if decision.encoding.params and (layer := _layer_denied_4_bits(draft, tensor, decision)):
+        how = "is quantized already" if tensor.data else "is computed as the model runs"
+        note = why.NOT_4_BITS(operator=layer.label, how=how)
+        decision = decision._replace(reasons=(*decision.reasons, note))
+    if tensor.id in draft.too_coarse and decision.status is Status.QUANTIZED:
+        decision = decision._replace(reasons=(draft.too_coarse[tensor.id], *decision.reasons))
     if tensor.id in draft.selection.ranges and decision.range is None:
         rule = draft.selection.ranges[tensor.id][1]
         cause = "its scale is not its own" if decision.encoding.params else "it gets no scale"
         ignored = HAND_RANGE_IGNORED(rule=rule, why=cause)
         return decision._replace(reasons=(*decision.reasons, ignored))
     return decision
+
+
+def _layer_denied_4_bits(draft: Draft, tensor: Tensor, decision: Decision) -> Operator | None:
+    """weight_bits reaches only weights that are stored as floats."""
+    if (tensor.data and tensor.is_float) or decision.encoding.dtype == "int4":
+        return None
+    for use in draft.graph.uses(tensor.id):
+        if layer := draft.graph.operators.get(use.reader):
+            spec = spec_for(layer)
+            is_weights = use.slot in spec.weights and not spec.any_operand_as_weights
+            if is_weights and draft.selection.settings(layer).weight_bits == 4:
+                return layer
+    return None
 
 
 def _left(tensor: Tensor, status: Status, *reasons: Reason) -> Decision:

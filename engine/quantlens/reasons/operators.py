@@ -73,44 +73,18 @@ UNFIT_WEIGHTS = Cause(
     "are never quantized twice.",
     "Start from the float model.",
 )
-RANGES_DIFFER = Cause(
-    "ranges_differ",
-    "Ranges too far apart",
-    "{operator} joins {causes}, whose ranges span {narrow} and {wide}. One scale would flatten "
-    "the narrow one, and the result is needed in float anyway, so they are joined in float.",
-    "A rule that gives the operator an integer mode joins them at one scale.",
-)
-NARROW_PART = Cause(
-    "narrow_part",
-    "Cuts out a narrow part",
-    "{operator} takes a part that spans {narrow} out of {causes}, which spans {wide}. One scale "
-    "would flatten that part, and the whole is to be had in float, so it is cut in float.",
-    "A rule that gives the operator an integer mode cuts it at one scale.",
-)
-MOVES_UNEVEN = Cause(
-    "moves_uneven_ranges",
-    "Moves very different ranges",
-    "{operator} only moves {causes}, which holds very different ranges, so it stays float too.",
+SUM_OVERFLOWS = Cause(
+    "sum_overflows",
+    "Sum could overflow",
+    "{operator} stays float because its sum of {terms} products could overflow 32 bits.",
+    "mode=int16x8 sums in 64 bits.",
+    "mode",
 )
 COMPARISON_SCALE = Cause(
     "comparison_scale",
     "Scale too large to compare",
     "{operator} would read integers at a scale of {scale}, and its kernel fails from 1 up, so it "
     "compares in float.",
-)
-STEEP_NEAR_ZERO = Cause(
-    "steep_near_zero",
-    "Too steep near zero",
-    "{operator} changes steeply near 0, and {share:.1%} of {causes} lies within a step "
-    "({scale}) of 0, so integers would ruin its result.",
-    "A rule that gives the operator an integer mode overrides this; int16x8 has finer steps.",
-)
-FEEDS_STEEP = Cause(
-    "feeds_steep_operator",
-    "Small values are needed",
-    "{operator} stays float because {steep}, which makes {causes}, needs the small values that "
-    "integers would round to 0.",
-    "A rule that gives the operator an integer mode overrides this.",
 )
 NEEDED_EXACTLY = Cause(
     "needed_exactly",

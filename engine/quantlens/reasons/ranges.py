@@ -64,6 +64,15 @@ FIXED = Cause(
     "fixed_by_kernel",
     "Fixed by the kernel",
     "The {dtype} kernel of {operator} always writes scale {scale} and zero point {zero_point}.",
+    "A rule with mode=float keeps that operator's result in float.",
+    "mode",
+)
+FROM_METADATA = Cause(
+    "range_from_metadata",
+    "Set by the model's metadata",
+    "Applications pass raw pixels to a uint8 input, and the metadata says that a pixel p stands "
+    "for (p − {mean}) / {std}. So it covers {low} to {high}.",
+    "A rule with a range sets it by hand, for an application that quantizes its own input.",
 )
 HAND_RANGE_IGNORED = Cause(
     "range_locked",

@@ -27,12 +27,13 @@ class Reason(NamedTuple):
     cause: Cause
     facts: Mapping[str, Fact]  # Kept as numbers so that views can sort them.
     caused_by: tuple[TensorId, ...] = ()  # Empty when the cause is the tensor itself.
+    has_remedy: bool = True  # False where something else would overrule the cause's remedy.
 
     def message(self, name_of: Callable[[TensorId], str]) -> str:
         return self._render(self.cause.template, name_of)
 
     def remedy(self, name_of: Callable[[TensorId], str]) -> str:
-        return self._render(self.cause.remedy, name_of)
+        return self._render(self.cause.remedy, name_of) if self.has_remedy else ""
 
     def _render(self, template: str, name_of: Callable[[TensorId], str]) -> str:
         causes = text.listing(map(name_of, self.caused_by))

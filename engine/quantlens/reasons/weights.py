@@ -33,7 +33,7 @@ BIAS = Cause(
     "Follows its input's scale",
     "{operator} adds it to its products, so it is {dtype} at the scale of its input ({scale}) "
     "times that of its weights: {causes}.",
-    "It follows those two; set a range on either to change it.",
+    "It changes only when one of those two scales does.",
 )
 CLIPPED_BY_HAND = Cause(
     "weights_clipped",
@@ -46,6 +46,14 @@ WIDENED = Cause(
     "Scale widened for the bias",
     "The scale of {channels} of its channels was widened, or their bias in {causes} would "
     "overflow {dtype}.",
+)
+WIDENED_FOR_SUM = Cause(
+    "widened_for_sum",
+    "Scale widened for a long sum",
+    "The scale of {channels} of its channels was widened, or the sum of {terms} products in "
+    "{operator} could overflow 32 bits.",
+    "mode=int16x8 sums in 64 bits.",
+    "mode",
 )
 DEAD_CHANNELS = Cause(
     "dead_channels",
@@ -62,6 +70,12 @@ KEPT_AT_8_BITS = Cause(
     "kept_at_8_bits",
     "Kept at 8 bits",
     "It stays at 8 bits: {operator} takes no 4-bit weights in {mode} mode.",
+    setting="weight_bits",
+)
+NOT_4_BITS = Cause(
+    "not_stored_as_floats",
+    "Not 4 bits",
+    "weight_bits=4 does not reach these weights of {operator}, because the tensor {how}.",
     setting="weight_bits",
 )
 NO_BLOCKS = Cause(

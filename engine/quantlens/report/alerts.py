@@ -9,7 +9,7 @@ from quantlens.graph import Graph, TensorId
 from quantlens.ops import HYBRID
 from quantlens.plan import Plan, Status
 from quantlens.plan.decision import FLOAT_KERNEL
-from quantlens.reasons import ranges
+from quantlens.reasons import precision, ranges
 from quantlens.reasons.operators import NO_RANGE
 from quantlens.recipe import INTEGER_MODES, Recipe, Selection
 from quantlens.report.runtimes import circle_warnings, runtime_obstacle
@@ -23,6 +23,7 @@ _WORTH_A_WARNING = (
     ranges.HAND_RANGE_IGNORED,
     ranges.FORCED_TO_ONE_SCALE,
     ranges.POWER_OF_TWO_CLAMPED,
+    precision.COARSE_FOR_ITS_READERS,
 )
 
 

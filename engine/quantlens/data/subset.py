@@ -1,0 +1,19 @@
+"""Some of a dataset's samples, still read only when they are asked for."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from quantlens.data.dataset import Sample, Samples
+
+
+class Subset(Sequence[Sample]):
+    def __init__(self, samples: Samples, indices: Iterable[int]) -> None:
+        self._samples, self.indices = samples, tuple(indices)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Subset(self._samples, self.indices[index])
+        return self._samples[self.indices[index]]
