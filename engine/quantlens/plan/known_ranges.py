@@ -145,8 +145,9 @@ def _flows(graph: Graph, selection: Selection) -> Iterator[_Flow]:
         yield _Flow(operators[0], sources, writes)
     # Where a target took an operator apart, what it computes is like the old output.
     for output, parts in selection.made_with.items():
-        computed = (id for id in parts if not spec_for(graph.writers[id]).same_scale)
-        yield from (_Flow(graph.writers[output], [output], (id,)) for id in computed)
+        for id in parts if output in graph.writers else ():
+            if id in graph.writers and not spec_for(graph.writers[id]).same_scale:
+                yield _Flow(graph.writers[output], [output], (id,))
 
 
 def _propagate(graph: Graph, selection: Selection, found: Ranges) -> None:
