@@ -64,7 +64,7 @@ class Paints(QObject):
 class User:
     def __init__(self, window: Window) -> None:
         self.window, self.document = window, window.document
-        self.operators = window.bench.explorer.operators
+        self.operators = window.workbench.explorer.operators
         self.drag_steps: list[float] = []
 
     def open(self) -> Script:
@@ -137,12 +137,12 @@ class User:
 
     def _drag(self) -> Script:
         """Each step waits for the diff of the one before."""
-        document, plot = self.document, self.window.bench.inspector.tensor.histogram
-        document.focus.select(self._activation())
+        document, plot = self.document, self.window.workbench.inspector.tensor.histogram
+        document.selection.select(self._activation())
         yield
         earlier = document.view
         painted = Paints(
-            self.window.bench.changes.table.viewport(),
+            self.window.workbench.changes.table.viewport(),
             lambda: document.view.snapshot.recipe != earlier.snapshot.recipe,
         )
         assert plot.picture.kept
@@ -157,9 +157,9 @@ class User:
         QTest.mouseRelease(plot.viewport(), _LEFT, _PLAIN, hand)
 
     def _graph(self) -> Script:
-        explorer = self.window.bench.explorer
+        explorer = self.window.workbench.explorer
         canvas = explorer.graph.canvas
-        explorer.turn_to(explorer.graph)
+        explorer.show_page(explorer.graph)
         yield from _until(lambda: canvas.diagram)
         for step in range(_STEPS):
             _wheel(canvas, -120, Qt.KeyboardModifier.ControlModifier if step % 2 else _PLAIN)
@@ -168,7 +168,7 @@ class User:
             yield
         yield from self._drag()
         yield from self._rest()
-        explorer.turn_to(self.operators)
+        explorer.show_page(self.operators)
 
     def _hurry(self) -> Script:
         """The same again, each straight after an edit, while its model is written and run."""

@@ -8,7 +8,7 @@ from PySide6.QtGui import QFont, QFontDatabase
 from PySide6.QtWidgets import QApplication
 
 from quantlens.recipe import Rule
-from quantlens_gui.app import save_picture, scratch_window, settle
+from quantlens_gui.app import save_screenshot, scratch_window, settle
 from quantlens_gui.startup import start_qt
 from quantlens_gui.state.baseline import Against
 from quantlens_gui.window import Window
@@ -25,11 +25,11 @@ def picture(name: str, theme: str = "light") -> Iterator[Window]:
         settle(window)
         yield window
         settle(window)
-        save_picture(window, window.document.workspace.writer, IMAGES / f"{name}.png")
+        save_screenshot(window, window.document.workspace.writer, IMAGES / f"{name}.png")
 
 
 def select(window: Window, name: str) -> None:
-    window.document.focus.select(window.document.view.snapshot.find(name))
+    window.document.selection.select(window.document.view.snapshot.find(name))
 
 
 def clip(window: Window, name: str, bounds: str) -> None:
@@ -51,15 +51,15 @@ def main() -> None:
         clip(window, "signal", "-1.5, 1.5")
         clip(window, "conv/output", "auto, 4")
         window.document.compare_with(Against.SAVED)
-        window.bench.explorer.turn_to(window.bench.explorer.errors)
+        window.workbench.explorer.show_page(window.workbench.explorer.errors)
 
     with picture("fuse") as window:
         for fused in False, True:
             window.document.set("fuse_lstm", fused)
             settle(window)
         select(window, "signal")
-        window.bench.explorer.turn_to(window.bench.explorer.graph)
-        window.bench.changes.table.toggled.emit(0)
+        window.workbench.explorer.show_page(window.workbench.explorer.graph)
+        window.workbench.changes.table.toggled.emit(0)
 
     with scratch_window() as window:
         window.files.open_example()
@@ -67,7 +67,7 @@ def main() -> None:
         window.exporter.ask()
         settle(window)
         assert window.exporter.dialog
-        save_picture(
+        save_screenshot(
             window.exporter.dialog, window.document.workspace.writer, IMAGES / "export.png"
         )
 

@@ -1,4 +1,4 @@
-"""Running the window: for a user, or just long enough for a picture."""
+"""Runs the window, for a user or for a screenshot."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -14,14 +14,14 @@ from quantlens.errors import Cancelled, JobError
 from quantlens.files import Writer
 from quantlens.recipe import Recipe
 from quantlens.temporary import private_folder
-from quantlens_gui.collector import Collector
+from quantlens_gui.garbage_collector import GarbageCollector
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Store
 from quantlens_gui.window import Window
 
 # At Python's default of 5 ms, a busy worker starves painting: each call into a delegate waits.
 _SWITCH_SECONDS = 0.0001
-_CALM_ROUNDS = 4  # Nested layouts settle one level in each round of events.
+_IDLE_ROUNDS = 4  # Nested layouts settle one level in each round of events.
 
 
 def run_window(sources: Sources | None, recipe: Recipe) -> None:
@@ -31,7 +31,7 @@ def run_window(sources: Sources | None, recipe: Recipe) -> None:
     # Leaving the loop asks no question; unsaved tuning stays behind for recovery. It goes by a
     # timer since `exit` does nothing before the loop has begun.
     on_stop_signals(partial(QTimer.singleShot, 0, QApplication.exit))
-    _fit_python_to_qt(window, window.notices.show_error)
+    _configure_python(window, window.notices.show_error)
     with _shown(window):
         if sources:
             window.document.open(sources, recipe)
@@ -42,13 +42,13 @@ def take_screenshot(sources: Sources | None, recipe: Recipe, target: Path) -> No
     failures: list[BaseException] = []
     on_stop_signals(partial(failures.append, Cancelled(STOPPED)))
     with scratch_window() as window:
-        _fit_python_to_qt(window, failures.append)
+        _configure_python(window, failures.append)
         window.document.failed.connect(failures.append)
         if sources:
             window.document.open(sources, recipe)
         settle(window, failures)
         writer = window.document.workspace.writer if sources else Writer(())
-        save_picture(window, writer, target)
+        save_screenshot(window, writer, target)
 
 
 @contextmanager
@@ -73,28 +73,30 @@ def _shown(window: Window) -> Iterator[None]:
         window.hide()
 
 
-def _fit_python_to_qt(window: Window, bug: Callable[[BaseException], object]) -> None:
-    """For the rest of the process. No exception can pass through Qt's event loop."""
+def _configure_python(window: Window, bug: Callable[[BaseException], object]) -> None:
+    """Set Python up for Qt's event loop, through which no exception can pass."""
     sys.excepthook = lambda kind, error, trace: bug(error)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    Collector(window)  # Its ticks also let Python see a signal, which it does only while it runs.
+    GarbageCollector(
+        window
+    )  # Its ticks also let Python see a signal, which it does only while it runs.
 
 
 def settle(window: Window, failures: Sequence[BaseException] = ()) -> None:
     """Return once no work is left, not even what painting asks for; or raise the first failure."""
-    calm = 0
-    while calm < _CALM_ROUNDS and not failures:
+    idle_rounds = 0
+    while idle_rounds < _IDLE_ROUNDS and not failures:
         window.grab()
         QApplication.processEvents()
-        calm += 1
+        idle_rounds += 1
         while (window.document.busy or window.document.analysis.about_to_evaluate) and not failures:
-            calm = 0
+            idle_rounds = 0
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
     if failures:
         raise failures[0]
 
 
-def save_picture(window: QWidget, writer: Writer, target: Path) -> None:
+def save_screenshot(window: QWidget, writer: Writer, target: Path) -> None:
     with writer.replacing(target) as draft:
         if not window.grab().save(str(draft), "PNG"):
             raise JobError(f"Cannot write {target}. Choose another place or make room.")

@@ -6,7 +6,7 @@ from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMenu, QMenuBar
 
 from quantlens.recipe.settings import MODES
-from quantlens_gui.kit import markup, theme
+from quantlens_gui.widgets import markup, theme
 
 TABS = ("Operators", "Graph", "Error", "Findings", "Budget")
 

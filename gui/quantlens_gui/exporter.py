@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from PySide6.QtCore import QUrl
+from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
@@ -20,11 +20,11 @@ from quantlens.report.handover import edge_formulas
 from quantlens.task import Task
 from quantlens.workspace import Workspace
 from quantlens_gui.files import MODELS, Files
-from quantlens_gui.kit.fields import Field
-from quantlens_gui.kit.widgets import copy_text
 from quantlens_gui.panels.export_dialog import ExportDialog
 from quantlens_gui.panels.notices import ERROR, EXPORT, Notices
 from quantlens_gui.state.document import Document
+from quantlens_gui.widgets.basic import copy_text
+from quantlens_gui.widgets.fields import Field
 
 _REPORTS = "HTML page (*.html);;JSON (*.json);;CSV (*.csv)"
 _ARRAYS = "C or C++ source (*.cc *.c *.cpp *.h)"
@@ -76,17 +76,18 @@ class Exporter:
         return self._files.beside_model(f"_{mode}.{source.format}")
 
     def _ask(self, snapshot: Snapshot, device: Device | None) -> None:
-        self.dialog = dialog = ExportDialog(self._window, snapshot, device)
-        dialog.accepted.connect(
-            lambda: self._export(
-                dialog.check.isChecked(), dialog.beside.isChecked(), dialog.as_array.isChecked()
-            )
-        )
-        dialog.finished.connect(self._forget_dialog)
-        dialog.open()
+        if self.dialog:  # Export was asked for twice while the first was being prepared.
+            return
+        self.dialog = ExportDialog(self._window, snapshot, device)
+        self.dialog.finished.connect(self._on_dialog_closed)
+        self.dialog.open()
 
-    def _forget_dialog(self) -> None:
-        self.dialog = None  # Qt deletes it once it has closed.
+    def _on_dialog_closed(self, result: int) -> None:
+        """The file dialog opens later, since its event loop could delete this one mid-signal."""
+        dialog, self.dialog = self.dialog, None
+        if dialog and result == ExportDialog.DialogCode.Accepted:
+            options = dialog.check, dialog.beside, dialog.as_array
+            QTimer.singleShot(0, partial(self._export, *(each.isChecked() for each in options)))
 
     def _export(self, check: bool, beside: bool, as_array: bool) -> None:
         suggestion = self._suggestion()

@@ -12,7 +12,7 @@ from quantlens.recipe import Recipe, read_recipe, recipe_to_toml
 from quantlens_gui.panels.data_dialog import DataDialog
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.sources import Sources
-from quantlens_gui.state.store import Leftover
+from quantlens_gui.state.store import Backup
 from quantlens_resources import EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
 
 MODELS = "Models (*.tflite *.circle *.lite *.bin);;All files (*)"
@@ -54,9 +54,9 @@ class Files:
         if data:
             self._document.set_data(data[0])
 
-    def recover(self, leftover: Leftover) -> None:
+    def recover(self, backup: Backup) -> None:
         if self.may_discard():
-            self._document.open(leftover.sources, leftover.recipe, saved=Recipe())
+            self._document.open(backup.sources, backup.recipe, saved=Recipe())
 
     def choose_model(self) -> None:
         if path := self.ask_to_open("Open model", MODELS):

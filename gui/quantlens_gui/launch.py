@@ -23,7 +23,7 @@ from quantlens.errors import InputError
 def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     """Open the window. This is what `quantlens` does when it is given no command."""
     from quantlens.files import Writer
-    from quantlens_gui.startup import leave, start_qt
+    from quantlens_gui.startup import exit_now, start_qt
 
     if model or job.example:
         model = model_path(model, job.example)
@@ -36,13 +36,13 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
         inputs = filter(None, [model, job.data_path, *job.stats])
         Writer(tuple(inputs), job.recipe_path).check(screenshot)
 
-    on_stop_signals(lambda: leave(STOPPED))  # Until there is a window, and work to wind up.
+    on_stop_signals(lambda: exit_now(STOPPED))  # Until there is a window, and work to wind up.
     start_qt(offscreen=screenshot is not None)
     from quantlens_gui import app
+    from quantlens_gui.state.jobs import Scheduler
     from quantlens_gui.state.sources import Sources
-    from quantlens_gui.state.worker import Worker
 
-    Worker.timeout = timeout()
+    Scheduler.timeout = timeout()
     sources = Sources(model, job.data_path, job.recipe_path, job.stats) if model else None
     if screenshot:
         app.take_screenshot(sources, recipe, screenshot)

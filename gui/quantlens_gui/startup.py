@@ -56,10 +56,10 @@ def start_qt(offscreen: bool) -> None:
         # Qt's own hints are dropped: they blame xcb-cursor whatever the cause.
         if kind == QtCore.QtMsgType.QtFatalMsg:
             plugins = QtCore.QLibraryInfo.path(QtCore.QLibraryInfo.LibraryPath.PluginsPath)
-            leave(_why_no_platform(Path(plugins)) if sys.platform == "linux" else message)
+            exit_now(_why_no_platform(Path(plugins)) if sys.platform == "linux" else message)
 
     QtCore.qInstallMessageHandler(on_message)
-    QtWidgets.QApplication(["quantlens", *["-platform", "offscreen"] * offscreen])
+    QtWidgets.QApplication(["quantlens", "-platform", "offscreen"] if offscreen else ["quantlens"])
     if not offscreen:  # That platform warns of each window feature that it lacks.
         QtCore.qInstallMessageHandler(None)
 
@@ -101,7 +101,7 @@ def _load_error(library: str) -> str | None:
     return None
 
 
-def leave(message: str) -> NoReturn:
-    """At once: while Qt starts, an exception or a return from a fatal message would abort it."""
+def exit_now(message: str) -> NoReturn:
+    """While Qt starts, an exception or a return from a fatal message would abort the process."""
     complain("error", message)
     os._exit(EXIT_FAILED)

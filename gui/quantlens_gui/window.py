@@ -8,18 +8,18 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWidget
 
+from quantlens_gui.autosave import Autosave
 from quantlens_gui.commands import Commands, connect
 from quantlens_gui.exporter import Exporter
 from quantlens_gui.files import Files
-from quantlens_gui.kit import theme
-from quantlens_gui.kit.widgets import column, frame, line
 from quantlens_gui.panels.header import Header
 from quantlens_gui.panels.notices import Notices
 from quantlens_gui.panels.status import StatusBar
 from quantlens_gui.panels.welcome import Welcome
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.store import Store
-from quantlens_gui.upkeep import Upkeep
+from quantlens_gui.widgets import markup, theme
+from quantlens_gui.widgets.basic import column, frame, line
 from quantlens_gui.workbench import Workbench
 
 _GUIDE = """
@@ -45,13 +45,13 @@ class Window(QMainWindow):
         self.notices = Notices(document, commands)
         self.exporter = Exporter(self, document, self.files, self.notices)
         self.welcome = Welcome(commands)
-        self.bench = Workbench(document, commands, self.files)
+        self.workbench = Workbench(document, commands, self.files)
         self.status = StatusBar(document, commands)
-        Upkeep(document, store, self.files, self.notices, commands.recent)
+        Autosave(document, store, self.files, self.notices)
 
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
-        self._pages.addWidget(self.bench)
+        self._pages.addWidget(self.workbench)
         layout = column(self.header, line(), self.notices, self._pages, gap=0, grow=self._pages)
         self.setCentralWidget(frame(layout, "panel"))
         self.setStatusBar(self.status)
@@ -64,7 +64,7 @@ class Window(QMainWindow):
 
     def set_theme(self, choice: str) -> None:
         self.store.settings.setValue("theme", choice)
-        self._dress()
+        self._apply_theme()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
@@ -81,16 +81,16 @@ class Window(QMainWindow):
             return
         self.store.settings.setValue("geometry", self.saveGeometry())
         if self.document.is_open:
-            self.bench.save_layout(self.store.settings)
+            self.workbench.save_layout(self.store.settings)
         self.document.shut_down()
-        self.store.drop_unsaved()
+        self.store.delete_backup()
         self.store.close()
 
     def _restore_layout(self) -> None:
         self.resize(self.SIZE.boundedTo(self.screen().availableSize()))
         if geometry := self.store.settings.value("geometry"):
             self.restoreGeometry(geometry)
-        self.bench.restore_layout(self.store.settings)
+        self.workbench.restore_layout(self.store.settings)
         for action in self.commands.themes.actions():
             action.setChecked(action.data() == self.store.settings.value("theme", "system"))
 
@@ -119,19 +119,32 @@ class Window(QMainWindow):
                 (commands.about, partial(QMessageBox.about, self, "About Quantlens", about)),
             ]
         )
-        explorer = self.bench.explorer
+        explorer = self.workbench.explorer
         self.header.skipped_wanted.connect(explorer.show_skipped)
-        self.header.error_wanted.connect(lambda: explorer.turn_to(explorer.errors))
-        self.bench.settings.mode_wanted.connect(self.header.mode.setFocus)
+        self.header.error_wanted.connect(lambda: explorer.show_page(explorer.errors))
+        self.workbench.settings.mode_wanted.connect(self.header.mode.setFocus)
         self.welcome.chosen.connect(files.open)
+        commands.recent.aboutToShow.connect(self._list_recent)
+        commands.recent.triggered.connect(self._open_recent)
         commands.themes.triggered.connect(self._on_theme)
-        QApplication.styleHints().colorSchemeChanged.connect(self._dress)
+        QApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
         document.edited.connect(self._show_state)
+
+    def _list_recent(self) -> None:
+        menu = self.commands.recent
+        menu.clear()
+        for sources in self.store.recent:
+            menu.addAction(markup.caption(str(sources.model))).setData(sources)
+        if menu.isEmpty():
+            menu.addAction("No recent models").setEnabled(False)
+
+    def _open_recent(self, action: QAction) -> None:
+        self.files.open(action.data())
 
     def _on_theme(self, action: QAction) -> None:
         self.set_theme(action.data())
 
-    def _dress(self) -> None:
+    def _apply_theme(self) -> None:
         theme.apply(str(self.store.settings.value("theme", "system")))
         if self.document.is_open:
             self.document.changed.emit()
@@ -150,5 +163,5 @@ class Window(QMainWindow):
         self.setWindowTitle(f"{name}Quantlens")
         self.setWindowModified(document.unsaved)
         if document.is_open and self._pages.currentWidget() is self.welcome:
-            self._pages.setCurrentWidget(self.bench)
-            self.bench.explorer.operators.setFocus()
+            self._pages.setCurrentWidget(self.workbench)
+            self.workbench.explorer.operators.setFocus()

@@ -11,15 +11,15 @@ from quantlens.advice import tuning
 from quantlens_gui.commands import Commands, connect
 from quantlens_gui.files import Files
 from quantlens_gui.inspector.panel import Inspector
-from quantlens_gui.kit.table import Table
-from quantlens_gui.kit.widgets import column, copy_text, frame
 from quantlens_gui.panels.changes import ChangesPanel
 from quantlens_gui.panels.explorer import Explorer
 from quantlens_gui.panels.rules import RulesPanel
 from quantlens_gui.panels.settings import SettingsPanel
 from quantlens_gui.state.document import Document
+from quantlens_gui.widgets.basic import column, copy_text, frame
+from quantlens_gui.widgets.table import Table
 
-_SETTINGS_WIDTH, _LEAST_INSPECTOR_WIDTH = 256, 500
+_SETTINGS_WIDTH, _MIN_INSPECTOR_WIDTH = 256, 500
 _EXPLORER_SHARE, _CHANGES_SHARE = 0.43, 0.30
 _ZOOM_STEP = 1.25
 
@@ -35,7 +35,7 @@ class Workbench(QWidget):
         controls = column(self.settings, self.rules, gap=0, grow=self.settings)
         self._controls = frame(controls)
         self._controls.setMinimumWidth(220)
-        self.inspector.setMinimumWidth(_LEAST_INSPECTOR_WIDTH)
+        self.inspector.setMinimumWidth(_MIN_INSPECTOR_WIDTH)
         upper = _splitter(Qt.Orientation.Horizontal, self.inspector, self._controls, 1, 0)
         right = _splitter(Qt.Orientation.Vertical, upper, self.changes, 3, 1)
         whole = _splitter(Qt.Orientation.Horizontal, self.explorer, right, 1, 1)
@@ -50,22 +50,22 @@ class Workbench(QWidget):
                 (commands.cancel, self._cancel),
                 (commands.next_skipped, partial(self._step_skipped, 1)),
                 (commands.previous_skipped, partial(self._step_skipped, -1)),
-                (commands.back, document.focus.go_back),
+                (commands.back, document.selection.go_back),
                 (commands.next_panel, self._next_panel),
                 (commands.log_counts, self.inspector.tensor.log.click),
                 (commands.zoom_in, partial(self._zoom, _ZOOM_STEP)),
                 (commands.zoom_out, partial(self._zoom, 1 / _ZOOM_STEP)),
                 (commands.zoom_fit, partial(self._zoom, None)),
                 *(
-                    (action, partial(self.explorer.turn_to, page))
+                    (action, partial(self.explorer.show_page, page))
                     for action, page in zip(commands.tabs, self.explorer.pages, strict=True)
                 ),
             ]
         )
         commands.mode_here.triggered.connect(self._set_mode_here)
         commands.mode_after.triggered.connect(self._set_mode_after)
-        document.focus.setting_wanted.connect(self.settings.reveal)
-        document.focus.rule_wanted.connect(self.rules.edit)
+        document.selection.setting_wanted.connect(self.settings.reveal)
+        document.selection.rule_wanted.connect(self.rules.edit)
         # One menu serves every click, since deleting a menu would delete its submenus too.
         self.context_menu = QMenu(self)
         self.context_menu.addMenu(commands.mode_here)
@@ -89,7 +89,7 @@ class Workbench(QWidget):
             self._arranged = True
             width, height = self.window().width(), self.height()
             left, bottom = round(width * _EXPLORER_SHARE), round(height * _CHANGES_SHARE)
-            left = min(left, width - _SETTINGS_WIDTH - _LEAST_INSPECTOR_WIDTH)
+            left = min(left, width - _SETTINGS_WIDTH - _MIN_INSPECTOR_WIDTH)
             self._splitters["whole"].setSizes([left, width - left])
             self._splitters["right"].setSizes([height - bottom, bottom])
             self._splitters["upper"].setSizes([width - left - _SETTINGS_WIDTH, _SETTINGS_WIDTH])
@@ -99,19 +99,19 @@ class Workbench(QWidget):
         self.context_menu.popup(origin.mapToGlobal(at))
 
     @property
-    def _selection(self) -> list[str]:
+    def _selected_keys(self) -> list[str]:
         """The rows that are selected with the shared selection, or else that alone."""
-        key = self._document.focus.key
+        key = self._document.selection.key
         tables = (table.selected_keys for table in self.findChildren(Table) if table.isVisible())
         return max((keys for keys in tables if key in keys), key=len, default=[key] if key else [])
 
     def _set_mode_here(self, action: QAction) -> None:
         view = self._document.view
-        owners = (view.outline.owner(key) for key in self._selection)
+        owners = (view.outline.owner(key) for key in self._selected_keys)
         self._set_mode(filter(None, owners), action.data())
 
     def _set_mode_after(self, action: QAction) -> None:
-        snapshot, key = self._document.view.snapshot, str(self._document.focus.key)
+        snapshot, key = self._document.view.snapshot, str(self._document.selection.key)
         operator = snapshot.graph.operators.get(key)
         starts = operator.outputs if operator else [key]
         after = (each for id in starts for each in tuning.operators_after(snapshot, id))
@@ -124,19 +124,21 @@ class Workbench(QWidget):
     def _copy(self) -> None:
         if isinstance(table := QApplication.focusWidget(), Table):
             table.copy()
-        elif key := self._document.focus.key:
+        elif key := self._document.selection.key:
             copy_text(self._document.view.full_name(key))
 
     def _cancel(self) -> None:
-        if not self.inspector.tensor.range.cancel_drag() and self._document.jobs.can_cancel:
+        if not self.inspector.tensor.range.cancel_drag() and self._document.can_cancel:
             self._document.cancel()
 
     def _step_skipped(self, step: int) -> None:
-        view, focus = self._document.view, self._document.focus
+        view, selection = self._document.view, self._document.selection
         positions, count = view.outline.positions, len(view.outline.entries)
-        start = positions[focus.key] + step if focus.key in positions else min(step, 0)
+        start = positions[selection.key] + step if selection.key in positions else min(step, 0)
         if view.skipped:
-            focus.select(min(view.skipped, key=lambda id: (positions[id] - start) * step % count))
+            selection.select(
+                min(view.skipped, key=lambda id: (positions[id] - start) * step % count)
+            )
 
     def _next_panel(self) -> None:
         panels = [self.explorer, self.inspector, self._controls, self.changes]

@@ -15,6 +15,7 @@ from support import models
 def new_user(qtbot, tmp_path, monkeypatch):
     """Makes windows whose settings live in the test's own folder."""
     users = []
+    gc.disable()  # As the real window does: on a job's thread, a collection may destroy a widget.
 
     def make():
         window = Window(Store(tmp_path / "settings"))
@@ -31,7 +32,8 @@ def new_user(qtbot, tmp_path, monkeypatch):
         user.window.store.close()
         user.window.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    gc.collect()  # Here, and not on some later window's worker thread.
+    gc.collect()
+    gc.enable()
     assert [bug for user in users for bug in user.bugs] == []
 
 

@@ -12,11 +12,11 @@ from quantlens.advice import tuning
 from quantlens.graph.constant import FileConstant
 from quantlens.recipe import Rule
 from quantlens.workspace import Workspace
-from quantlens_gui import collector
+from quantlens_gui import garbage_collector
 from quantlens_gui.app import settle
 from quantlens_gui.graph import panel as graph_panel
-from quantlens_gui.kit.table import Table
-from quantlens_gui.state import census, findings, listing, polite, values, view_maker
+from quantlens_gui.state import findings, histograms, outline, tensor_groups, view_builder
+from quantlens_gui.widgets.table import Table
 from support.models import RELU, Net
 
 LAYERS = 60
@@ -56,15 +56,15 @@ def test_a_drag_works_only_on_what_it_touches(user, deep, calls):
     user.drop(*deep)
     user.press("Ctrl+2")
     user.type(user.operators.search, "dense")
-    user.document.focus.select(user.snapshot.find("dense_30"))
+    user.document.selection.select(user.snapshot.find("dense_30"))
     settle(user.window)
     high = user.inspector.tensor.histogram.picture.kept.high
-    grouped, judged = calls(census, "_keys"), calls(findings, "flags_of")
-    listed, drawn = calls(listing.Listing, "entries"), calls(graph_panel, "make_diagram")
+    grouped, judged = calls(tensor_groups, "_keys"), calls(findings, "flags_of")
+    listed, drawn = calls(outline.Listing, "entries"), calls(graph_panel, "make_diagram")
     widgets = user.window.findChildren(QWidget)
 
     user.hold(1, high / 2)
-    assert user.bench.changes.rows.rows[0].name == "dense_30" and not judged
+    assert user.workbench.changes.rows.rows[0].name == "dense_30" and not judged
     user.release()
     settle(user.window)
     assert 0 < len({id for _, id in grouped}) < 20 and 0 < len(judged) < 20
@@ -76,17 +76,17 @@ def test_an_edit_paints_only_the_rows_that_it_changes(user, deep, calls):
     user.select("dense_3")
     settle(user.window)
     painted, table = calls(Table, "_paint_row"), user.operators.table
-    user.document.edit(tuning.with_range(user.snapshot, user.document.focus.key, None, 0.1))
+    user.document.edit(tuning.with_range(user.snapshot, user.document.selection.key, None, 0.1))
     user.wait()
     rows = {table.rows.rows[at].key for own, _, _, at, _ in painted if own is table}
-    assert user.document.focus.key in rows and len(rows) <= 3
+    assert user.document.selection.key in rows and len(rows) <= 3
 
 
 def test_what_is_kept_up_to_date_equals_what_is_made_afresh(user, classifier):
     def groups(view):
         ids = view.snapshot.plan.tensors
-        by_reason = [{*view.census.with_reason(word)} - {frozenset()} for word in ("hand", "tied")]
-        return view.skipped, by_reason, [view.census.followers(id) for id in ids]
+        by_reason = [{*view.groups.with_reason(word)} - {frozenset()} for word in ("hand", "tied")]
+        return view.skipped, by_reason, [view.groups.followers(id) for id in ids]
 
     user.drop(*classifier)
     document = user.document
@@ -101,36 +101,39 @@ def test_what_is_kept_up_to_date_equals_what_is_made_afresh(user, classifier):
         edit()
         user.wait()
         view, found = document.view, document.review.findings
-        fresh = view_maker.View(**vars(view) | {"census": census.Census().updated(view.snapshot)})
+        fresh = view_builder.View(
+            **vars(view) | {"groups": tensor_groups.TensorGroups().updated(view.snapshot)}
+        )
         assert groups(view) == groups(fresh)
         assert found == findings.findings_of(view.snapshot, findings.NO_FINDINGS, findings.Task())
         seen.append((bool(found.flagged), bool(view.skipped)))
     assert {flagged for flagged, _ in seen} == {skipped for _, skipped in seen} == {True, False}
 
 
-def test_an_edit_does_not_wait_for_slow_work(user, classifier, qtbot, gate):
+def test_an_edit_does_not_wait_for_exports_and_none_is_dropped(user, classifier, qtbot, gate):
     user.drop(*classifier)
     answers = []
-    user.document.run("Exporting", lambda *_: gate.wait(), answers.append)
+    for _ in range(3):
+        user.document.run("Exporting", lambda *_: gate.wait(), answers.append)
     user.document.set("per_channel", False)
     qtbot.waitUntil(lambda: not user.snapshot.recipe.settings.per_channel)
-    assert user.bench.changes.rows.rows and not answers
+    assert user.workbench.changes.rows.rows and not answers
     gate.set()
     user.wait()
-    assert answers == [True]
+    assert answers == [True] * 3
 
 
 def test_an_edit_neither_waits_for_measuring_nor_starts_it_again(
     user, classifier, qtbot, gate, monkeypatch
 ):
-    stages, advance = [], view_maker.ViewMaker.advance
+    stages, advance = [], view_builder.ViewBuilder.advance
 
     def held(self, recipes, stage, task):
         stages.append(stage)
         gate.wait()
         advance(self, recipes, stage, task)
 
-    monkeypatch.setattr(view_maker.ViewMaker, "advance", held)
+    monkeypatch.setattr(view_builder.ViewBuilder, "advance", held)
     user.drop(*classifier, wait=False)
     qtbot.waitUntil(lambda: bool(stages))
     user.document.set("mode", "float16")
@@ -145,40 +148,24 @@ def test_figures_that_a_slow_plan_will_replace_are_marked(
     user, classifier, qtbot, gate, monkeypatch
 ):
     user.drop(*classifier)
-    view = view_maker.ViewMaker.view
-    monkeypatch.setattr(view_maker.ViewMaker, "view", lambda *given: gate.wait() and view(*given))
+    view = view_builder.ViewBuilder.view
+    monkeypatch.setattr(
+        view_builder.ViewBuilder, "view", lambda *given: gate.wait() and view(*given)
+    )
     user.document.set("per_channel", False)
     qtbot.waitUntil(lambda: "stale" in user.read(user.inspector))
-    assert not user.bench.settings.rows["per_channel"].count.isEnabled()
+    assert not user.workbench.settings.rows["per_channel"].count.isEnabled()
     gate.set()
     settle(user.window)
     assert "stale" not in user.read(user.window)
-    assert user.bench.settings.rows["per_channel"].count.isEnabled()
-
-
-def test_background_work_stands_aside_until_the_event_loop_comes_round(user, monkeypatch):
-    monkeypatch.setattr(polite, "_TURN_SECONDS", -1)
-    monkeypatch.setattr(polite, "_LONGEST_WAIT", 60)
-    order, begun = [], threading.Event()
-
-    def work(task):
-        begun.set()
-        task.raise_if_cancelled()
-        order.append("worker")
-
-    user.document.jobs.judging.submit("Testing", work, lambda _: None)
-    begun.wait()
-    threading.Event().wait(0.05)  # The GIL is free, but no event is handled.
-    order.append("window")
-    user.wait()
-    assert order == ["window", "worker"]
+    assert user.workbench.settings.rows["per_channel"].count.isEnabled()
 
 
 def test_a_heavy_model_shows_its_structure_before_its_weights_are_read(
     user, classifier, qtbot, gate, monkeypatch, calls, tmp_path
 ):
-    monkeypatch.setattr(view_maker, "_MOST_BYTES_TO_AWAIT", 0)
-    monkeypatch.setattr(values, "_MOST_BYTES_IN_PASSING", 1000)
+    monkeypatch.setattr(view_builder, "_MAX_BYTES_TO_AWAIT", 0)
+    monkeypatch.setattr(histograms, "_SMALL_BYTES", 1000)
     snapshot = Workspace.snapshot
 
     def held(self, recipe, *others, **named):
@@ -192,13 +179,13 @@ def test_a_heavy_model_shows_its_structure_before_its_weights_are_read(
     histogram = user.inspector.tensor.histogram
     qtbot.waitUntil(lambda: histogram.picture.stats is not None)
     user.window.grab()
-    qtbot.waitUntil(lambda: not user.document.jobs.reading.busy)
+    qtbot.waitUntil(lambda: not any(run.job.quiet for run in user.document.scheduler.runs))
 
     large = user.snapshot.find("middle/w")
     assert {row[2] for row in user.read_table(user.operators.table)} == {"", "waiting"}
     assert "… quantized" in user.read(user.window.header)
     assert user.snapshot.tensors[large].data not in [constant for constant, *_ in read]
-    user.document.focus.select(large)
+    user.document.selection.select(large)
     qtbot.waitUntil(lambda: histogram.picture.stats is not None)
 
     gate.set()
@@ -208,7 +195,7 @@ def test_a_heavy_model_shows_its_structure_before_its_weights_are_read(
 
 def test_thousands_of_rules_need_no_more_widgets(user, classifier):
     user.drop(classifier[0])
-    rules, widgets = user.bench.rules, len(user.bench.rules.findChildren(QWidget))
+    rules, widgets = user.workbench.rules, len(user.workbench.rules.findChildren(QWidget))
     many = [Rule.parse({"tensor": "middle", "range": f"0, {high}"}) for high in range(1, 1001)]
     user.document.edit(user.document.recipe.with_rules(many))
     user.wait()
@@ -224,9 +211,9 @@ def test_old_garbage_waits_until_the_user_pauses(qapp, monkeypatch):
             self.own = self
 
     spent, blocks = [0.0], [1000]
-    monkeypatch.setattr(collector.sys, "getallocatedblocks", lambda: blocks[0])
-    monkeypatch.setattr(collector.time, "process_time", lambda: spent[0])
-    timer = collector.Collector(QApplication.instance())
+    monkeypatch.setattr(garbage_collector.sys, "getallocatedblocks", lambda: blocks[0])
+    monkeypatch.setattr(garbage_collector.time, "process_time", lambda: spent[0])
+    timer = garbage_collector.GarbageCollector(QApplication.instance())
     timer.stop()
 
     def tick(busy):

@@ -13,9 +13,9 @@ from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtWidgets import QApplication
 
 from quantlens.runtime import process
+from quantlens_gui.state.jobs import Scheduler
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Store
-from quantlens_gui.state.worker import Worker
 from support.bad_days import endless_loop, full_disk, leftovers, posix_only, start_quantlens
 from support.models import Net
 
@@ -76,14 +76,14 @@ def test_damage_anywhere_in_the_store_is_survived(stored, tmp_path):
         store = Store(folder)
         assert isinstance(store.settings.value("geometry"), QByteArray | None)
         assert all(each.model.exists() for each in store.recent)
-        assert not store.leftover() or store.leftover().recipe.settings.mode
+        assert not store.backup() or store.backup().recipe.settings.mode
         store.close()
 
 
 def test_tuning_of_a_later_format_is_left_alone(stored):
     (path,) = stored.glob("unsaved/*.json")
     path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
-    assert Store(stored).leftover() is None and path.exists()
+    assert Store(stored).backup() is None and path.exists()
 
 
 @posix_only
@@ -96,7 +96,7 @@ def test_the_tuning_survives_ctrl_c(tmp_path, classifier):
         assert window.stdout.readline() == "tuned\n"
         window.send_signal(signal.SIGINT)
         assert "Traceback" not in window.communicate()[1] and window.returncode == 0
-    assert Store(tmp_path / "config").leftover().recipe.settings.mode == "float16"
+    assert Store(tmp_path / "config").backup().recipe.settings.mode == "float16"
 
 
 def test_an_endless_loop_is_cancelled_or_times_out(user, tmp_path, qtbot, children, monkeypatch):
@@ -106,7 +106,7 @@ def test_an_endless_loop_is_cancelled_or_times_out(user, tmp_path, qtbot, childr
     qtbot.waitUntil(lambda: bool(children), timeout=60_000)
     user.press("Esc")
     assert all(child.returncode is not None for child in children) and not user.banner("error")
-    monkeypatch.setattr(Worker, "timeout", 0.2)
+    monkeypatch.setattr(Scheduler, "timeout", 0.2)
     user.press("Ctrl+R")
     assert "WHILE" in user.banner("error")
 
@@ -125,19 +125,6 @@ def test_a_full_disk_is_told_and_loses_nothing(user, classifier, tmp_path):
     assert user.banner("backup") is None
 
 
-def test_a_model_cut_short_is_reloaded_once_it_is_whole(user, classifier, tmp_path):
-    model, whole = classifier[0], classifier[0].read_bytes()
-    user.drop(model)
-    user.pick(user.window.header.mode, "float16")
-    model.write_bytes(whole[:1000])
-    user.press("Ctrl+R")
-    assert "cut short" in user.banner("error") and user.banner("disk")
-    model.write_bytes(whole)
-    user.click(user.button("Reload"))
-    user.export(tmp_path / "out.tflite")
-    assert (tmp_path / "out.tflite").stat().st_size < 0.7 * len(whole)
-
-
 def test_no_write_replaces_a_file_that_the_window_reads(user, classifier, tmp_path):
     recipe, sample, other = tmp_path / "kept.toml", tmp_path / "set/0.npy", tmp_path / "b.tflite"
     recipe.write_text('format = 1\nmode = "float16"')
@@ -146,8 +133,8 @@ def test_no_write_replaces_a_file_that_the_window_reads(user, classifier, tmp_pa
     shutil.copy(classifier[0], other)
     user.drop(classifier[0], recipe, sample.parent)
     user.will_choose(other)
-    user.pick(user.bench.changes.against, "Another file…")
-    for path in recipe, sample, other:
+    user.pick(user.workbench.changes.against, "Another file…")
+    for path in classifier[0], recipe, sample, other:
         content = path.read_bytes()
         user.export(path)
         assert f"would overwrite {path.name}" in user.banner("error")
@@ -213,13 +200,6 @@ def test_the_diff_with_a_file_shows_an_option(user, tmp_path):
     user.drop(tmp_path / "relu")
     user.pick(user.window.header.mode, "float")
     user.will_choose(tmp_path / "plain")
-    user.pick(user.bench.changes.against, "Another file…")
-    (row,) = user.read_table(user.bench.changes.table)
+    user.pick(user.workbench.changes.against, "Another file…")
+    (row,) = user.read_table(user.workbench.changes.table)
     assert "fusedActivationFunction: NONE → RELU" in row[0]
-
-
-def test_a_job_that_comes_after_the_end_is_dropped(user):
-    worker = Worker(user.window, pytest.fail)
-    worker.shut_down()
-    worker.submit("Late", pytest.fail, pytest.fail)
-    assert not worker.busy

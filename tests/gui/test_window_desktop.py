@@ -10,7 +10,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QMessageBox
 from window_user import rendered
 
-from quantlens_gui.kit import theme
+from quantlens_gui.widgets import theme
 from support import models
 
 ANSWERS = QMessageBox.StandardButton
@@ -23,7 +23,7 @@ def will_answer(answer):
 @pytest.mark.skipif(sys.platform == "win32", reason="splits the command as a POSIX shell does")
 def test_the_copied_command_writes_the_same_bytes(user, classifier, tmp_path):
     user.drop(*classifier)
-    user.pick(user.bench.settings.rows["input_type"].editor, "int8")
+    user.pick(user.workbench.settings.rows["input_type"].editor, "int8")
     user.select("middle")
     user.type(user.inspector.tensor.range.bounds[1], "1.5")
     target = tmp_path / "it's $HOME.tflite"
@@ -94,10 +94,10 @@ def test_tuning_is_recovered_after_a_crash_but_not_from_a_living_window(new_user
     assert new_user().banner("recovery") is None
 
 
-def test_recent_files_the_layout_and_the_theme_are_remembered(new_user, classifier):
+def test_recent_files_the_layout_and_the_theme_are_remembered(new_user, classifier, qtbot):
     first = new_user()
     first.drop(classifier[0])
-    splitter = first.bench.explorer.parent()
+    splitter = first.workbench.explorer.parent()
     splitter.moveSplitter(500, 1)
     share = splitter.sizes()[0] / splitter.width()
     first.window.set_theme("dark")
@@ -107,19 +107,46 @@ def test_recent_files_the_layout_and_the_theme_are_remembered(new_user, classifi
     second = new_user()
     assert second.window.grab().toImage().pixelColor(700, 300).lightness() < 60
     second.click(second.button("classifier.tflite"))
-    splitter = second.bench.explorer.parent()
+    splitter = second.workbench.explorer.parent()
     assert splitter.sizes()[0] / splitter.width() == pytest.approx(share, abs=0.02)
+
+    menu = second.window.commands.recent
+    for _ in range(2):
+        menu.aboutToShow.emit()
+        (action,) = menu.actions()
+        with qtbot.waitSignal(second.document.opened):
+            action.trigger()
 
 
 def test_a_model_that_changes_on_disk_is_reloaded_with_its_recipe(user, classifier, qtbot):
     model = classifier[0]
     user.drop(model)
     user.pick(user.window.header.mode, "dynamic")
-    models.peephole_lstm(model)
+    model.write_bytes(model.read_bytes()[:1000])
     qtbot.waitUntil(lambda: user.banner("disk") is not None)
-    user.click(user.button("Reload"))
-    assert user.snapshot.recipe.settings.mode == "dynamic" and user.document.history.can_undo
+    user.press("Ctrl+R")
+    assert "cut short" in user.banner("error") and user.banner("disk")
+
+    models.peephole_lstm(model)
+    user.button("Reload").click()
+    user.document.set("min_elements", 1)  # While the model is being read.
+    user.wait()
+    settings = user.snapshot.recipe.settings
+    assert (settings.mode, settings.min_elements) == ("dynamic", 1)
     assert "input_to_f" in user.snapshot.graph.names and user.banner("disk") is None
+
+
+def test_an_export_asks_before_it_replaces_another_recipe(user, classifier, tmp_path, monkeypatch):
+    (tmp_path / "out.recipe.toml").write_text("earlier")
+    user.drop(*classifier)
+    user.will_choose(tmp_path / "out.tflite")
+    for answer in ANSWERS.Cancel, ANSWERS.Yes:
+        user.press("Ctrl+E")
+        user.click(user.window.exporter.dialog.beside)
+        monkeypatch.setattr(QMessageBox, "exec", lambda _, answer=answer: answer)
+        user.click(user.window.exporter.dialog.save)
+        kept = (tmp_path / "out.recipe.toml").read_text() == "earlier"
+        assert kept == (answer == ANSWERS.Cancel) != (tmp_path / "out.tflite").exists()
 
 
 def test_it_fits_a_small_screen_and_f6_visits_every_panel(user, classifier):
@@ -127,6 +154,11 @@ def test_it_fits_a_small_screen_and_f6_visits_every_panel(user, classifier):
     user.window.resize(1280, 720)
     user.wait()
     assert user.window.size().toTuple() == (1280, 720)
-    for panel in user.inspector, user.bench.settings, user.bench.changes, user.bench.explorer:
+    for panel in (
+        user.inspector,
+        user.workbench.settings,
+        user.workbench.changes,
+        user.workbench.explorer,
+    ):
         user.press("F6")
         assert panel.isAncestorOf(QApplication.focusWidget())

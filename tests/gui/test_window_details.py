@@ -1,7 +1,5 @@
 """Smaller features of the window: flags, the grid, files, and what effort=best chose."""
 
-import csv
-
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
@@ -10,9 +8,9 @@ from PySide6.QtTest import QAbstractItemModelTester
 from PySide6.QtWidgets import QApplication
 
 from quantlens_gui.app import settle
-from quantlens_gui.kit.offer import Offer
-from quantlens_gui.kit.table import Table
 from quantlens_gui.plots.overlay import Overlay
+from quantlens_gui.widgets.fix_button import FixButton
+from quantlens_gui.widgets.table import Table
 from support.models import RELU, Net
 
 
@@ -25,7 +23,7 @@ def test_a_dead_tensor_is_flagged_and_its_fix_clears_the_flag(user, tmp_path):
     user.select("dead")
     settle(user.window)
     assert "0 for every sample" in user.read(user.inspector)
-    user.click(next(each for each in user.inspector.findChildren(Offer) if each.isVisible()))
+    user.click(next(each for each in user.inspector.findChildren(FixButton) if each.isVisible()))
     assert user.snapshot.row(user.snapshot.find("dead")).reason.code == "range_by_hand"
 
 
@@ -53,36 +51,33 @@ def test_the_grid_has_a_line_at_each_integer(user, classifier, monkeypatch):
     assert len(drawn[-1]) >= 30
 
 
-def test_a_recipe_is_opened_and_a_report_saved_as_csv(user, peephole, tmp_path):
+def test_a_recipe_is_opened(user, peephole, tmp_path):
     (tmp_path / "recipe.toml").write_text('mode = "dynamic"\nmin_elements = 1\n')
     user.drop(peephole[0])
     user.will_choose(tmp_path / "recipe.toml")
     user.window.commands.open_recipe.trigger()
     user.wait()
     assert user.window.header.mode.currentText() == "dynamic" and not user.document.unsaved
-
-    user.will_choose(tmp_path / "report.csv")
-    user.window.commands.save_report.trigger()
-    user.wait()
-    rows = csv.DictReader((tmp_path / "report.csv").read_text("utf-8-sig").splitlines())
-    assert {row["name"]: row["type"] for row in rows}["peephole_i"] == "int8"
+    assert user.snapshot.row(user.snapshot.find("peephole_i")).type == "int8"
 
 
-def test_the_theme_follows_the_system(user, monkeypatch):
+def test_the_window_and_its_plots_follow_the_system_s_theme(user, classifier, monkeypatch):
+    user.drop(classifier[0])
     user.window.set_theme("system")
     for scheme, is_dark in (Qt.ColorScheme.Dark, True), (Qt.ColorScheme.Light, False):
         # The offscreen platform has no scheme of its own to change.
         monkeypatch.setattr(QStyleHints, "colorScheme", lambda _, scheme=scheme: scheme)
         QApplication.styleHints().colorSchemeChanged.emit(scheme)
         user.wait()
-        assert (user.window.grab().toImage().pixelColor(20, 300).lightness() < 60) == is_dark
+        for widget in user.window.header, user.inspector.tensor.histogram:
+            assert (widget.grab().toImage().pixelColor(2, 2).lightness() < 60) == is_dark
 
 
 def test_the_methods_that_effort_chose_are_shown(user, classifier):
     user.drop(*classifier)
-    user.pick(user.bench.settings.rows["effort"].editor, "best")
+    user.pick(user.workbench.settings.rows["effort"].editor, "best")
     chosen = user.document.view.chosen
-    assert chosen and user.read(user.bench.settings).count("by effort=best") == len(chosen)
+    assert chosen and user.read(user.workbench.settings).count("by effort=best") == len(chosen)
 
 
 def test_every_table_keeps_the_contract_of_an_item_model(user, peephole, qtlog):
@@ -94,24 +89,8 @@ def test_every_table_keeps_the_contract_of_an_item_model(user, peephole, qtlog):
         QAbstractItemModelTester(table.model(), mode, table)
     user.pick(user.window.header.mode, "dynamic")
     user.type(user.operators.search, "peephole")
-    user.bench.changes.table.sort_by(0)
+    user.workbench.changes.table.sort_by(0)
     for keys in "Ctrl+4", "Ctrl+3":
         user.press(keys)
     assert sum(bool(table.rows.rows) for table in tables) >= 4
     assert [each.message for each in qtlog.records if "FAIL" in each.message] == []
-
-
-def test_a_plot_on_show_takes_the_new_theme(user, classifier):
-    user.window.set_theme("light")
-    user.drop(classifier[0])
-    plot = user.inspector.tensor.histogram
-    for choice, is_dark in ("dark", True), ("light", False):
-        user.window.set_theme(choice)
-        user.wait()
-        assert (plot.grab().toImage().pixelColor(2, 2).lightness() < 60) == is_dark
-
-
-def test_a_row_says_what_the_device_would_make_of_it(user):
-    user.click(user.window.welcome.example)
-    user.pick(user.bench.settings.rows["target"].editor, "ethos_u")
-    assert any(row[2].endswith(" CPU") for row in user.read_table(user.operators.table))

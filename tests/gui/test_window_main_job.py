@@ -27,8 +27,8 @@ def test_find_a_skipped_tensor_change_the_setting_and_export(user, peephole, tmp
     assert "peephole_i" in why and "fewer than 1,024" in why
 
     size_before = user.snapshot.summary.estimated_bytes
-    user.type(user.bench.settings.rows["min_elements"].editor, "32")
-    changes = user.read_table(user.bench.changes.table)
+    user.type(user.workbench.settings.rows["min_elements"].editor, "32")
+    changes = user.read_table(user.workbench.changes.table)
     assert [row[1] for row in changes] == ["skipped → int8"] * 11
     assert "0 skipped" in user.read(user.window.header)
     assert user.operators.table.empty_text == "No tensor is skipped."
@@ -42,20 +42,20 @@ def test_find_a_skipped_tensor_change_the_setting_and_export(user, peephole, tmp
 
 def test_undo_and_redo_move_the_controls_and_the_diff(user, classifier):
     user.drop(*classifier)
-    toggle = user.bench.settings.rows["per_channel"].editor
+    toggle = user.workbench.settings.rows["per_channel"].editor
     user.click(toggle)
-    assert any("32 scales →" in row[2] for row in user.read_table(user.bench.changes.table))
+    assert any("32 scales →" in row[2] for row in user.read_table(user.workbench.changes.table))
     user.press("Ctrl+Z")
     assert toggle.isChecked() and not user.window.commands.undo.isEnabled()
-    assert any("→ 32 scales" in row[2] for row in user.read_table(user.bench.changes.table))
+    assert any("→ 32 scales" in row[2] for row in user.read_table(user.workbench.changes.table))
     user.press("Ctrl+Shift+Z")
     assert not toggle.isChecked() and not user.snapshot.recipe.settings.per_channel
 
 
 def test_every_setting_has_a_control_with_its_help(user, classifier):
     user.drop(*classifier)
-    user.click(user.bench.settings.show_all)
-    editors = {key: row.editor for key, row in user.bench.settings.rows.items()}
+    user.click(user.workbench.settings.show_all)
+    editors = {key: row.editor for key, row in user.workbench.settings.rows.items()}
     editors["mode"] = user.window.header.mode
     assert editors.keys() == SETTINGS.keys()
     for key, editor in editors.items():
@@ -66,7 +66,7 @@ def test_a_model_alone_shows_its_weights_and_offers_a_way_on(user, classifier):
     user.drop(classifier[0])
     assert user.inspector.tensor.histogram.picture.stats.count == 8 * 3 * 3 * 3
     user.select("middle")
-    assert user.inspector.tensor.histogram.picture.absent.startswith("Not measured")
+    assert user.inspector.tensor.histogram.picture.empty_text.startswith("Not measured")
     assert "stores no ranges" in user.banner("ranges")
     user.press("Ctrl+E")
     dialog = user.window.exporter.dialog
@@ -127,7 +127,7 @@ def test_a_bad_file_is_a_message_and_the_open_model_stays(user, classifier, tmp_
 
 def test_a_bad_value_is_marked_and_a_contradiction_is_taken_back(user, classifier):
     user.drop(*classifier)
-    rows = user.bench.settings.rows
+    rows = user.workbench.settings.rows
     user.type(rows["default_range"].editor, "3, 1")
     assert "low below high" in user.read(rows["default_range"])
     assert not user.document.history.can_undo
@@ -137,14 +137,6 @@ def test_a_bad_value_is_marked_and_a_contradiction_is_taken_back(user, classifie
     assert "needs an integer mode" in user.banner("error")
     assert user.window.header.mode.currentText() == "int8"
     assert len(user.document.history.steps) == 2
-
-
-def test_a_refused_export_leaves_the_source_whole(user, classifier):
-    model, data = classifier
-    content = model.read_bytes()
-    user.drop(model, data)
-    user.export(model)
-    assert "would overwrite" in user.banner("error") and model.read_bytes() == content
 
 
 def test_measuring_can_be_cancelled_and_taken_up_again(user, classifier, qtbot):

@@ -20,3 +20,9 @@ def test_an_export_for_micro_shows_its_arena_and_becomes_a_c_array(user, classif
     user.click(dialog.save)
     assert "g_model[] = {" in (tmp_path / "model.cc").read_text()
     assert "Ran on TFLite Micro too" in user.banner("export")
+
+
+def test_a_row_says_what_the_device_would_make_of_it(user):
+    user.click(user.window.welcome.example)
+    user.pick(user.workbench.settings.rows["target"].editor, "ethos_u")
+    assert any(row[2].endswith(" CPU") for row in user.read_table(user.operators.table))

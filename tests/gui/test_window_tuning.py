@@ -6,7 +6,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 from quantlens_gui.panels.rule_dialog import RuleDialog
-from quantlens_gui.state.standing import standing_of
+from quantlens_gui.state.badge import badge_of
 from support import litert, models
 from support.shared import CASES, needs_shared
 
@@ -20,7 +20,7 @@ def test_a_drag_is_live_then_one_rule_and_reaches_the_file(user, classifier, tmp
     model, data = classifier
     user.drop(model, data)
     user.select("conv")
-    editor, changes = user.inspector.tensor.range, user.bench.changes.table
+    editor, changes = user.inspector.tensor.range, user.workbench.changes.table
     assert editor.clipped.text() == "0"
     untuned = user.output_error()
 
@@ -74,7 +74,7 @@ def test_bounds_are_typed_nudged_or_taken_from_a_percentile(user, classifier):
 def test_an_edit_does_not_take_back_one_that_is_still_being_planned(user, classifier):
     user.drop(*classifier)
     user.select("middle")
-    user.bench.settings.rows["per_channel"].editor.click()
+    user.workbench.settings.rows["per_channel"].editor.click()
     user.inspector.tensor.range.bounds[1].edited.emit(3.0)
     user.wait()
     assert not user.snapshot.recipe.settings.per_channel and user.snapshot.recipe.rules
@@ -83,12 +83,12 @@ def test_an_edit_does_not_take_back_one_that_is_still_being_planned(user, classi
 def test_the_diff_does_not_wait_for_a_slow_method(user, classifier, qtbot):
     user.drop(*classifier)
     with qtbot.waitSignal(user.document.changed):
-        user.bench.settings.rows["compensate_rounding"].editor.click()
-    assert standing_of(user.document, user.snapshot.find("middle/w")).note == "fitting"
+        user.workbench.settings.rows["compensate_rounding"].editor.click()
+    assert badge_of(user.document, user.snapshot.find("middle/w")).note == "fitting"
     user.wait()
     assert user.banner("error") is None
-    assert standing_of(user.document, user.snapshot.find("middle/w")).note == ""
-    assert "middle/w" in [row[0] for row in user.read_table(user.bench.changes.table)]
+    assert badge_of(user.document, user.snapshot.find("middle/w")).note == ""
+    assert "middle/w" in [row[0] for row in user.read_table(user.workbench.changes.table)]
 
 
 def test_the_plots_zoom_and_switch(user, classifier):
@@ -107,7 +107,7 @@ def test_the_plots_zoom_and_switch(user, classifier):
 
 def test_modes_for_a_selection_and_rules_that_can_be_switched_edited_and_removed(user, classifier):
     user.drop(*classifier)
-    commands, rules = user.window.commands, user.bench.rules
+    commands, rules = user.window.commands, user.workbench.rules
 
     def kernels():
         return [each.kernel for each in user.snapshot.plan.operators.values()]
@@ -140,7 +140,7 @@ def test_modes_for_a_selection_and_rules_that_can_be_switched_edited_and_removed
 
 def test_the_diff_takes_other_baselines_and_sorts_filters_and_selects(user, classifier, tmp_path):
     user.drop(classifier[0])
-    panel, settings = user.bench.changes, user.bench.settings.rows
+    panel, settings = user.workbench.changes, user.workbench.settings.rows
 
     def names():
         return [row[0] for row in user.read_table(panel.table)]
@@ -179,7 +179,7 @@ def test_the_error_of_each_layer_sorts_the_worst_first(user, classifier):
     user.select("middle")
     user.type(user.inspector.tensor.range.bounds[1], "0.1")
     user.press("Ctrl+3")
-    table = user.bench.explorer.errors.table
+    table = user.workbench.explorer.errors.table
     header = table.horizontalHeader()
     user.click(header.viewport(), QPoint(header.sectionViewportPosition(1) + 20, 10))
     assert user.read_table(table)[0][0] == "FULLY_CONNECTED #3 middle"
@@ -194,7 +194,7 @@ def test_the_graph_shows_a_float_island_and_shares_the_selection(user, tmp_path)
     np.savez(tmp_path / "m.npz", **net.samples())
     user.drop(model, tmp_path / "m.npz")
     user.press("Ctrl+2")
-    canvas = user.bench.explorer.graph.canvas
+    canvas = user.workbench.explorer.graph.canvas
     kinds = [node.kind for node in canvas.diagram.nodes[2:7]]
     assert kinds == ["int8", "conversion", "float", "conversion", "int8"]
     assert list(canvas.diagram.centres[:, 1]) == sorted(set(canvas.diagram.centres[:, 1]))
@@ -202,7 +202,7 @@ def test_the_graph_shows_a_float_island_and_shares_the_selection(user, tmp_path)
     user.click(canvas, canvas.place_of(4).toPoint())
     assert user.inspector.title.text() == "SIN #1"
     user.press("F8")
-    user.document.focus.select(user.snapshot.find("last/w"))
+    user.document.selection.select(user.snapshot.find("last/w"))
     assert canvas.selected == 6
     before = canvas.place_of(4)
     QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=QPoint(20, 20))
@@ -220,9 +220,9 @@ def test_the_graph_shows_a_float_island_and_shares_the_selection(user, tmp_path)
 def test_the_graph_enters_a_loop(user):
     user.drop(CASES / "keras_gru_while.tflite")
     user.press("Ctrl+2")
-    canvas = user.bench.explorer.graph.canvas
+    canvas = user.workbench.explorer.graph.canvas
     loop = next(node for node in canvas.diagram.nodes if node.title.startswith("WHILE"))
-    user.document.focus.select(loop.key)
+    user.document.selection.select(loop.key)
     user.press("Return")
     assert canvas.diagram.subgraph == loop.callees[-1]
 
@@ -230,7 +230,7 @@ def test_the_graph_enters_a_loop(user):
 def test_tuning_to_a_budget_plots_its_points_and_a_click_takes_one(user, classifier):
     user.drop(*classifier)
     user.press("Ctrl+5")
-    panel = user.bench.explorer.budget
+    panel = user.workbench.explorer.budget
     user.type(panel.limit, "small")
     assert "not a budget" in panel.verdict.text()
     user.type(panel.limit, "7.5 kB")
@@ -239,3 +239,13 @@ def test_tuning_to_a_budget_plots_its_points_and_a_click_takes_one(user, classif
     assert taken.bytes <= 7500 and len(points) > 1
     user.click(panel.plot.viewport(), panel.plot.pixel_of(len(points) - 1).toPoint())
     assert user.document.recipe == points[-1].recipe != taken.recipe
+
+
+def test_tuning_does_not_replace_an_edit_made_meanwhile(user, classifier):
+    user.drop(*classifier)
+    panel = user.workbench.explorer.budget
+    panel.limit.setText("7.5 kB")
+    panel.start.click()
+    user.document.set("mode", "float16")
+    user.wait()
+    assert panel.rows.rows and user.document.recipe.settings.mode == "float16"

@@ -4,17 +4,19 @@ import numpy as np
 from PySide6.QtWidgets import QApplication
 
 from quantlens_gui.app import settle
-from quantlens_gui.kit.offer import Offer
-from quantlens_gui.kit.widgets import Rich
+from quantlens_gui.widgets.basic import RichText
+from quantlens_gui.widgets.fix_button import FixButton
 from support import litert
 
 
 def offers(widget):
-    return [offer for offer in widget.findChildren(Offer) if offer.isVisible()]
+    return [offer for offer in widget.findChildren(FixButton) if offer.isVisible()]
 
 
 def sentence(user):
-    return next(each for each in user.inspector.tensor.cards.findChildren(Rich) if each.isVisible())
+    return next(
+        each for each in user.inspector.tensor.cards.findChildren(RichText) if each.isVisible()
+    )
 
 
 def test_follow_the_chain_then_click_the_narrowest_fix(user, peephole, tmp_path):
@@ -27,7 +29,7 @@ def test_follow_the_chain_then_click_the_narrowest_fix(user, peephole, tmp_path)
     user.follow_link(sentence(user), 2)
     assert user.inspector.title.text() == "peephole_i"
     user.follow_link(sentence(user))
-    assert user.bench.settings.rows["min_elements"].editor.hasFocus()
+    assert user.workbench.settings.rows["min_elements"].editor.hasFocus()
     user.select("out/w")
     user.press("Alt+Left")
     assert user.inspector.title.text() == "peephole_i"
@@ -40,7 +42,10 @@ def test_follow_the_chain_then_click_the_narrowest_fix(user, peephole, tmp_path)
     assert widest.accessibleName().endswith("for the whole model")
     steps = len(user.document.history.steps)
     user.click(narrowest)
-    assert not user.document.view.skipped and user.read(user.bench.rules).count("min_elements") == 1
+    assert (
+        not user.document.view.skipped
+        and user.read(user.workbench.rules).count("min_elements") == 1
+    )
     assert len(user.document.history.steps) == steps + 1
 
     user.export(tmp_path / "fixed.tflite")
@@ -51,7 +56,7 @@ def test_the_overview_groups_by_root_cause_and_fixes_a_whole_group(user, peephol
     user.drop(peephole[0])
     user.pick(user.window.header.mode, "dynamic")
     user.press("Ctrl+4")
-    findings = user.bench.explorer.findings
+    findings = user.workbench.explorer.findings
     heading, *members = user.read_table(findings.table)
     assert heading[0] == "Skipped: Under min_elements" and heading[1].startswith("11 tensors")
     assert len(members) == 11
@@ -74,7 +79,7 @@ def test_the_example_shows_a_flag_and_its_fix_lowers_the_error(user):
 
 def test_flipping_fuse_lstm_is_one_line_and_the_selection_follows(user):
     user.click(user.window.welcome.example)
-    toggle, changes = user.bench.settings.rows["fuse_lstm"], user.bench.changes.table
+    toggle, changes = user.workbench.settings.rows["fuse_lstm"], user.workbench.changes.table
     settle(user.window)
     assert toggle.count.text() == "1"
     fused = next(op for op in user.snapshot.graph.operators.values() if "LSTM" in op.kind)
@@ -88,7 +93,7 @@ def test_flipping_fuse_lstm_is_one_line_and_the_selection_follows(user):
     user.select(inner)
 
     user.click(toggle.editor)
-    assert user.document.view.outline.owner(user.document.focus.key) == fused.id
+    assert user.document.view.outline.owner(user.document.selection.key) == fused.id
     folded = user.read_table(changes)
     assert " operators became " in folded[0][0] and len(folded) < 10
     user.click_row(changes, "became")
@@ -96,9 +101,9 @@ def test_flipping_fuse_lstm_is_one_line_and_the_selection_follows(user):
     assert len(user.read_table(changes)) > 100
 
     user.press("Ctrl+Z")
-    assert user.document.focus.key == user.snapshot.find(inner)
+    assert user.document.selection.key == user.snapshot.find(inner)
 
 
 def _tensor_of(user):
-    key, operators = user.document.focus.key, user.snapshot.graph.operators
+    key, operators = user.document.selection.key, user.snapshot.graph.operators
     return operators[key].outputs[0] if key in operators else key

@@ -13,8 +13,8 @@ LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 class User:
     def __init__(self, window, monkeypatch):
-        self.window, self.document, self.bench = window, window.document, window.bench
-        self.operators, self.inspector = self.bench.explorer.operators, self.bench.inspector
+        self.window, self.document, self.workbench = window, window.document, window.workbench
+        self.operators, self.inspector = self.workbench.explorer.operators, self.workbench.inspector
         self.bugs = []
         self._monkeypatch = monkeypatch
         self.document.failed.connect(self._note)

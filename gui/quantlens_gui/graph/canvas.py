@@ -1,21 +1,14 @@
-"""Moving about in a diagram, and choosing its nodes."""
+"""The graph's canvas: panning, zooming and selecting nodes."""
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import (
-    QHelpEvent,
-    QKeyEvent,
-    QMouseEvent,
-    QPainter,
-    QPaintEvent,
-    QWheelEvent,
-)
+from PySide6.QtGui import QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from quantlens_gui.graph.diagram import COLUMN, LAYER, Diagram
 from quantlens_gui.graph.drawing import Drawing, Style
-from quantlens_gui.kit import markup, theme
+from quantlens_gui.widgets import markup, theme
 
-_LEAST_ZOOM, _MOST_ZOOM = 0.04, 2.0
+_MIN_ZOOM, _MAX_ZOOM = 0.04, 2.0
 _STALE_OPACITY = 0.4
 _ZOOM_KEYS = {Qt.Key.Key_Plus: 1.25, Qt.Key.Key_Equal: 1.25, Qt.Key.Key_Minus: 0.8}
 _STEP_KEYS = {Qt.Key.Key_Down: 1, Qt.Key.Key_Right: 1, Qt.Key.Key_Up: -1, Qt.Key.Key_Left: -1}
@@ -50,7 +43,7 @@ class Canvas(QWidget):
             self.fit(least=self.zoom)
         self.update()
 
-    def fit(self, least: float = _LEAST_ZOOM) -> None:
+    def fit(self, least: float = _MIN_ZOOM) -> None:
         """Show it all or, where that would be smaller than `least`, its start."""
         if self.diagram and self.diagram.nodes:
             centres = self.diagram.centres
@@ -65,7 +58,7 @@ class Canvas(QWidget):
     def follow(self, key: str | None) -> None:
         diagram = self.diagram
         if diagram and (self.selected is None or diagram.nodes[self.selected].key != key):
-            self._mark(diagram.homes.get(key or ""))
+            self._mark(diagram.node_of.get(key or ""))
 
     def place_of(self, at: int) -> QPointF:
         """A node's centre, on the screen."""
@@ -76,7 +69,7 @@ class Canvas(QWidget):
     def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
         around = around or QRectF(self.rect()).center()
         held = self._in_diagram(around)
-        self.zoom = min(max(self.zoom * factor, _LEAST_ZOOM), _MOST_ZOOM)
+        self.zoom = min(max(self.zoom * factor, _MIN_ZOOM), _MAX_ZOOM)
         self._centre += held - self._in_diagram(around)
         self.update()
 
@@ -121,7 +114,8 @@ class Canvas(QWidget):
                 node = self.diagram.nodes[at]
                 words = [node.title, self._style(node)[2]]
                 words += [f"Also reads {name}" for name in self.diagram.stubs.get(at, ())]
-                words += ["Double-click to enter its subgraph."] * bool(node.callees)
+                if node.callees:
+                    words.append("Double-click to enter its subgraph.")
             QToolTip.showText(event.globalPos(), markup.tooltip(*words), self)
             return True
         return super().event(event)

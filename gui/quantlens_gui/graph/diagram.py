@@ -13,14 +13,14 @@ from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 from quantlens.report import Snapshot
 from quantlens.task import Task
 from quantlens_gui.graph.layout import Edge, Layout, lay_out
-from quantlens_gui.state.outline import brief, outline_of
-from quantlens_gui.state.standing import operator_standing
+from quantlens_gui.state.badge import operator_badge
+from quantlens_gui.state.outline import abbreviate, outline_of
 
 COLUMN, LAYER = 216, 72  # In pixels, at full size.
 
 # More readers than this, or one this far on, are labelled stubs: as edges they would bury the
 # picture, and the layout would take minutes.
-_MOST_READERS, _LONGEST_EDGE = 8, 400
+_MAX_READERS, _LONGEST_EDGE = 8, 400
 
 
 class Node(NamedTuple):
@@ -41,7 +41,7 @@ class Diagram:
     nodes: list[Node]
     edges: dict[Edge, bool]  # Whether what flows there is float in an integer model.
     stubs: dict[int, list[str]]  # The names of what a node reads without an edge.
-    homes: dict[str, int]  # The node that is marked when a tensor or an operator is selected.
+    node_of: dict[str, int]  # The node that is marked when a tensor or an operator is selected.
     layout: Layout
     centres: Array
     spans: Array  # The top and bottom of each edge.
@@ -53,13 +53,8 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
     def port(id: str, title: str) -> Node:
         tensor, key = subgraph.tensors[id], _planned(snapshot, id)
         detail = f"{tensor.dtype} {text.shape(tensor.free_shape)}"
-        return Node(
-            key,
-            f"{title} {outline_of(snapshot.graph).short(tensor.name)}",
-            detail,
-            "edge",
-            (key,) * (title == "input"),
-        )
+        name = outline_of(snapshot.graph).short(tensor.name)
+        return Node(key, f"{title} {name}", detail, "edge", (key,) if title == "input" else ())
 
     parts: list[_Part] = [(port(id, "input"), (), (id,)) for id in subgraph.inputs]
     for operator in subgraph.operators:
@@ -76,7 +71,7 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
     edges, stubs = {}, defaultdict(list)
     for id, ends in readers.items():
         for rank, end in enumerate(ends):
-            if rank and (len(ends) > _MOST_READERS or end - writers[id] > _LONGEST_EDGE):
+            if rank and (len(ends) > _MAX_READERS or end - writers[id] > _LONGEST_EDGE):
                 stubs[end].append(subgraph.tensors[id].name)
             elif end != writers[id]:
                 edges[writers[id], end] = integer_mode and "float" in subgraph.tensors[id].dtype
@@ -89,9 +84,9 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
     spans = np.sort(centres[np.array(list(edges), int).reshape(-1, 2), 1])
     nodes = [node for node, _, _ in parts]
     backwards = [*enumerate(nodes)][::-1]  # So that the first one wins.
-    homes = {node.key: at for at, node in backwards}
-    homes |= {id: at for at, node in backwards for id in node.tensors}
-    return Diagram(index, nodes, edges, dict(stubs), homes, layout, centres, spans)
+    node_of = {node.key: at for at, node in backwards}
+    node_of |= {id: at for at, node in backwards for id in node.tensors}
+    return Diagram(index, nodes, edges, dict(stubs), node_of, layout, centres, spans)
 
 
 def _node(snapshot: Snapshot, operator: Operator) -> Node:
@@ -111,8 +106,8 @@ def _node(snapshot: Snapshot, operator: Operator) -> Node:
         if kernel == UNCHANGED and any(result.tensors[id].is_quantized for id in operator.outputs):
             kernel = "int8"
     if kernel == FLOAT_KERNEL and not snapshot.recipe.needs_ranges:
-        kernel = kernel if operator_standing(snapshot, operator.id).tone == "amber" else UNCHANGED
-    return Node(operator.id, brief(operator.label), detail, kernel, own, operator.callees)
+        kernel = kernel if operator_badge(snapshot, operator.id).tone == "amber" else UNCHANGED
+    return Node(operator.id, abbreviate(operator.label), detail, kernel, own, operator.callees)
 
 
 def _planned(snapshot: Snapshot, id: str) -> str:

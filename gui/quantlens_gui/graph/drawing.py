@@ -8,13 +8,13 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
 
 from quantlens_gui.graph.diagram import COLUMN, LAYER, Diagram, Node
-from quantlens_gui.kit import theme
+from quantlens_gui.widgets import theme
 
 # A node's colour, how strongly it is filled from 0 to 255, and its second line.
 Style = Callable[[Node], tuple[QColor, int, str]]
 
 _BOX = QRectF(-98, -21, 196, 42)
-_LEAST_ZOOM_FOR_TEXT = 0.42
+_MIN_ZOOM_FOR_TEXT = 0.42
 
 
 class Drawing:
@@ -33,15 +33,16 @@ class Drawing:
         return next((at for at in near if self._box(at).contains(spot)), None)
 
     def paint(self, painter: QPainter, area: QRectF, zoom: float, selected: int | None) -> None:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing, zoom >= _LEAST_ZOOM_FOR_TEXT / 2)
-        pens = [QPen(theme.colour(tone), 1.4 * (zoom > 0.7)) for tone in ("bars", "amber_bars")]
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, zoom >= _MIN_ZOOM_FOR_TEXT / 2)
+        width = 1.4 if zoom > 0.7 else 0  # Qt draws a width of 0 as one pixel, which is quickest.
+        pens = [QPen(theme.colour(tone), width) for tone in ("bars", "amber_bars")]
         tops, bottoms = self.diagram.spans.T
         for at in np.flatnonzero((tops < area.bottom()) & (bottoms > area.top())).tolist():
             if at not in self._paths:
                 self._paths[at] = self._path(at)
             painter.strokePath(self._paths[at], pens[self.diagram.edges[self._edges[at]]])
         for at in self.nodes_in(area):
-            if zoom >= _LEAST_ZOOM_FOR_TEXT:
+            if zoom >= _MIN_ZOOM_FOR_TEXT:
                 self._paint_node(painter, at, at == selected)
             else:
                 colour = self._style(self.diagram.nodes[at])[0]
@@ -74,7 +75,7 @@ class Drawing:
         radius = _BOX.bottom() if node.kind in ("edge", "conversion") else 6
         painter.drawRoundedRect(box, radius, radius)
         inner = box.adjusted(9, 4, -9, -20)
-        _write(painter, inner, node.title + " »" * bool(node.callees), "text", 12)
+        _write(painter, inner, f"{node.title} »" if node.callees else node.title, "text", 12)
         _write(painter, inner.translated(0, 16), detail, "muted", 11)
         if names := self.diagram.stubs.get(at):
             stub = QRectF(box.center().x() + 8, box.top() - 16, 90, 15)

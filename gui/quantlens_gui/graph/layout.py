@@ -12,7 +12,7 @@ Edge = tuple[int, int]
 Point = tuple[float, float]  # In columns and layers.
 
 _SPACING = 100
-_MOST_IN_PROCESS = 500  # The library holds the GIL, and a longer hold would stall painting.
+_MAX_IN_PROCESS = 500  # The library holds the GIL, and a longer hold would stall painting.
 
 
 class Layout(NamedTuple):
@@ -21,7 +21,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(count: int, edges: Sequence[Edge], task: Task) -> Layout:
-    if count <= _MOST_IN_PROCESS:
+    if count <= _MAX_IN_PROCESS:
         return _Layouter().lay_out(count, edges)
     with Child(task) as child:
         child.create(_Layouter)

@@ -9,17 +9,18 @@ from quantlens import text
 from quantlens.plan.decision import Layout
 from quantlens_gui.graph.canvas import Canvas
 from quantlens_gui.graph.diagram import Diagram, Node, make_diagram
-from quantlens_gui.kit import theme
-from quantlens_gui.kit.fields import Picker
-from quantlens_gui.kit.markup import toned
-from quantlens_gui.kit.widgets import PADDING, STRETCH, Rich, column, icon_button, line, row
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.patience import Patience
+from quantlens_gui.state.jobs import Job
+from quantlens_gui.state.stale_timer import StaleTimer
+from quantlens_gui.widgets import theme
+from quantlens_gui.widgets.basic import PADDING, STRETCH, RichText, column, icon_button, line, row
+from quantlens_gui.widgets.fields import Picker
+from quantlens_gui.widgets.markup import toned
 
 BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP = "Precision", "Own error", "Built-up error"
 
 _TONES = {"float": "amber_bars", "conversion": "bars", "edge": "bars", "unchanged": "bars"}
-_JOB = "Drawing the graph"
+_ZOOM_TIP = "Zoom in (Ctrl and the wheel). A drag pans."
 _GOOD_DB, _BAD_DB = 45.0, 10.0
 
 
@@ -27,23 +28,20 @@ class GraphPanel(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
+        self._job = Job(document.scheduler, "Drawing the graph", quiet=True)
         self._drawn: tuple[Layout, int] | None = None
-        self._patience = Patience(self)
+        self._stale_timer = StaleTimer(self)
         self.canvas = Canvas(self._style)
         self.colouring = Picker([BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP])
         self.colouring.setAccessibleName("Colour by")
         self.subgraph = QComboBox()
         self.subgraph.setAccessibleName("Subgraph")
         self.subgraph.setMaximumWidth(200)
-        self._legend = Rich(look="caption")
+        self._legend = RichText(look="caption")
         tools = row(
             *(self.colouring, self.subgraph, STRETCH),
             icon_button("magnify-minus-outline", "Zoom out", partial(self.canvas.zoom_by, 0.8)),
-            icon_button(
-                "magnify-plus-outline",
-                "Zoom in (Ctrl and the wheel). A drag pans.",
-                partial(self.canvas.zoom_by, 1.25),
-            ),
+            icon_button("magnify-plus-outline", _ZOOM_TIP, partial(self.canvas.zoom_by, 1.25)),
             icon_button("fit-to-screen-outline", "Zoom to fit", self.canvas.fit),
             gap=4,
             margins=(PADDING, 10, 10, 8),
@@ -54,14 +52,14 @@ class GraphPanel(QWidget):
 
         self.colouring.edited.connect(self._ask_for_errors)
         self.subgraph.activated.connect(self._draw)
-        self.canvas.chosen.connect(document.focus.select)
+        self.canvas.chosen.connect(document.selection.select)
         self.canvas.entered.connect(self._enter)
         document.opened.connect(self._forget)
         document.changed.connect(self._draw)
-        document.focus.changed.connect(self._follow)
-        for news in document.evaluation.changed, document.planning.patience.changed:
-            news.connect(self._recolour)
-        self._patience.changed.connect(self._recolour)
+        document.selection.changed.connect(self._follow)
+        for signal in document.evaluation.changed, document.planning.stale_timer.changed:
+            signal.connect(self._recolour)
+        self._stale_timer.changed.connect(self._recolour)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._ask_for_errors()
@@ -97,39 +95,31 @@ class GraphPanel(QWidget):
         self.subgraph.setVisible(len(subgraphs) > 1)
         index, plan = self.subgraph.currentIndex(), snapshot.plan
         wanted = plan.layout, index  # Most range edits leave the picture as it is.
-        if wanted != self._drawn and not self._document.view.is_sketch:
+        if wanted != self._drawn and not self._document.view.is_placeholder:
             self._drawn = wanted
-            self._patience.begin()
-            self._document.jobs.drawing.cancel(_JOB)
+            self._stale_timer.begin()
             work = partial(make_diagram, snapshot, index, self.canvas.diagram)
-            self._document.jobs.drawing.submit(_JOB, work, self._take)
+            self._job.start(work, self._take)
 
     def _take(self, diagram: Diagram) -> None:
-        self._patience.end()
+        self._stale_timer.end()
         self.canvas.show_diagram(diagram)
-        self.canvas.follow(self._document.focus.key)
+        self.canvas.follow(self._document.selection.key)
 
     def _follow(self) -> None:
-        if not self.isVisible() or not (key := self._document.focus.key):
+        if not self.isVisible() or not (key := self._document.selection.key):
             return
         subgraphs = self._document.view.snapshot.graph.subgraphs
-        home = next(
-            (
-                sub.index
-                for sub in subgraphs
-                if key in sub.tensors or key.startswith(f"{sub.index}#")
-            ),
-            self.subgraph.currentIndex(),
-        )
-        self._enter(home)
+        for subgraph in subgraphs:
+            if key in subgraph.tensors or key.startswith(f"{subgraph.index}#"):
+                self._enter(subgraph.index)
         self.canvas.follow(key)
 
     def _recolour(self) -> None:
         evaluation, by_precision = self._document.evaluation, self.colouring.value == BY_PRECISION
-        late = self._patience.is_out or self._document.planning.patience.is_out
-        self.canvas.stale = late or bool(
-            evaluation.layers and evaluation.layers_stale and not by_precision
-        )
+        late = self._stale_timer.is_stale or self._document.planning.stale_timer.is_stale
+        shows_old_errors = bool(evaluation.layers) and evaluation.layers_stale and not by_precision
+        self.canvas.stale = late or shows_old_errors
         if by_precision:
             keys = {"integer": "accent_bars", "hybrid": "hybrid", "left in float": "amber_bars"}
             keys["by design; conversions dashed"] = "bars"
@@ -142,9 +132,8 @@ class GraphPanel(QWidget):
         else:
             keys = {evaluation.why_not or "Measuring each layer…": "bars"}
         swatches = (toned("■ ", tone) + toned(words, "muted") for words, tone in keys.items())
-        self._legend.setText(
-            "&nbsp;&nbsp; ".join(swatches) + toned(" Stale.", "amber") * self.canvas.stale
-        )
+        stale = toned(" Stale.", "amber") if self.canvas.stale else ""
+        self._legend.setText("&nbsp;&nbsp; ".join(swatches) + stale)
         self.canvas.update()
 
     def _style(self, node: Node) -> tuple[QColor, int, str]:

@@ -8,15 +8,15 @@ from quantlens.graph import Operator
 from quantlens.ops import spec_for
 from quantlens.recipe.settings import MODES
 from quantlens_gui.inspector import sentences
-from quantlens_gui.inspector.card import Deck, Note
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Picker
-from quantlens_gui.kit.widgets import STRETCH, Text, column, row
+from quantlens_gui.inspector.card import CardContent, CardList
+from quantlens_gui.state.badge import Badge, badge_of
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.standing import Standing, standing_of
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import STRETCH, Text, column, row
+from quantlens_gui.widgets.fields import Picker
 
-_MOST_LISTED = 40
-_NOTE = Standing("information-outline", "muted", "")
+_MAX_LISTED = 40
+_NOTE = Badge("information-outline", "muted", "")
 
 
 class OperatorPage(QWidget):
@@ -27,7 +27,7 @@ class OperatorPage(QWidget):
         self.mode = Picker([None, *MODES], lambda mode: mode or "as the model")
         self.mode.setToolTip(markup.tooltip("Writes a rule for this operator alone."))
         self.mode.edited.connect(self._set_mode)
-        self._cards = Deck(document)
+        self._cards = CardList(document)
         chooser = row(Text("Mode of this operator"), self.mode, STRETCH)
         self.setLayout(column(2, chooser, 2, self._cards, STRETCH))
 
@@ -36,16 +36,18 @@ class OperatorPage(QWidget):
         snapshot = view.snapshot
         operator, decision = snapshot.graph.operators[id], snapshot.plan.operators[id]
         self.mode.show_value(decision.mode if id in snapshot.selection.mode_rules else None)
-        standing = standing_of(self._document, id)
-        told = [(standing, each) for each in decision.reasons if not self._document.undecided]
+        badge = badge_of(self._document, id)
+        told = [(badge, each) for each in decision.reasons if not self._document.is_plan_pending]
         if passed_over := snapshot.prepared.left_alone.get(id):
             told.append((_NOTE, passed_over))
-        notes = []
+        cards = []
         for (icon, tone, *_), reason in told:
             words = sentences.sentence(view, Step(snapshot, operator.outputs, reason, ()))
-            notes.append(Note(icon, tone, reason.cause.title, words))
-        notes.append(Note("swap-vertical", "muted", "Reads and writes", self._operands(operator)))
-        self._cards.show_notes(notes)
+            cards.append(CardContent(icon, tone, reason.cause.title, words))
+        cards.append(
+            CardContent("swap-vertical", "muted", "Reads and writes", self._operands(operator))
+        )
+        self._cards.show_cards(cards)
 
     def _set_mode(self, mode: str | None) -> None:
         self._document.edit(tuning.with_mode(self._document.editable, [self._id], mode))
@@ -60,14 +62,14 @@ class OperatorPage(QWidget):
         operands += [("Gate", id) for id in operator.intermediates]
         operands += [("Output", id) for id in operator.outputs]
         lines = []
-        for role, id in operands[:_MOST_LISTED]:
-            standing = standing_of(self._document, id)
+        for role, id in operands[:_MAX_LISTED]:
+            badge = badge_of(self._document, id)
             cells = [
                 markup.toned(role, "muted"),
                 sentences.link_to(view, id),
-                markup.toned(standing.word, standing.word_tone),
+                markup.toned(badge.word, badge.word_tone),
             ]
             lines.append("".join(f'<td style="padding:2px 10px 2px 0">{c}</td>' for c in cells))
-        if more := len(operands[_MOST_LISTED:]):
+        if more := len(operands[_MAX_LISTED:]):
             lines.append(f"<td>and {text.count(more, 'more', 'more')}</td>")
         return f'<table width="100%"><tr>{"</tr><tr>".join(lines)}</tr></table>'

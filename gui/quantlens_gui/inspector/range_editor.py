@@ -1,4 +1,4 @@
-"""A tensor's range by hand: typed, dragged or by percentile; and what follows from it."""
+"""Edits a tensor's range by typing, dragging or percentile, and shows the resulting scale."""
 
 from functools import partial
 
@@ -15,12 +15,12 @@ from quantlens.recipe import HandRange, Recipe
 from quantlens.recipe.kinds import parse_number
 from quantlens.report import Snapshot
 from quantlens.stats import TensorStats
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Field, Picker
-from quantlens_gui.kit.widgets import STRETCH, Text, column, frame, icon_button, row
 from quantlens_gui.plots.histogram import Histogram
+from quantlens_gui.state.badge import kept_range
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.standing import kept_range
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import STRETCH, Text, column, frame, icon_button, row
+from quantlens_gui.widgets.fields import Field, Picker
 
 _PERCENTILES = (99.999, 99.99, 99.9, 99.5, 99.0, 98.0, 95.0)
 _NUDGE = 0.01  # Of the range.
@@ -45,14 +45,14 @@ class RangeEditor(QWidget):
         self.percentile.setFixedWidth(self.fontMetrics().horizontalAdvance("99.999") + 28)
         self.reset = icon_button("restore", "Reset to the automatic range", self._reset)
         self.scale, self.zero_point, self.clipped = Text(), Text(), Text()
-        self.complaint = Text("", "problem", wrap=True)
-        self.complaint.hide()
+        self.error_text = Text("", "problem", wrap=True)
+        self.error_text.hide()
         for side, field in enumerate(self.bounds):
             field.setFixedWidth(field.fontMetrics().horizontalAdvance("−0.00000") + 18)
             field.setAccessibleName(("Min", "Max")[side])
             field.edited.connect(partial(self._set_bound, side))
             field.nudged.connect(partial(self._nudge, side))
-            field.complained.connect(self._complain)
+            field.error_changed.connect(self._show_error)
         self.percentile.edited.connect(self._keep_share)
         histogram.dragged.connect(self._drag)
         histogram.released.connect(self._set_bound)
@@ -74,7 +74,7 @@ class RangeEditor(QWidget):
             )
         )
         self._line = row(self._controls, STRETCH, self._figures, gap=4)
-        self.setLayout(column(self._line, self.complaint))
+        self.setLayout(column(self._line, self.error_text))
         self.setMinimumWidth(1)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -92,19 +92,19 @@ class RangeEditor(QWidget):
         snapshot = self._document.view.snapshot
         decision = snapshot.decision(id)
         if id != self._id:
-            self._complain("")
+            self._show_error("")
             for field in self.bounds:
                 field.revert()
         self._id, self._stats, self._kept = id, stats, kept_range(decision)
         lock = tuning.range_lock(snapshot, id)
         quantized = decision.status is Status.QUANTIZED
         skipped_constant = snapshot.tensors[id].data and not quantized
-        settable = not (lock or skipped_constant or self._document.undecided)
+        settable = not (lock or skipped_constant or self._document.is_plan_pending)
         self.movable = settable and self._kept is not None
         hand, params = self._hand(snapshot), decision.encoding.params
         for side, (title, field) in enumerate(zip(self._titles, self.bounds, strict=True)):
-            note = " · locked" if lock else " · hand" * (hand[side] is not None)
-            title.setText(("Min", "Max")[side] + note)
+            note = "" if hand[side] is None else " · hand"
+            title.setText(("Min", "Max")[side] + (" · locked" if lock else note))
             field.setEnabled(settable)
             field.setToolTip(markup.tooltip(lock or "A number, or auto. Up and Down nudge it."))
         self.percentile.setEnabled(settable and stats is not None)
@@ -114,7 +114,7 @@ class RangeEditor(QWidget):
         self._controls.setVisible(settable or (quantized and self._kept is not None))
         self._figures.setVisible(params is not None)
         self.setVisible(settable or params is not None)
-        if not self._histogram.is_held:
+        if not self._histogram.is_dragging:
             for side, field in enumerate(self.bounds):
                 field.show_value(self._kept[side] if self._kept else hand[side])
             if params:
@@ -123,14 +123,15 @@ class RangeEditor(QWidget):
 
     def _show_figures(self, params: Params, kept: Range | None) -> None:
         stats = self._stats
-        self.scale.setText("≤ " * (params.scale.size > 1) + text.number(params.largest_scale))
+        scale = text.number(params.largest_scale)
+        self.scale.setText(f"≤ {scale}" if params.scale.size > 1 else scale)
         self.scale.setToolTip(markup.tooltip(params.describe()))
         self.zero_point.setText(str(params.zero_point.flat[0]).replace("-", "−"))
         self.clipped.setText(f"{stats.count_outside(kept):,}" if stats and kept else "–")
         self.clipped.setToolTip(f"Of {stats.count:,} values." if stats else "")
 
     def cancel_drag(self) -> bool:
-        if held := self._histogram.let_go():
+        if held := self._histogram.cancel_drag():
             self._document.preview(None)
         return held
 
@@ -156,7 +157,7 @@ class RangeEditor(QWidget):
         return ruled[0] if ruled else _AUTOMATIC
 
     def _drag(self, side: int, value: float) -> None:
-        """The figures follow the hand at once, and the plan follows as fast as it can."""
+        """The figures follow the mouse at once, and the plan follows as fast as it can."""
         if (kept := self._histogram.picture.kept) is not None:
             self.bounds[side].show_value(value)
             self._show_figures(tuning.preview(self._document.view.snapshot, self._id, kept), kept)
@@ -168,16 +169,14 @@ class RangeEditor(QWidget):
     def _nudge(self, side: int, direction: int) -> None:
         if self._kept:
             now = self._hand(self._document.editable)[side]
-            value = (
-                self._kept[side] if now is None else now
-            ) + direction * _NUDGE * self._kept.span
+            now = self._kept[side] if now is None else now
+            value = now + direction * _NUDGE * self._kept.span
             if self._is_beyond_the_other(side, value):
                 self._set_bound(side, float(f"{value:.4g}"))
 
     def _is_beyond_the_other(self, side: int, value: float) -> bool:
-        other = (
-            self._kept[not side] if self._kept else self._hand(self._document.editable)[not side]
-        )
+        bounds = self._kept or self._hand(self._document.editable)
+        other = bounds.low if side else bounds.high
         return other is None or (value > other if side else value < other)
 
     def _share(self, percentile: float) -> Range:
@@ -190,14 +189,14 @@ class RangeEditor(QWidget):
         if low < high:
             self._document.edit(self._with_range(low, high))
         else:
-            self._complain("Nothing but one value lies within that percentile.")
+            self._show_error("Nothing but one value lies within that percentile.")
 
     def _reset(self) -> None:
         self._document.edit(self._with_range(None, None))
 
-    def _complain(self, complaint: str) -> None:
-        self.complaint.setText(complaint)
-        self.complaint.setVisible(bool(complaint))
+    def _show_error(self, error_text: str) -> None:
+        self.error_text.setText(error_text)
+        self.error_text.setVisible(bool(error_text))
 
 
 def _bound_text(value: float | None) -> str:

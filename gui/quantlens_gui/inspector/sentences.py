@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from quantlens import text
 from quantlens.advice import Part, Step
-from quantlens_gui.kit import markup
-from quantlens_gui.state.outline import brief
+from quantlens_gui.state.outline import abbreviate
 from quantlens_gui.state.view import View
+from quantlens_gui.widgets import markup
 
 _LONGEST_NAME = 40
 
@@ -31,4 +31,4 @@ def _part(view: View, part: Part) -> str:
         return markup.link(f"#{part.text}", f"rule {part.target}")
     if part.kind:
         return markup.link(part.text, f"{part.kind} {part.target}")
-    return markup.plain(brief(part.text))
+    return markup.plain(abbreviate(part.text))

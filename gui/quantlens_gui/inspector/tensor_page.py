@@ -1,4 +1,4 @@
-"""One tensor: where it stands, its values, its range, and why."""
+"""The page for one tensor: its place in the graph, its histogram, its range and its reasons."""
 
 from functools import partial
 
@@ -15,14 +15,17 @@ from quantlens.stats.range_methods import choose_range
 from quantlens_gui.inspector import sentences
 from quantlens_gui.inspector.cards import Cards
 from quantlens_gui.inspector.range_editor import RangeEditor
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Toggle
-from quantlens_gui.kit.widgets import STRETCH, Elided, Rich, column, row
 from quantlens_gui.plots.channels import ChannelPlot
 from quantlens_gui.plots.histogram import Histogram, Picture
+from quantlens_gui.state.badge import kept_range
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.standing import kept_range
-from quantlens_gui.state.values import stored_form
+from quantlens_gui.state.histograms import stored_form
+from quantlens_gui.state.jobs import Job
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import STRETCH, ElidedText, RichText, column, row
+from quantlens_gui.widgets.fields import Toggle
+
+_ROLES = {"const": "Constant"}
 
 
 class TensorPage(QWidget):
@@ -30,10 +33,11 @@ class TensorPage(QWidget):
         super().__init__()
         self._document = document
         self._id = ""
+        self._channels_job = Job(document.scheduler, "Reading the channels", quiet=True)
         self._log_for = {True: False, False: True}  # By whether it is a constant.
-        self.about = Rich(look="muted")
-        self.about.followed.connect(document.focus.follow_link)
-        self._counts = Elided("", "muted")
+        self.about = RichText(look="muted")
+        self.about.followed.connect(document.selection.follow_link)
+        self._counts = ElidedText("", "muted")
         self.log = _toggle("Log", "Log counts show the rare values that stretch a range.")
         self.grid = _toggle(
             "Grid", "A line at each integer. The wheel zooms; a double click resets."
@@ -57,11 +61,11 @@ class TensorPage(QWidget):
         self.log.toggled.connect(self._remember_log)
         for toggle in self.log, self.grid, self.by_channel, self.methods:
             toggle.edited.connect(self._show_values)
-        document.values.arrived.connect(self._on_values)
+        document.histograms.arrived.connect(self._on_values)
 
     def show_subject(self, id: str) -> None:
         self._id = id
-        self.about.setText(" · ".join(self._whereabouts()))
+        self.about.setText(" · ".join(self._context()))
         self._show_values()
         self.cards.show_subject(id)
 
@@ -73,12 +77,15 @@ class TensorPage(QWidget):
         self._log_for[self._tensor.data is not None] = log
 
     def _on_values(self) -> None:
-        if self._id == self._document.focus.key and self.histogram.picture.stats is None:
+        if self._id == self._document.selection.key and self.histogram.picture.stats is None:
             self._show_values()
 
     def _show_values(self) -> None:
         snapshot, tensor = self._document.view.snapshot, self._tensor
-        decision, stats = snapshot.decision(self._id), self._document.values.of(snapshot, self._id)
+        decision, stats = (
+            snapshot.decision(self._id),
+            self._document.histograms.of(snapshot, self._id),
+        )
         self.range.show_subject(self._id, stats)
         self.log.show_value(self._log_for[tensor.data is not None])
         params, entry = decision.encoding.params, self._document.view.outline.first.get(self._id)
@@ -95,14 +102,14 @@ class TensorPage(QWidget):
         self._plots.setCurrentIndex(int(by_channel))
         if by_channel:
             work = partial(tuning.channel_extremes, snapshot, self._id)
-            self._document.jobs.reading.submit("channels", lambda _: work(), self._show_channels)
+            self._channels_job.start(lambda _: work(), self._show_channels)
         picture = Picture(
             self._id,
             stats,
             kept_range(decision),
             decision.encoding,
             self.range.movable,
-            self._absent(),
+            self._empty_text(),
             self._choices(stats),
         )
         self.histogram.show_picture(picture, self.log.isChecked(), self.grid.isChecked())
@@ -114,37 +121,32 @@ class TensorPage(QWidget):
     def _caption(self, stats: TensorStats | None) -> str:
         if stats is None:
             return ""
-        nans = f", {stats.nans:,} of them NaN" * bool(stats.nans)
+        nans = f", {stats.nans:,} of them NaN" if stats.nans else ""
         if self._tensor.data:
             return f"Counts of {text.count(stats.count, 'stored value')}{nans}"
         return f"Counts over {text.count(self._document.view.snapshot.samples, 'sample')}{nans}"
 
-    def _absent(self) -> str:
+    def _empty_text(self) -> str:
         document = self._document
         if self._tensor.data:
             return "Reading…" if self._tensor.has_values else "Its values cannot be plotted."
         if document.sources.data is None:
             return "Not measured. Choose data to see its values."
-        return (
-            "Measuring…"
-            if document.view.snapshot.pending and not document.planning.paused
-            else "Not measured."
-        )
+        is_measuring = document.view.snapshot.pending and not document.planning.paused
+        return "Measuring…" if is_measuring else "Not measured."
 
     def _choices(self, stats: TensorStats | None) -> tuple[tuple[str, Range], ...]:
         snapshot = self._document.view.snapshot
         if self.methods.isHidden() or not self.methods.isChecked() or stats is None:
             return ()
-        dtype, share = (
-            snapshot.decision(self._id).encoding.dtype,
-            snapshot.recipe.settings.percentile,
-        )
+        dtype = snapshot.decision(self._id).encoding.dtype
+        share = snapshot.recipe.settings.percentile
         names = {"minmax": "minmax", "percentile": f"percentile {share:g}", "mse": "mse"}
         return tuple(
             (name, choose_range(stats, each, dtype, share)) for each, name in names.items()
         )
 
-    def _whereabouts(self) -> list[str]:
+    def _context(self) -> list[str]:
         view, id = self._document.view, self._id
         graph, tensor = view.snapshot.graph, view.snapshot.tensors[id]
         readers = graph.readers(id)
@@ -166,9 +168,6 @@ class TensorPage(QWidget):
         if tensor.data and tensor.dtype in BITS:
             parts.append(text.byte_size(stored_size(tensor.dtype, tensor.size)))
         return parts
-
-
-_ROLES = {"const": "Constant"}
 
 
 def _toggle(label: str, tip: str) -> Toggle:

@@ -1,23 +1,25 @@
-"""Tuning to a budget: the search, and a choice among the recipes that it tried."""
+"""Tunes to a budget, and lets the user choose among the recipes that were tried."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from PySide6.QtCore import QPointF, Signal
 from PySide6.QtWidgets import QWidget
 
 from quantlens import text
+from quantlens.recipe import Recipe
 from quantlens.recipe.kinds import parse_number
 from quantlens.task import Task
 from quantlens.tune import Budget, Point, Tuning, parse_size, tune
 from quantlens.workspace import Workspace
-from quantlens_gui.kit.cells import RIGHT, Column, Rows, Span
-from quantlens_gui.kit.fields import Entry, Picker
-from quantlens_gui.kit.table import Table
-from quantlens_gui.kit.widgets import PADDING, Text, button, column, row
 from quantlens_gui.plots.tradeoff import TradeoffPlot
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.jobs import Job
+from quantlens_gui.widgets.basic import PADDING, Text, button, column, row
+from quantlens_gui.widgets.fields import LineEdit, Picker
+from quantlens_gui.widgets.table import Table
+from quantlens_gui.widgets.table_model import RIGHT, Column, Rows, Span
 
-_JOB = "Tuning"
 # A budget's words, an example, and how its limit is read.
 _KINDS: dict[str, tuple[str, str, Callable[[str], float]]] = {
     "max_size": ("Size of at most", "60 kB", parse_size),
@@ -56,12 +58,13 @@ class BudgetPanel(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
+        self._job = Job(document.scheduler, "Tuning")
         self._points: list[Point] = []
         self._last: Tuning | None = None
         self._awaited = False
         self.kind = Picker(list(_KINDS), lambda kind: _KINDS[kind][0])
         self.kind.setAccessibleName("Kind of budget")
-        self.limit = Entry(placeholderText=_KINDS[self.kind.value][1])
+        self.limit = LineEdit(placeholderText=_KINDS[self.kind.value][1])
         self.start = button("Tune", self._start, "primary")
         self.verdict = Text(_ABOUT, "muted", wrap=True)
         self.plot = TradeoffPlot()
@@ -84,10 +87,10 @@ class BudgetPanel(QWidget):
         self._tried.connect(self._add)
         document.opened.connect(self._forget)
         document.changed.connect(self._show)
-        document.jobs.changed.connect(self._show_activity)
+        document.scheduler.changed.connect(self._show_activity)
 
     def _show_activity(self) -> None:
-        running = self._document.jobs.tuning.has(_JOB)
+        running = self._job.is_running
         if self._awaited and not running:  # Cancelled, or it failed.
             self.verdict.setText("Tuning stopped. The recipes that it had tried can be taken.")
         self._awaited = running
@@ -113,30 +116,27 @@ class BudgetPanel(QWidget):
 
         def search(task: Task) -> Tuning:
             # A workspace of its own, so that editing goes on meanwhile.
-            return tune(
-                Workspace(sources.model, sources.data, sources.stats),
-                start,
-                budget,
-                task,
-                self._tried.emit,
-            )
+            workspace = Workspace(sources.model, sources.data, sources.stats)
+            return tune(workspace, start, budget, task, self._tried.emit)
 
         self.limit.setModified(False)
         self._points = []
         self.verdict.setText(f"Tuning to {budget}. A click on a dot takes its recipe.")
-        document.jobs.tuning.submit(_JOB, search, self._finish)
+        self._job.start(search, partial(self._finish, document.recipe))
         self._show()
 
     def _add(self, point: Point) -> None:
-        if self._document.jobs.tuning.has(_JOB):
+        if self._job.is_running:
             self._points = sorted([*self._points, point], key=lambda each: each.bytes)
             self._show()
 
-    def _finish(self, tuning: Tuning) -> None:
+    def _finish(self, recipe_at_start: Recipe, tuning: Tuning) -> None:
         self._points, self._last = list(tuning.points), tuning
         self._awaited = False
         self.verdict.setText(" ".join([tuning.verdict, *tuning.warnings]))
-        self._document.edit(tuning.best.recipe)
+        if self._document.recipe == recipe_at_start:  # Otherwise it would replace newer edits.
+            self._document.edit(tuning.best.recipe)
+        self._show()
 
     def _taken(self) -> Point | None:
         return next((each for each in self._points if each.recipe == self._document.recipe), None)

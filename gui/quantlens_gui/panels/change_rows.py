@@ -1,4 +1,4 @@
-"""The cells of the diff: muted old, then bold new."""
+"""The cells of the diff. An old value is muted, and a new one is bold."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 from quantlens import text
 from quantlens.graph import Params
 from quantlens.plan import Decision, Status
-from quantlens_gui.kit.cells import CENTRE, RIGHT, Column, Rows, Span
+from quantlens_gui.state.diff_lines import SummaryLine, TensorLine
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.lines import Line, Rewrite
-from quantlens_gui.state.outline import brief
+from quantlens_gui.state.outline import abbreviate
+from quantlens_gui.widgets.table_model import CENTRE, RIGHT, Column, Rows, Span
 
 NAME, PLAN, SCALE, RATIO, ZERO_POINT, SIZE, CAUSE = range(7)
 
@@ -26,21 +26,21 @@ class ChangeRows(Rows):
         Column("Size", "+0.00 MB0", CENTRE, optional=1),
         Column("Cause", "Scales of CONV_2D #00"),
     )
-    band_columns = len(columns)
+    heading_columns = len(columns)
 
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
         self.unfolded = False
 
-    def key(self, row: Line | Rewrite) -> str | None:
+    def key(self, row: TensorLine | SummaryLine) -> str | None:
         return row.key
 
-    def is_band(self, row: Line | Rewrite) -> bool:
-        return isinstance(row, Rewrite)
+    def is_heading(self, row: TensorLine | SummaryLine) -> bool:
+        return isinstance(row, SummaryLine)
 
-    def cell(self, row: Line | Rewrite, column: int) -> Sequence[Span]:
-        if isinstance(row, Rewrite):
+    def cell(self, row: TensorLine | SummaryLine, column: int) -> Sequence[Span]:
+        if isinstance(row, SummaryLine):
             arrow = Span(icon="chevron-down" if self.unfolded else "chevron-right", tone="muted")
             spans = Span(row.title, bold=True), Span(" " + row.detail, "muted")
             if column != NAME:
@@ -48,13 +48,12 @@ class ChangeRows(Rows):
             return (arrow, *spans) if row.lines else spans
         sides = row.before, row.after
         if column == NAME:
-            indent = [Span(icon="subdirectory-arrow-right", tone="muted")] * row.knock_on
+            indent = [Span(icon="subdirectory-arrow-right", tone="muted")] if row.knock_on else []
             outline = self._document.view.outline
             entry = outline.first.get(row.key or "")
             # Converters give a bias the name of its operator's output.
-            role = [Span("bias", "muted")] * bool(
-                entry and entry.role == "bias" and "bias" not in row.name.lower()
-            )
+            is_bias = entry and entry.role == "bias" and "bias" not in row.name.lower()
+            role = [Span("bias", "muted")] if is_bias else []
             return *indent, Span(outline.short(row.name), is_name=True), *role
         if column == PLAN:
             return _from_to(*map(_plan, sides))
@@ -65,19 +64,20 @@ class ChangeRows(Rows):
         if column == ZERO_POINT:
             return _from_to(*map(_zero_point, sides))
         if column == SIZE:
-            return [Span("+" * (row.bytes > 0) + text.byte_size(row.bytes))] if row.bytes else ()
-        return [Span(brief(row.cause), "muted")]
+            sign = "+" if row.bytes > 0 else ""
+            return [Span(sign + text.byte_size(row.bytes))] if row.bytes else ()
+        return [Span(abbreviate(row.cause), "muted")]
 
-    def tip(self, row: Line | Rewrite, column: int) -> Sequence[str]:
-        if isinstance(row, Rewrite):
+    def tip(self, row: TensorLine | SummaryLine, column: int) -> Sequence[str]:
+        if isinstance(row, SummaryLine):
             hint = "Click the arrow, or press Right, to list its tensors."
             return [row.detail, hint if row.lines else ""]
         decision = row.after or row.before
         assert decision
         return [row.name, row.cause, decision.reasons[0].message(self._document.view.label)]
 
-    def copied(self, row: Line | Rewrite) -> Sequence[str | float]:
-        if isinstance(row, Rewrite):
+    def copied(self, row: TensorLine | SummaryLine) -> Sequence[str | float]:
+        if isinstance(row, SummaryLine):
             return [row.title, row.detail]
         sides = row.before, row.after
         params = list(map(_params, sides))
@@ -86,7 +86,7 @@ class ChangeRows(Rows):
         return [row.name, *map(_plan, sides), *scales, *zero_points, row.bytes, row.cause]
 
 
-SORT_KEYS: dict[int, Callable[[Line], Any]] = {
+SORT_KEYS: dict[int, Callable[[TensorLine], Any]] = {
     NAME: lambda line: line.name,
     PLAN: lambda line: _plan(line.after),
     SCALE: lambda line: params.largest_scale if (params := _params(line.after)) else 0,
@@ -118,14 +118,13 @@ def _plan(decision: Decision | None) -> str:
 def _scales(*sides: Decision | None) -> list[str]:
     params = list(map(_params, sides))
     regrouped = len({each.scale.size for each in params if each}) > 1
-    return [
-        "none"
-        if not each
-        else f"{each.scale.size:,} scales"
-        if regrouped and each.scale.size > 1
-        else text.number(each.largest_scale)
-        for each in params
-    ]
+
+    def describe(each: Params) -> str:
+        if regrouped and each.scale.size > 1:
+            return f"{each.scale.size:,} scales"
+        return text.number(each.largest_scale)
+
+    return [describe(each) if each else "none" for each in params]
 
 
 def _zero_point(decision: Decision | None) -> str:

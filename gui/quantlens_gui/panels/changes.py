@@ -3,14 +3,14 @@
 from PySide6.QtWidgets import QWidget
 
 from quantlens_gui.files import MODELS, Files
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Picker, Search
-from quantlens_gui.kit.table import Table
-from quantlens_gui.kit.widgets import STRETCH, Elided, Text, bar, button, column
 from quantlens_gui.panels.change_rows import SORT_KEYS, ChangeRows
 from quantlens_gui.state.baseline import Against
+from quantlens_gui.state.diff_lines import SummaryLine, TensorLine
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.lines import Line, Rewrite
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import STRETCH, ElidedText, Text, bar, button, column
+from quantlens_gui.widgets.fields import Picker, Search
+from quantlens_gui.widgets.table import Table
 
 _FIRST_STEP = "Flip a pass, change a setting or drag a range. What follows from it shows here."
 
@@ -21,7 +21,7 @@ class ChangesPanel(QWidget):
         self._document, self._files = document, files
         self.rows = ChangeRows(document)
         self.table = Table(self.rows, "Changes", sortable=True)
-        self.headline = Elided("", "muted")
+        self.headline = ElidedText("", "muted")
         self.search = Search("Filter")
         self.search.setFixedWidth(96)
         self.against = Picker(list(Against))
@@ -37,16 +37,16 @@ class ChangesPanel(QWidget):
         self.against.edited.connect(self._compare_with)
         self.search.textChanged.connect(self._list)
         self.table.sort_changed.connect(self._list)
-        self.table.chosen.connect(document.focus.select)
+        self.table.chosen.connect(document.selection.select)
         self.table.toggled.connect(lambda: self._unfold(not self.rows.unfolded))
         self.table.folded.connect(lambda _, folded: self._unfold(not folded))
         document.opened.connect(self.search.clear)
-        document.advanced.connect(lambda: setattr(self.rows, "unfolded", False))
+        document.stepped.connect(lambda: setattr(self.rows, "unfolded", False))
         document.edited.connect(self._show_baseline)
         document.changed.connect(self._list)
-        document.planning.patience.changed.connect(self.table.set_stale)
-        document.planning.patience.changed.connect(self.headline.setDisabled)
-        document.focus.changed.connect(lambda: self.table.follow(document.focus.key))
+        document.planning.stale_timer.changed.connect(self.table.set_stale)
+        document.planning.stale_timer.changed.connect(self.headline.setDisabled)
+        document.selection.changed.connect(lambda: self.table.follow(document.selection.key))
 
     def _compare_with(self, kind: Against) -> None:
         if kind is not Against.FILE:
@@ -66,7 +66,7 @@ class ChangesPanel(QWidget):
 
     def _list(self) -> None:
         changes, words = self._document.view.changes, self.search.text().lower().split()
-        rows: list[Line | Rewrite] = []
+        rows: list[TensorLine | SummaryLine] = []
         for rewrite in changes.rewrites:
             rows.append(rewrite)
             if self.rows.unfolded or words:
@@ -82,13 +82,13 @@ class ChangesPanel(QWidget):
         else:
             self.table.empty_text = "No change matches the filter." if words else "Nothing differs."
         self.rows.set_rows(rows)
-        self.table.follow(self._document.focus.key, scroll=False)
+        self.table.follow(self._document.selection.key, scroll=False)
 
-    def _arranged(self, lines: list[Line], words: list[str]) -> list[Line]:
+    def _arranged(self, lines: list[TensorLine], words: list[str]) -> list[TensorLine]:
         """Sorting moves a direct change together with its knock-on changes."""
         if self.rows.sorted_by:
             column, descending = self.rows.sorted_by
-            families: list[list[Line]] = []
+            families: list[list[TensorLine]] = []
             for line in lines:
                 if not families or not line.knock_on:
                     families.append([])

@@ -18,26 +18,26 @@ from quantlens.graph import Graph, Tensor
 from quantlens.numerics.ranges import Range
 from quantlens.recipe import SETTINGS, Settings
 from quantlens.recipe.settings import assignments
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Field, Picker
-from quantlens_gui.kit.note import note
-from quantlens_gui.kit.widgets import (
+from quantlens_gui.panels.data_settings import DataSettings
+from quantlens_gui.plots.sample_tiles import SampleTiles
+from quantlens_gui.state.document import Document
+from quantlens_gui.state.jobs import Job
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.banner import note
+from quantlens_gui.widgets.basic import (
     STRETCH,
-    Elided,
-    Slot,
+    ElidedText,
     Text,
+    WidgetList,
     button,
     column,
     frame,
     line,
     row,
 )
-from quantlens_gui.panels.data_settings import DataSettings
-from quantlens_gui.plots.sample_tiles import SampleTiles
-from quantlens_gui.state.document import Document
+from quantlens_gui.widgets.fields import Field, Picker
 
-_LOADING, _PREVIEWING, _SCANNING = "Opening the data", "Previewing the data", "Reading every sample"
-_MOST_NOTES = 3
+_MAX_NOTES = 3
 
 
 class _Look(NamedTuple):
@@ -59,7 +59,8 @@ class DataDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Data")
         self.resize(920, 640)
-        self._document, self._worker = document, document.jobs.reading
+        self._document = document
+        self._job = Job(document.scheduler, "Previewing the data", quiet=True)
         self._graph, self._settings = document.view.snapshot.source, document.recipe.settings
         self._path: Path | None = None
         self._data: RawData | None = None
@@ -67,10 +68,10 @@ class DataDialog(QDialog):
         self._ranges: dict[Tensor, Range] | None = None
         self._shown = 0  # Which input.
 
-        self._title, self._place = Elided("", "title"), Elided("", "muted")
-        self._inputs, self._summary = Slot(), Text(wrap=True)
+        self._title, self._place = ElidedText("", "title"), ElidedText("", "muted")
+        self._inputs, self._summary = WidgetList(), Text(wrap=True)
         self._summary.setMinimumWidth(1)
-        self.tiles, self._notes, self.form = SampleTiles(), Slot(), DataSettings()
+        self.tiles, self._notes, self.form = SampleTiles(), WidgetList(), DataSettings()
         self.use = button("Use these samples", self.accept, "primary")
         self.use.setDefault(True)
         names = column(self._title, self._place, gap=2)
@@ -88,7 +89,7 @@ class DataDialog(QDialog):
             )
         )
         self.form.edited.connect(self._change)
-        self.finished.connect(self._stop)
+        self.finished.connect(self._job.cancel)
         document.opened.connect(self.reject)
 
     def load(self, path: Path) -> None:
@@ -97,8 +98,7 @@ class DataDialog(QDialog):
         self._place.setText(str(path.absolute().parent))
         self._notes.fill([])
         self._show()
-        self._stop()
-        self._worker.submit(_LOADING, lambda _: load_data(path), self._take_data, self._refuse)
+        self._job.start(lambda _: load_data(path), self._take_data, self._refuse)
 
     def accept(self) -> None:
         if self.form.commit():
@@ -111,9 +111,6 @@ class DataDialog(QDialog):
         if event.key() == Qt.Key.Key_Escape or not isinstance(self.focusWidget(), Field):
             super().keyPressEvent(event)
 
-    def _stop(self) -> None:
-        self._worker.cancel(_LOADING, _PREVIEWING, _SCANNING)
-
     def _take_data(self, data: RawData) -> None:
         self._data = data
         self._change({})
@@ -122,17 +119,16 @@ class DataDialog(QDialog):
         self._settings = self._settings.changed(values)
         self._show_form()
         if self._data:
-            self._stop()
             self.tiles.setEnabled(False)
             look = partial(_look_at, self._data, self._graph, self._settings)
-            self._worker.submit(_PREVIEWING, lambda _: look(), self._take_look, self._refuse)
+            self._job.start(lambda _: look(), self._take_look, self._refuse)
 
     def _take_look(self, look: _Look) -> None:
         self._look, self._ranges = look, None
-        self._notes.fill(map(self._note, look.dataset.diagnostics[:_MOST_NOTES]))
+        self._notes.fill(map(self._note, look.dataset.diagnostics[:_MAX_NOTES]))
         self._show()
         scan = partial(whole_ranges, look.dataset)
-        self._worker.submit(_SCANNING, scan, self._take_ranges, self._refuse)
+        self._job.start(scan, self._take_ranges, self._refuse)
 
     def _take_ranges(self, ranges: dict[Tensor, Range]) -> None:
         self._ranges = ranges
@@ -151,9 +147,10 @@ class DataDialog(QDialog):
         picker = Picker(range(len(names)), lambda at: markup.shortened(names[at], 60))
         picker.setAccessibleName("Input")
         picker.edited.connect(self._show_input)
-        self._shown *= self._shown < len(names)
+        self._shown = self._shown if self._shown < len(names) else 0
         picker.show_value(self._shown)
-        self._inputs.fill([frame(row(Text("Input", "muted"), picker, STRETCH))] * (len(names) > 1))
+        chooser = frame(row(Text("Input", "muted"), picker, STRETCH))
+        self._inputs.fill([chooser] if len(names) > 1 else [])
         self.use.setEnabled(self._look is not None)
         self.tiles.setEnabled(True)
         self._show_input(self._shown)
@@ -170,7 +167,7 @@ class DataDialog(QDialog):
         words = f"{text.count(rows, 'sample')} for {text.shape(input.free_shape)} {input.dtype}"
         if range := range if self._ranges is None else self._ranges.get(input):
             words += f", with values from {text.number(range.low)} to {text.number(range.high)}"
-            words += " in those shown" * (self._ranges is None)
+            words += " in those shown" if self._ranges is None else ""
         self._summary.setText(words)
         self.tiles.show_tiles(tiles)
 

@@ -7,9 +7,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from quantlens.recipe import SETTINGS, Setting, Settings
-from quantlens_gui.kit.fields import Field
-from quantlens_gui.kit.widgets import STRETCH, Text, column, frame, row
-from quantlens_gui.panels.setting_editor import Complaint, editor_for, help_for
+from quantlens_gui.panels.setting_editor import FieldError, editor_for, help_for
+from quantlens_gui.widgets.basic import STRETCH, Text, column, frame, row
+from quantlens_gui.widgets.fields import Field
 
 _WIDTH, _EDITOR_WIDTH = 250, 140
 
@@ -46,7 +46,7 @@ class DataSettings(QWidget):
         label.setToolTip(help_for(setting))
         editor.setFixedWidth(_EDITOR_WIDTH)
         editor.edited.connect(partial(self._edit, setting.key))
-        return frame(column(row(label, STRETCH, editor), Complaint(editor), gap=0))
+        return frame(column(row(label, STRETCH, editor), FieldError(editor), gap=0))
 
     def _edit(self, key: str, value: object) -> None:
         self.edited.emit({key: value})

@@ -9,16 +9,16 @@ from PySide6.QtWidgets import QWidget
 
 from quantlens import text
 from quantlens.evaluate import LayerError, OutputErrors
-from quantlens_gui.kit.cells import RIGHT, Column, Rows, Span
-from quantlens_gui.kit.markup import toned
-from quantlens_gui.kit.table import Table
-from quantlens_gui.kit.widgets import PADDING, Rich, column
 from quantlens_gui.plots.layer_errors import LayerErrorPlot
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.outline import brief
+from quantlens_gui.state.outline import abbreviate
+from quantlens_gui.widgets.basic import PADDING, RichText, column
+from quantlens_gui.widgets.markup import toned
+from quantlens_gui.widgets.table import Table
+from quantlens_gui.widgets.table_model import RIGHT, Column, Rows, Span
 
 _POOR_DB = 20.0
-_MOST_OUTPUTS = 4
+_MAX_OUTPUTS = 4
 
 
 class LayerRows(Rows):
@@ -38,9 +38,8 @@ class LayerRows(Rows):
 
     def cell(self, row: LayerError, column: int) -> Sequence[Span]:
         if column == 0:
-            return Span(brief(row.label)), Span(
-                self._document.view.outline.short(row.name), "muted"
-            )
+            name = self._document.view.outline.short(row.name)
+            return Span(abbreviate(row.label)), Span(name, "muted")
         error = (row.own, row.total)[column - 1]
         if error is None:
             return [Span("–", "muted")]
@@ -57,7 +56,7 @@ class ErrorsPanel(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self.outputs, self._legend = Rich(), Rich(look="caption")
+        self.outputs, self._legend = RichText(), RichText(look="caption")
         self.plot = LayerErrorPlot()
         self.plot.setFixedHeight(190)
         self.rows = LayerRows(document)
@@ -68,11 +67,11 @@ class ErrorsPanel(QWidget):
         self.setLayout(column(top, self.table, gap=0, grow=self.table))
         self.setFocusProxy(self.table)
 
-        self.table.chosen.connect(document.focus.select)
+        self.table.chosen.connect(document.selection.select)
         self.table.sort_changed.connect(self._show)
         self.plot.picked.connect(self._pick)
         document.evaluation.changed.connect(self._show)
-        document.focus.changed.connect(self._follow)
+        document.selection.changed.connect(self._follow)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._document.evaluation.want_layers(self, True)
@@ -94,7 +93,7 @@ class ErrorsPanel(QWidget):
             + "its own error &nbsp; "
             + toned("━ ", "accent")
             + "built up &nbsp; In dB, in running order; lower is worse."
-            + toned(" Stale.", "amber") * evaluation.layers_stale
+            + (toned(" Stale.", "amber") if evaluation.layers_stale else "")
         )
         for part in self.plot, self._legend:
             part.setVisible(bool(layers))
@@ -117,11 +116,8 @@ class ErrorsPanel(QWidget):
         )
         lines = [
             toned(text.decibels(sqnr), tone, bold=True)
-            + toned(
-                f" at {short(name)}, off by {text.number(largest, 3)} at most",
-                "muted",
-            )
-            for sqnr, largest, name in worst[:_MOST_OUTPUTS]
+            + toned(f" at {short(name)}, off by {text.number(largest, 3)} at most", "muted")
+            for sqnr, largest, name in worst[:_MAX_OUTPUTS]
         ]
         if top1 := errors.top1:
             before = toned(f" top-1, against {top1.reference:.1%} for the source", "muted")
@@ -130,11 +126,11 @@ class ErrorsPanel(QWidget):
         return "<br>".join([*lines, toned(where, "muted", pixels=11)])
 
     def _follow(self) -> None:
-        key, layers = self._document.focus.key, self._document.evaluation.layers
+        key, layers = self._document.selection.key, self._document.evaluation.layers
         if self.isVisible():
             self.table.follow(key)
             self.plot.mark(list(layers).index(key) if key in layers else None)
 
     def _pick(self, point: QPointF) -> None:
         if layers := list(self._document.evaluation.layers):
-            self._document.focus.select(layers[min(max(round(point.x()), 0), len(layers) - 1)])
+            self._document.selection.select(layers[min(max(round(point.x()), 0), len(layers) - 1)])

@@ -7,12 +7,12 @@ from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 from quantlens import text
 from quantlens_gui.commands import TABS
 from quantlens_gui.graph.panel import GraphPanel
-from quantlens_gui.kit.widgets import PADDING, STRETCH, Elided, bar, column, line
 from quantlens_gui.panels.budget import BudgetPanel
 from quantlens_gui.panels.errors import ErrorsPanel
 from quantlens_gui.panels.findings import FindingsPanel
 from quantlens_gui.panels.operators import OperatorsPanel
 from quantlens_gui.state.document import Document
+from quantlens_gui.widgets.basic import PADDING, STRETCH, ElidedText, bar, column, line
 
 
 class Explorer(QWidget):
@@ -30,21 +30,21 @@ class Explorer(QWidget):
             self.tabs.addTab(title)
             stack.addWidget(page)
         self.tabs.currentChanged.connect(stack.setCurrentIndex)
-        self._counts = Elided("", "muted")
+        self._counts = ElidedText("", "muted")
         self.setLayout(column(bar(self.tabs, STRETCH, self._counts), line(), stack, gap=0))
         document.changed.connect(self._show)
         self.findings.counted.connect(self._show_findings)
 
-    def turn_to(self, page: QWidget) -> None:
+    def show_page(self, page: QWidget) -> None:
         self.tabs.setCurrentIndex(self.pages.index(page))
         page.setFocus()
 
     def show_skipped(self) -> None:
-        self.turn_to(self.operators)
+        self.show_page(self.operators)
         self.operators.show_skipped()
 
     def start_filter(self) -> None:
-        self.turn_to(self.operators)
+        self.show_page(self.operators)
         self.operators.search.setFocus()
         self.operators.search.selectAll()
 

@@ -9,11 +9,11 @@ from quantlens.plan.decision import FLOAT_KERNEL
 from quantlens.report import Snapshot
 from quantlens.report.alerts import NoRanges
 from quantlens.report.device import Device
-from quantlens_gui.kit.fields import Toggle
-from quantlens_gui.kit.note import note
-from quantlens_gui.kit.widgets import STRETCH, Text, button, column, copy_text, row
+from quantlens_gui.widgets.banner import note
+from quantlens_gui.widgets.basic import STRETCH, Text, button, column, copy_text, row
+from quantlens_gui.widgets.fields import Toggle
 
-_MOST_WARNINGS = 5
+_MAX_WARNINGS = 5
 _NO_RANGES = "This mode needs ranges for the activations. Choose data, or use dynamic mode."
 
 
@@ -45,8 +45,8 @@ class ExportDialog(QDialog):
             self.copy = button("Copy as C++", lambda: copy_text("\n".join(device.resolver)))
             form.addRow("", row(self.copy, STRETCH))
 
-        warnings = list(snapshot.warnings[:_MOST_WARNINGS])
-        if more := len(snapshot.warnings[_MOST_WARNINGS:]):
+        warnings = list(snapshot.warnings[:_MAX_WARNINGS])
+        if more := len(snapshot.warnings[_MAX_WARNINGS:]):
             warnings.append(f"{more:,} more are listed under Findings.")
         notes = [note("amber", warning) for warning in warnings]
         if obstacle:
@@ -59,6 +59,9 @@ class ExportDialog(QDialog):
         self.check.setChecked(True)
         self.beside = Toggle("Save the recipe and a report beside it")
         self.as_array = Toggle("Write it as a C array")
+        options = (
+            [self.check, self.beside, self.as_array] if on_micro else [self.check, self.beside]
+        )
         self.save = button("Choose a file and export…", self.accept, "primary")
         self.save.setDefault(True)
         self.save.setEnabled(obstacle is None)
@@ -68,7 +71,7 @@ class ExportDialog(QDialog):
                 Text(title + (f" for {device.target}" if device else ""), "title"),
                 form,
                 *notes,
-                column(self.check, self.beside, *[self.as_array] * on_micro, gap=2),
+                column(*options, gap=2),
                 row(STRETCH, button("Cancel", self.reject), self.save),
                 gap=14,
                 margins=(20, 18, 20, 18),

@@ -6,13 +6,13 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from quantlens_gui.inspector.card import Deck, Note
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.cells import RIGHT, Column, Rows, Span
-from quantlens_gui.kit.table import Table
-from quantlens_gui.kit.widgets import column
+from quantlens_gui.inspector.card import CardContent, CardList
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.findings import Finding
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import column
+from quantlens_gui.widgets.table import Table
+from quantlens_gui.widgets.table_model import RIGHT, Column, Rows, Span
 
 
 class FindingRows(Rows):
@@ -26,7 +26,7 @@ class FindingRows(Rows):
     def key(self, row: Finding) -> str | None:
         return row.key
 
-    def is_band(self, row: Finding) -> bool:
+    def is_heading(self, row: Finding) -> bool:
         return bool(row.icon)
 
     def cell(self, row: Finding, column: int) -> Sequence[Span]:
@@ -53,40 +53,40 @@ class FindingsPanel(QWidget):
         self._document = document
         self.rows = FindingRows(document)
         self.table = Table(self.rows, "Findings")
-        self.fixes = Deck(document)
+        self.fixes = CardList(document)
         self.fixes.setContentsMargins(12, 8, 12, 12)
         self.setLayout(column(self.table, self.fixes, gap=0, grow=self.table))
         self.setFocusProxy(self.table)
 
-        self.table.chosen.connect(document.focus.select)
+        self.table.chosen.connect(document.selection.select)
         self.table.toggled.connect(self._toggle)
         self.table.folded.connect(self._fold)
         self.table.selectionModel().currentRowChanged.connect(self._offer_fixes)
         document.review.found.connect(self._show)
         document.advice.arrived.connect(self._offer_fixes)
         document.changed.connect(self._show)
-        document.planning.patience.changed.connect(self._show)
-        document.focus.changed.connect(lambda: self.table.follow(document.focus.key))
+        document.planning.stale_timer.changed.connect(self._show)
+        document.selection.changed.connect(lambda: self.table.follow(document.selection.key))
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show()
 
     def _show(self) -> None:
         document = self._document
-        waiting, findings = document.undecided, document.review.findings
+        waiting, findings = document.is_plan_pending, document.review.findings
         sections = {} if waiting else findings.sections
         self.counted.emit(len(sections))
         if not self.isVisible():
             return
         rows = []
         for title, (heading, members, _) in sections.items():
-            rows += [heading, *members * (title not in self.rows.folded)]
+            rows += [heading] if title in self.rows.folded else [heading, *members]
         self.table.empty_text = (
             "Looking…" if waiting or self._is_stale else "No tensor is skipped or flagged."
         )
-        self.table.set_stale(self._is_stale or document.planning.patience.is_out)
+        self.table.set_stale(self._is_stale or document.planning.stale_timer.is_stale)
         self.rows.set_rows(rows)
-        self.table.follow(document.focus.key, scroll=False)
+        self.table.follow(document.selection.key, scroll=False)
         self._offer_fixes()
 
     @property
@@ -94,9 +94,9 @@ class FindingsPanel(QWidget):
         return self._document.review.findings.snapshot is not self._document.view.snapshot
 
     def _offer_fixes(self) -> None:
-        self.fixes.show_notes(list(self._notes()) if self.rows.rows and self.isVisible() else [])
+        self.fixes.show_cards(list(self._cards()) if self.rows.rows and self.isVisible() else [])
 
-    def _notes(self) -> Iterator[Note]:
+    def _cards(self) -> Iterator[CardContent]:
         document = self._document
         row: Finding = self.rows.rows[max(self.table.currentIndex().row(), 0)]
         section = document.review.findings.sections.get(row.section)
@@ -108,15 +108,15 @@ class FindingsPanel(QWidget):
                 )
             none = markup.toned("No one setting helps. Select a tensor to read why.", "muted")
             title = f"Fixes for all of “{group.title}”"
-            yield Note("alert", "amber", title, none * (fixes == ()), fixes)
+            yield CardContent("alert", "amber", title, none if fixes == () else "", fixes)
         elif not row.key and not row.icon:
-            yield Note("information", "amber", "Warning", markup.plain(row.words))
+            yield CardContent("information", "amber", "Warning", markup.plain(row.words))
 
     def _toggle(self, at: int) -> None:
         self._fold(at, self.rows.rows[at].section not in self.rows.folded)
 
     def _fold(self, at: int, folded: bool) -> None:
         section = self.rows.rows[at].section
-        (self.rows.folded.add if folded else self.rows.folded.discard)(section)
+        self.rows.folded = self.rows.folded | {section} if folded else self.rows.folded - {section}
         self._show()
         self.table.selectRow([row.section for row in self.rows.rows].index(section))

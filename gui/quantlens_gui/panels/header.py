@@ -11,11 +11,11 @@ from quantlens.plan import Status
 from quantlens.recipe import SETTINGS
 from quantlens.report.alerts import NoRanges
 from quantlens_gui.commands import Commands
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.markup import link, toned
-from quantlens_gui.kit.widgets import PADDING, STRETCH, Rich, Text, button, column, line, row
 from quantlens_gui.panels.setting_editor import editor_for
 from quantlens_gui.state.document import Document
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import PADDING, STRETCH, RichText, Text, button, column, line, row
+from quantlens_gui.widgets.markup import link, toned
 
 _HEIGHT, _NAME_PIXELS = 56, 170
 _ABOUT_ERROR = (
@@ -35,7 +35,7 @@ class Header(QFrame):
         self.data = button("", commands.open_data.trigger, icon="database-outline")
         self.mode = editor_for(SETTINGS["mode"])
         self.mode.edited.connect(lambda mode: document.set("mode", mode))
-        self.sizes, self.tensors, self.error = (Rich(wrap=False) for _ in range(3))
+        self.sizes, self.tensors, self.error = (RichText(wrap=False) for _ in range(3))
         self.sizes.setToolTip(
             markup.tooltip("The source file, and the model that an export will write.")
         )
@@ -66,7 +66,7 @@ class Header(QFrame):
         )
         document.edited.connect(self._show_job)
         document.changed.connect(self._show_totals)
-        document.planning.patience.changed.connect(self._show_totals)
+        document.planning.stale_timer.changed.connect(self._show_totals)
         document.evaluation.changed.connect(self._show_error)
 
     def _show_job(self) -> None:
@@ -79,16 +79,14 @@ class Header(QFrame):
     def _show_totals(self) -> None:
         view = self._document.view
         summary = view.snapshot.summary
-        known = not (self._document.undecided or self._document.planning.patience.is_out)
+        known = not (self._document.is_plan_pending or self._document.planning.stale_timer.is_stale)
         before = toned(f"{text.byte_size(summary.source_bytes)} → ", "muted", pixels=12)
-        after = (
-            "–"
-            if isinstance(view.snapshot.obstacle, NoRanges)
-            else text.byte_size(summary.estimated_bytes)
-        )
+        lacks_ranges = isinstance(view.snapshot.obstacle, NoRanges)
+        after = "–" if lacks_ranges else text.byte_size(summary.estimated_bytes)
         self.sizes.setText(before + _figure(after, known))
-        already = len(view.census.having(Status.ALREADY_QUANTIZED))
-        self._tensors_title.setText("Tensors" + f" · {already:,} already quantized" * bool(already))
+        already = len(view.groups.having(Status.ALREADY_QUANTIZED))
+        title = f"Tensors · {already:,} already quantized" if already else "Tensors"
+        self._tensors_title.setText(title)
         tone = "amber" if summary.skipped and known else "muted"
         skipped = link(" skipped", "skipped", tone) if summary.skipped else toned(" skipped", tone)
         count = link(f"{summary.skipped:,}", "skipped", "amber" if summary.skipped else "text")
@@ -108,7 +106,7 @@ class Header(QFrame):
         errors, stale = evaluation.outputs, evaluation.outputs_stale
         top1 = errors and errors.top1
         title = "SQNR · top-1" if top1 else "Output SQNR"
-        self._error_title.setText(title + " · stale" * bool(errors and stale))
+        self._error_title.setText(f"{title} · stale" if errors and stale else title)
         self.error.setToolTip(markup.tooltip(evaluation.why_not or _ABOUT_ERROR))
         if errors is None or errors.sqnr is None:
             self.error.setText(

@@ -1,16 +1,17 @@
-"""The banners under the header: errors, missing ranges, and news. One for each topic."""
+"""The banners under the header: errors, missing ranges, a changed model, and so on."""
 
 import traceback
 from functools import partial
 
+from PySide6.QtCore import QFileSystemWatcher
 from PySide6.QtWidgets import QWidget
 
-from quantlens.errors import QuantlensError
+from quantlens.errors import InputError, QuantlensError
 from quantlens.report.alerts import NoRanges
 from quantlens_gui.commands import Commands
-from quantlens_gui.kit.banner import Actions, Banner
-from quantlens_gui.kit.widgets import column, copy_text
 from quantlens_gui.state.document import Document
+from quantlens_gui.widgets.banner import Actions, Banner
+from quantlens_gui.widgets.basic import column, copy_text
 
 ERROR, RANGES, DATA = "error", "ranges", "data"
 EXPORT, DISK, RECOVERY = "export", "disk", "recovery"
@@ -25,11 +26,16 @@ class Notices(QWidget):
         self.setLayout(self._box)
         document.failed.connect(self.show_error)
         document.opened.connect(lambda: self.clear(ERROR, RANGES, DATA, EXPORT, DISK))
-        document.advanced.connect(lambda: self.clear(ERROR, EXPORT))
+        document.stepped.connect(lambda: self.clear(ERROR, EXPORT))
         document.changed.connect(self._show_ranges)
         document.changed.connect(self._show_data_warnings)
+        self._watcher = QFileSystemWatcher(self)
+        self._watcher.fileChanged.connect(self._check_model)
+        document.opened.connect(self._watch_model)
+        document.failed.connect(self._check_model)  # A network drive notifies no watcher.
 
     def post(self, topic: str, tone: str, message: str, actions: Actions) -> None:
+        """Replaces the topic's previous banner."""
         self.clear(topic)
         self.banners[topic] = Banner(tone, message, actions)
         self._box.addWidget(self.banners[topic])
@@ -58,7 +64,7 @@ class Notices(QWidget):
     def _show_ranges(self) -> None:
         document = self._document
         lacking = isinstance(document.view.snapshot.obstacle, NoRanges)
-        if not lacking or document.undecided:
+        if not lacking or document.is_plan_pending:
             self.clear(RANGES)
         elif RANGES not in self.banners:
             name, mode = document.sources.model.name, document.view.snapshot.recipe.settings.mode
@@ -72,3 +78,20 @@ class Notices(QWidget):
                     "Use dynamic mode": partial(document.set, "mode", "dynamic"),
                 },
             )
+
+    def _watch_model(self) -> None:
+        if watched := self._watcher.files():
+            self._watcher.removePaths(watched)
+        self._watcher.addPath(str(self._document.sources.model))
+        self._check_model()  # It may have changed again while it was being read.
+
+    def _check_model(self) -> None:
+        if not self._document.is_open:
+            return
+        source = self._document.view.snapshot.source.source
+        assert source is not None
+        try:
+            source.open().close()
+        except InputError:
+            message = f"{source.path.name} has changed on disk."
+            self.post(DISK, "amber", message, {"Reload, keeping the recipe": self._document.reload})

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from quantlens import text
 from quantlens.graph import Operator
 from quantlens.stats import TensorStats
-from quantlens_gui.kit.cells import CENTRE, RIGHT, Column, Rows, Span, text_width
 from quantlens_gui.plots.sparkline import Sparkline
+from quantlens_gui.state.badge import badge_of, kept_range
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.outline import Entry
-from quantlens_gui.state.standing import kept_range, standing_of
+from quantlens_gui.widgets.table_model import CENTRE, RIGHT, Column, Rows, Span, text_width
 
 NAME, SHAPE, PLAN, LOW, VALUES, HIGH = range(6)
 
@@ -32,7 +32,7 @@ class OperatorRows(Rows):
             "Max", "0.00000", tip="The greatest value seen; in grey, the most that its scale holds."
         ),
     )
-    band_columns = 2
+    heading_columns = 2
 
     def __init__(self, document: Document) -> None:
         super().__init__()
@@ -48,15 +48,15 @@ class OperatorRows(Rows):
             return outline.positions.get(key)
         return next((at for at, row in enumerate(self.rows) if row.key == key), None)
 
-    def is_band(self, row: Entry) -> bool:
+    def is_heading(self, row: Entry) -> bool:
         return not row.role
 
     def cell(self, row: Entry, column: int) -> Sequence[Span]:
         view = self._document.view
         if column == PLAN and self.key(row):
-            standing = standing_of(self._document, row.key)
-            word = Span(standing.word, standing.word_tone)
-            return Span(icon=standing.icon, tone=standing.tone), word, Span(standing.note, "muted")
+            badge = badge_of(self._document, row.key)
+            word = Span(badge.word, badge.word_tone)
+            return Span(icon=badge.icon, tone=badge.tone), word, Span(badge.note, "muted")
         if not row.role:
             return self._heading(row) if column == NAME else ()
         if column == NAME:
@@ -66,13 +66,14 @@ class OperatorRows(Rows):
             return ()
         if column == SHAPE:
             return [Span(text.shape(view.snapshot.tensors[row.key].free_shape), "muted")]
-        stats = self._document.values.of(view.snapshot, row.key, in_passing=True)
+        stats = self._document.histograms.of(view.snapshot, row.key, if_small=True)
         if column == VALUES:
             return [Span(draw=self._sparkline(row.key, stats))] if stats else ()
+        side = 1 if column == HIGH else 0
         if stats is None:  # Not measured, but its scale may still tell what it can hold.
             kept = kept_range(view.snapshot.decision(row.key))
-            return [Span(_bound(kept[column == HIGH]), "muted")] if kept else ()
-        bound, tensor = stats.range[column == HIGH], view.snapshot.tensors[row.key]
+            return [Span(_bound(kept[side]), "muted")] if kept else ()
+        bound, tensor = stats.range[side], view.snapshot.tensors[row.key]
         is_index = "int" in tensor.dtype and not tensor.is_quantized and abs(bound) < 1e6
         return [Span(f"{bound:.0f}".replace("-", "−") if is_index else _bound(bound))]
 
@@ -89,7 +90,7 @@ class OperatorRows(Rows):
         snapshot = self._document.view.snapshot
         if not row.role:
             return [self.cell_text(row, NAME), "", self.cell_text(row, PLAN)]
-        stats = self._document.values.known(snapshot, row.key)
+        stats = self._document.histograms.known(snapshot, row.key)
         cells = (self.cell_text(row, column) for column in (SHAPE, PLAN))
         return [snapshot.name_of(row.key), *cells, *(stats.range if stats else ())]
 

@@ -4,13 +4,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QButtonGroup, QLineEdit, QWidget
 
-from quantlens_gui.kit import markup, theme
-from quantlens_gui.kit.fields import Search
-from quantlens_gui.kit.table import Table
-from quantlens_gui.kit.widgets import PADDING, button, column, row
 from quantlens_gui.panels.operator_rows import OperatorRows
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.listing import Listing, Term
+from quantlens_gui.state.outline import Listing, Term
+from quantlens_gui.widgets import markup, theme
+from quantlens_gui.widgets.basic import PADDING, button, column, row
+from quantlens_gui.widgets.fields import Search
+from quantlens_gui.widgets.table import Table
 
 _SCOPES = {
     "All": ("Every operator and tensor.", "The model has no operators."),
@@ -43,14 +43,14 @@ class OperatorsPanel(QWidget):
 
         self.search.textChanged.connect(self._list)
         self.search.returnPressed.connect(self.select_first)
-        self.table.chosen.connect(document.focus.select)
+        self.table.chosen.connect(document.selection.select)
         self.table.folded.connect(self._fold)
         self.table.toggled.connect(self._toggle)
         document.opened.connect(self.clear_filter)
         document.changed.connect(self._show)
-        document.focus.changed.connect(self._follow)
-        document.planning.patience.changed.connect(self.table.set_stale)
-        document.values.arrived.connect(self.table.refresh)
+        document.selection.changed.connect(self._follow)
+        document.planning.stale_timer.changed.connect(self.table.set_stale)
+        document.histograms.arrived.connect(self.table.refresh)
         document.review.found.connect(self.table.refresh)
 
     def clear_filter(self) -> None:
@@ -65,11 +65,11 @@ class OperatorsPanel(QWidget):
 
     def select_first(self) -> None:
         if first := next((entry for entry in self.rows.rows if entry.role), None):
-            self._document.focus.select(first.key)
+            self._document.selection.select(first.key)
             self.table.setFocus(Qt.FocusReason.OtherFocusReason)
 
     def _show(self) -> None:
-        view, known = self._document.view, not self._document.undecided
+        view, known = self._document.view, not self._document.is_plan_pending
         self.scopes["Skipped"].setText(f"Skipped {len(view.skipped):,}" if known else "Skipped")
         self.scopes["Changed"].setText(f"Changed {len(view.changes.keys):,}")
         self._list()
@@ -79,15 +79,15 @@ class OperatorsPanel(QWidget):
         scope = next(name for name, chip in self.scopes.items() if chip.isChecked())
         words = self.search.text().lower().split()
         within = {"Skipped": view.skipped, "Changed": view.changes.keys}.get(scope)
-        terms = tuple(Term(word, view.census.with_reason(word)) for word in words)
+        terms = tuple(Term(word, view.groups.with_reason(word)) for word in words)
         listing = Listing(view.outline, within, terms, frozenset(self.rows.folded))
         self.table.empty_text = "Nothing matches the filter." if words else _SCOPES[scope][1]
         self.rows.set_rows(self.rows.rows if listing == self._listing else listing.entries())
         self._listing = listing
-        self.table.follow(self._document.focus.key)
+        self.table.follow(self._document.selection.key)
 
     def _follow(self) -> None:
-        key = self._document.focus.key
+        key = self._document.selection.key
         entry = self._document.view.outline.first.get(key or "")
         if entry and entry.role and entry.heading in self.rows.folded:
             self.rows.folded.remove(entry.heading)
@@ -99,9 +99,9 @@ class OperatorsPanel(QWidget):
 
     def _fold(self, at: int, folded: bool) -> None:
         heading = self.rows.rows[at].heading
-        (self.rows.folded.add if folded else self.rows.folded.discard)(heading)
+        self.rows.folded = self.rows.folded | {heading} if folded else self.rows.folded - {heading}
         if folded and heading in self._document.view.snapshot.graph.operators:
-            self._document.focus.select(heading)
+            self._document.selection.select(heading)
         top = self.table.verticalScrollBar().value()
         self._list()
         self.table.verticalScrollBar().setValue(top)

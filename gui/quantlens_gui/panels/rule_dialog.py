@@ -9,10 +9,10 @@ from quantlens.recipe import SETTINGS, Rule
 from quantlens.recipe.kinds import Choice
 from quantlens.recipe.rule import RULE_KEYS
 from quantlens.report import Snapshot
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Picker
-from quantlens_gui.kit.widgets import PADDING, STRETCH, Text, button, column, row
 from quantlens_gui.panels.setting_editor import help_for
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import PADDING, STRETCH, Text, button, column, row
+from quantlens_gui.widgets.fields import Picker
 
 _UNSET = "unchanged"
 _SELECTORS = {"tensor": "Tensor", "op": "Operator kind"}
@@ -40,31 +40,23 @@ class RuleDialog(QDialog):
         self.name = QLineEdit(self._values.pop(selector, ""))
         self._offer_names()
         self.editors: dict[str, Picker | QLineEdit] = {}
-        self.complaint = Text("", "problem", wrap=True)
+        self.error_text = Text("", "problem", wrap=True)
 
-        forms = QFormLayout(), QFormLayout()
+        left, right = QFormLayout(), QFormLayout()
         keys = [each for each in RULE_KEYS if each in SETTINGS or each in _OWN_KEYS]
         for at, key in enumerate(keys):
             label, tip = _OWN_KEYS.get(key) or (SETTINGS[key].label, "")
             editor = self.editors[key] = self._editor(key)
             editor.setToolTip(markup.tooltip(tip) or help_for(SETTINGS[key]))
-            forms[2 * at >= len(keys)].addRow(label, editor)
+            form = left if at < len(keys) / 2 else right
+            form.addRow(label, editor)
         self.save = button("Save rule", self._save, "primary")
         self.save.setDefault(True)
         about = Text("A rule overrides the settings for what it selects. Later rules win.", "muted")
         subject = row(self.selector, self.name)
         buttons = row(STRETCH, button("Cancel", self.reject), self.save)
-        self.setLayout(
-            column(
-                about,
-                subject,
-                row(*forms, gap=24),
-                self.complaint,
-                buttons,
-                gap=12,
-                margins=(PADDING,) * 4,
-            )
-        )
+        parts = about, subject, row(left, right, gap=24), self.error_text, buttons
+        self.setLayout(column(*parts, gap=12, margins=(PADDING,) * 4))
 
     def _editor(self, key: str) -> Picker | QLineEdit:
         kind, value = RULE_KEYS[key], self._values.get(key)
@@ -92,7 +84,7 @@ class RuleDialog(QDialog):
         try:
             self.made.emit(Rule.parse(values))
         except InputError as error:
-            self.complaint.setText(str(error))
+            self.error_text.setText(str(error))
         else:
             self.accept()
 

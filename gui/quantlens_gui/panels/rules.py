@@ -5,13 +5,14 @@ from dataclasses import replace
 from PySide6.QtWidgets import QAbstractScrollArea, QFrame, QWidget
 
 from quantlens.recipe import Rule, edits
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Toggle
-from quantlens_gui.kit.widgets import (
+from quantlens_gui.panels.rule_dialog import RuleDialog
+from quantlens_gui.state.document import Document
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import (
     PADDING,
     STRETCH,
-    Elided,
-    Glyph,
+    ElidedText,
+    Icon,
     Text,
     button,
     column,
@@ -19,10 +20,9 @@ from quantlens_gui.kit.widgets import (
     line,
     row,
 )
-from quantlens_gui.panels.rule_dialog import RuleDialog
-from quantlens_gui.state.document import Document
+from quantlens_gui.widgets.fields import Toggle
 
-_ROW_HEIGHT, _GAP, _MOST_IN_VIEW = 36, 3, 3
+_ROW_HEIGHT, _GAP, _MAX_IN_VIEW = 36, 3, 3
 _ABOUT = "A rule overrides the settings for a tensor, an operator or a kind of operator."
 
 
@@ -41,8 +41,8 @@ class RuleRow(QFrame):
         self.remove = icon_button(
             "close", "Remove this rule", lambda: panel.put(self._number, None)
         )
-        self._place, self._name = Text("", "muted"), Elided()
-        self._alert, self._effect = Glyph("alert", "amber", 12), Elided("", "caption")
+        self._place, self._name = Text("", "muted"), ElidedText()
+        self._alert, self._effect = Icon("alert", "amber", 12), ElidedText("", "caption")
         title = row(self._place, self._name, STRETCH, gap=4)
         words = column(title, row(self._alert, self._effect, STRETCH, gap=3), gap=0)
         self.setProperty("look", "card")
@@ -69,7 +69,7 @@ class RulesPanel(QWidget):
         super().__init__()
         self._document = document
         self._count = 0
-        self.rows = [RuleRow(self) for _ in range(_MOST_IN_VIEW)]
+        self.rows = [RuleRow(self) for _ in range(_MAX_IN_VIEW)]
         self.add = button("Add rule", lambda: self.edit(None), "link", tip=_ABOUT)
         self._hint = Text("none yet", "muted")
         self._area = QAbstractScrollArea()
@@ -78,7 +78,7 @@ class RulesPanel(QWidget):
         rows = column(*self.rows, STRETCH, gap=_GAP, margins=(PADDING - 4, 0, 8, 0))
         self._area.viewport().setLayout(rows)
         self.bar = self._area.verticalScrollBar()
-        self.bar.setPageStep(_MOST_IN_VIEW)
+        self.bar.setPageStep(_MAX_IN_VIEW)
         title = row(
             *(Text("Rules", "heading"), self._hint, STRETCH, self.add),
             margins=(PADDING, 2, PADDING, 0),
@@ -91,7 +91,7 @@ class RulesPanel(QWidget):
         """With no number, a new rule for what is selected."""
         document = self._document
         rule = document.recipe.rules[number - 1] if number else None
-        dialog = RuleDialog(self, document.view.snapshot, rule, document.focus.key)
+        dialog = RuleDialog(self, document.view.snapshot, rule, document.selection.key)
         dialog.made.connect(lambda new: self.put(number or len(document.recipe.rules) + 1, new))
         dialog.open()
 
@@ -107,8 +107,8 @@ class RulesPanel(QWidget):
         before, self._count = self._count, len(self._document.view.snapshot.recipe.rules)
         self._hint.setVisible(not self._count)
         self._area.setVisible(bool(self._count))
-        self._area.setFixedHeight(min(self._count, _MOST_IN_VIEW) * (_ROW_HEIGHT + _GAP))
-        self.bar.setMaximum(max(self._count - _MOST_IN_VIEW, 0))
+        self._area.setFixedHeight(min(self._count, _MAX_IN_VIEW) * (_ROW_HEIGHT + _GAP))
+        self.bar.setMaximum(max(self._count - _MAX_IN_VIEW, 0))
         if self._count > before:
             self.bar.setValue(self.bar.maximum())
         self._show_rows()

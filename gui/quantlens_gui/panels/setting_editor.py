@@ -4,25 +4,25 @@ from PySide6.QtWidgets import QSizePolicy
 
 from quantlens.recipe import Setting
 from quantlens.recipe.kinds import Choice, Flag
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Field, Picker, Toggle
-from quantlens_gui.kit.widgets import Text
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import Text
+from quantlens_gui.widgets.fields import Field, Picker, Toggle
 
 Editor = Toggle | Picker | Field
 
 
-class Complaint(Text):
-    """What is wrong with the text in an editor, for as long as it is."""
+class FieldError(Text):
+    """Says what is wrong with an editor's text, until it is corrected."""
 
     def __init__(self, editor: Editor) -> None:
         super().__init__("", "problem", wrap=True)
         self.hide()
         if isinstance(editor, Field):
-            editor.complained.connect(self._show)
+            editor.error_changed.connect(self._show)
 
-    def _show(self, complaint: str) -> None:
-        self.setText(complaint)
-        self.setVisible(bool(complaint))
+    def _show(self, error_text: str) -> None:
+        self.setText(error_text)
+        self.setVisible(bool(error_text))
 
 
 def editor_for(setting: Setting) -> Editor:

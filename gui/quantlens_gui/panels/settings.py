@@ -5,13 +5,14 @@ from PySide6.QtWidgets import QWidget
 
 from quantlens import text
 from quantlens.recipe import SETTINGS, Setting
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.fields import Toggle
-from quantlens_gui.kit.widgets import (
+from quantlens_gui.panels.setting_editor import FieldError, editor_for, help_for
+from quantlens_gui.state.document import Document
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import (
     PADDING,
     STRETCH,
-    Elided,
-    Glyph,
+    ElidedText,
+    Icon,
     Text,
     bar,
     button,
@@ -21,11 +22,11 @@ from quantlens_gui.kit.widgets import (
     row,
     scrolling,
 )
-from quantlens_gui.panels.setting_editor import Complaint, editor_for, help_for
-from quantlens_gui.state.document import Document
+from quantlens_gui.widgets.fields import Toggle
 
 _EDITOR_WIDTH, _COUNT_WIDTH = 90, 25
-_TUCKED_AWAY = "data"  # This group waits behind "All settings".
+_SECTION_MARGINS = (PADDING, 8, 8, 6)
+_ADVANCED_GROUP = "data"  # It is shown only under "All settings".
 
 
 class SettingRow(QWidget):
@@ -37,20 +38,20 @@ class SettingRow(QWidget):
         self.count = Text("", "muted")
         self.count.setMinimumWidth(_COUNT_WIDTH)
         self.count.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.complaint = Complaint(self.editor)
-        self.dot = Glyph("circle", "accent", 7)
+        self.error_text = FieldError(self.editor)
+        self.dot = Icon("circle", "accent", 7)
         self.dot.setToolTip(markup.tooltip("It differs from what the changes are compared with."))
         if isinstance(self.editor, Toggle):
             controls = row(self.editor, self.dot, STRETCH, self.count, gap=3)
         else:
-            label = Elided(setting.label)
+            label = ElidedText(setting.label)
             label.setToolTip(help_for(setting))
             self.editor.setFixedWidth(_EDITOR_WIDTH)
             controls = row(label, self.dot, STRETCH, self.editor, self.count, gap=3)
-        if setting.group == _TUCKED_AWAY:  # These have no counts, and long labels.
+        if setting.group == _ADVANCED_GROUP:  # These have no counts, and long labels.
             self.count.hide()
         self.chosen = Text("", "caption")
-        self.setLayout(column(controls, self.chosen, self.complaint, gap=0))
+        self.setLayout(column(controls, self.chosen, self.error_text, gap=0))
 
 
 class SettingsPanel(QWidget):
@@ -90,9 +91,10 @@ class SettingsPanel(QWidget):
 
     def _section(self, group: str) -> QWidget:
         rows = [each for each in self.rows.values() if each.setting.group == group]
-        title = [] if group == "passes" else [Text(group.capitalize(), "heading")]
-        body = column(*title, *rows, gap=3, margins=(PADDING, 8, 8, 6))
-        return frame(column(*[line()] * bool(title), body, gap=0))
+        if group == "passes":  # The panel's own title stands above these.
+            return frame(column(*rows, gap=3, margins=_SECTION_MARGINS))
+        body = column(Text(group.capitalize(), "heading"), *rows, gap=3, margins=_SECTION_MARGINS)
+        return frame(column(line(), body, gap=0))
 
     def _show_values(self) -> None:
         recipe, everything = self._document.recipe, self.show_all.isChecked()
@@ -101,9 +103,12 @@ class SettingsPanel(QWidget):
         for key, each in self.rows.items():
             value, setting = recipe.settings.get(key), each.setting
             each.editor.show_value(value)
-            matters = setting.group != _TUCKED_AWAY and not recipe.modes.isdisjoint(setting.modes)
+            matters = setting.group != _ADVANCED_GROUP and not recipe.modes.isdisjoint(
+                setting.modes
+            )
             each.setVisible(everything or matters or value != setting.default)
-            shown |= set() if each.isHidden() else {setting.group}
+            if not each.isHidden():
+                shown.add(setting.group)
         for group, section in self._sections.items():
             section.setVisible(group in shown)
 

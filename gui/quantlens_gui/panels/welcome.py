@@ -6,21 +6,21 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
 from quantlens_gui.commands import Commands
-from quantlens_gui.kit import markup
-from quantlens_gui.kit.widgets import (
+from quantlens_gui.state.sources import Sources
+from quantlens_gui.widgets import markup
+from quantlens_gui.widgets.basic import (
     STRETCH,
-    Elided,
-    Glyph,
-    Slot,
+    ElidedText,
+    Icon,
     Text,
+    WidgetList,
     button,
     column,
     frame,
     row,
 )
-from quantlens_gui.state.sources import Sources
 
-_MOST_RECENT = 5
+_MAX_RECENT = 5
 
 
 class Welcome(QWidget):
@@ -30,7 +30,7 @@ class Welcome(QWidget):
         super().__init__()
         self.open = button("Open model…", commands.open_model.trigger, "primary")
         self.example = button("Try the example", commands.open_example.trigger)
-        self._recent = Slot(gap=4)
+        self._recent = WidgetList(gap=4)
         title = Text("Drop a .tflite or .circle model here", "hero")
         about = Text(
             "See what happens to every tensor and why, tune it, and export a checked file.\n"
@@ -39,7 +39,7 @@ class Welcome(QWidget):
         for label in title, about:
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
         area = column(
-            row(STRETCH, Glyph("chart-histogram", "accent", 56), STRETCH),
+            row(STRETCH, Icon("chart-histogram", "accent", 56), STRETCH),
             *(title, about, 8),
             row(STRETCH, self.open, self.example, STRETCH),
             self._recent,
@@ -49,7 +49,7 @@ class Welcome(QWidget):
         self.setLayout(column(STRETCH, row(STRETCH, frame(area, "drop"), STRETCH), STRETCH))
 
     def show_recent(self, recent: list[Sources]) -> None:
-        lines = [self._line(sources) for sources in recent[:_MOST_RECENT]]
+        lines = [self._line(sources) for sources in recent[:_MAX_RECENT]]
         title = Text("Recent", "heading")
         title.setContentsMargins(0, 16, 0, 2)
         self._recent.fill([title, *lines] if lines else [])
@@ -57,6 +57,6 @@ class Welcome(QWidget):
     def _line(self, sources: Sources) -> QWidget:
         name = markup.shortened(sources.model.name, 40)
         opener = button(name, partial(self.chosen.emit, sources), "link")
-        folder = Elided(str(sources.model.parent), "muted")
+        folder = ElidedText(str(sources.model.parent), "muted")
         folder.setMaximumWidth(380)
         return frame(row(opener, folder, STRETCH))

@@ -6,7 +6,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QShowEvent, QWheelEvent
 
-from quantlens_gui.kit import theme
+from quantlens_gui.widgets import theme
 
 AXIS_PIXELS = 11
 

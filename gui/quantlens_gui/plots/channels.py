@@ -3,8 +3,8 @@
 import numpy as np
 
 from quantlens.graph import Array
-from quantlens_gui.kit import theme
 from quantlens_gui.plots.base import Plot, bars
+from quantlens_gui.widgets import theme
 
 
 class ChannelPlot(Plot):

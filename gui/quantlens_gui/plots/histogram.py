@@ -11,13 +11,13 @@ from quantlens import text
 from quantlens.graph import Encoding
 from quantlens.numerics.ranges import LIMITS, Range, union
 from quantlens.stats import TensorStats
-from quantlens_gui.kit import theme
 from quantlens_gui.plots.base import Plot, bars
 from quantlens_gui.plots.overlay import Overlay
+from quantlens_gui.widgets import theme
 
 _GRIP_PIXELS, _ROOM_FOR_LABELS = 9, 190
-_LEAST_GRID_PIXELS = 4
-_MOST_BARS, _MOST_SPACED_BARS = 200, 72
+_MIN_GRID_PIXELS = 4
+_MAX_BARS, _MAX_SPACED_BARS = 200, 72
 _LOG_FLOOR = 0.3  # So that a single value still has a bar.
 
 
@@ -27,7 +27,7 @@ class Picture(NamedTuple):
     kept: Range | None  # Values outside it are clipped.
     encoding: Encoding
     movable: bool
-    absent: str  # Said where there are no values.
+    empty_text: str  # Shown where there are no values.
     choices: tuple[tuple[str, Range], ...] = ()  # What each range method would take.
 
 
@@ -50,7 +50,7 @@ class Histogram(Plot):
     def show_picture(self, picture: Picture, log: bool, grid: bool) -> None:
         old, self._log, self._grid = self.picture, log, grid
         if self._held is not None and picture.subject == old.subject:
-            picture = picture._replace(kept=old.kept)  # The hand is ahead of the plan.
+            picture = picture._replace(kept=old.kept)  # The drag is ahead of the plan.
         self.picture = picture
         low, high = self.box.viewRange()[0]
         out_of_view = picture.kept != old.kept and any(
@@ -68,10 +68,10 @@ class Histogram(Plot):
         self.box.setXRange(low - margin, high + margin, padding=0)
 
     @property
-    def is_held(self) -> bool:
+    def is_dragging(self) -> bool:
         return self._held is not None
 
-    def let_go(self) -> bool:
+    def cancel_drag(self) -> bool:
         """End a drag without its result. False if there was none."""
         held, self._held = self._held, None
         return held is not None
@@ -97,7 +97,7 @@ class Histogram(Plot):
         value = self.box.mapSceneToView(event.position()).x()
         # Zero has to stay in the range, and the bounds apart.
         value = max(value, low + pixel, 0) if self._held else min(value, high - pixel, 0)
-        value = round(value, -math.floor(math.log10(pixel)))  # No more digits than a hand has.
+        value = round(value, -math.floor(math.log10(pixel)))  # To a pixel's precision.
         kept = Range(low, value) if self._held else Range(value, high)
         if kept.low < kept.high:
             self.picture, self._moved = self.picture._replace(kept=kept), True
@@ -131,13 +131,13 @@ class Histogram(Plot):
         span = Range(max(view.low, seen.low), min(view.high, seen.high))
         span = span if span.low < span.high else view
         share = (span.high - span.low) / (view.high - view.low)
-        wanted = min(1.6 * math.sqrt(stats.count), _MOST_BARS * share)
+        wanted = min(1.6 * math.sqrt(stats.count), _MAX_BARS * share)
         count = round(max(wanted, 16 * share, 1)) if seen.low < seen.high else 41
         edges, counts = stats.binned(count, span)
         heights = self._set_heights(np.diff(np.cumsum(counts).round(), prepend=0))  # Whole values.
         middles = (edges[:-1] + edges[1:]) / 2
         outside = (middles < kept.low) | (middles > kept.high) if kept else np.zeros(count, bool)
-        width = (edges[1] - edges[0]) * (0.88 if count / share <= _MOST_SPACED_BARS else 1.05)
+        width = (edges[1] - edges[0]) * (0.88 if count / share <= _MAX_SPACED_BARS else 1.05)
         tone = "accent_bars" if self.picture.encoding.params else "bars"
         for item, mask, fill in (
             (self._inside, ~outside, tone),
@@ -185,10 +185,10 @@ class Histogram(Plot):
         stats, kept = self.picture.stats, self.picture.kept
         overlay = Overlay(painter, area)
         if stats is None:
-            overlay.say(self.picture.absent)
+            overlay.say(self.picture.empty_text)
         if self._grid and (levels := self._levels()):
             scale, zero_point, lowest, highest = levels
-            if self.pixel_of(scale) - self.pixel_of(0) >= _LEAST_GRID_PIXELS:
+            if self.pixel_of(scale) - self.pixel_of(0) >= _MIN_GRID_PIXELS:
                 first, last = (round(edge / scale) for edge in self.box.viewRange()[0])
                 steps = range(max(first, lowest - zero_point), min(last, highest - zero_point) + 1)
                 overlay.grid([self.pixel_of(step * scale) for step in steps])
@@ -224,7 +224,7 @@ class Histogram(Plot):
 
 
 def _count_text(count: float) -> str:
-    unit, size = next(
-        (u, s) for u, s in (("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 0)) if count >= s
-    )
-    return f"{count / (size or 1):g}{unit}"
+    for unit, size in ("G", 1e9), ("M", 1e6), ("k", 1e3):
+        if count >= size:
+            return f"{count / size:g}{unit}"
+    return f"{count:g}"

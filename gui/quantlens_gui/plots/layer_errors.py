@@ -6,8 +6,8 @@ import numpy as np
 import pyqtgraph as pg
 
 from quantlens.evaluate import LayerError
-from quantlens_gui.kit import theme
 from quantlens_gui.plots.base import Plot
+from quantlens_gui.widgets import theme
 
 _CEILING = 80.0  # An exact layer is drawn here, in dB.
 
@@ -28,7 +28,8 @@ class LayerErrorPlot(Plot):
             for name in ("own", "total")
         )
         known = np.flatnonzero(~np.isnan(own))
-        pen = pg.mkPen(theme.colour("bars" if stale else "accent"), width=1 + (len(layers) < 500))
+        width = 2 if len(layers) < 500 else 1
+        pen = pg.mkPen(theme.colour("bars" if stale else "accent"), width=width)
         self._total.setData(np.arange(len(layers)), total, pen=pen, connect="finite")
         brush = theme.colour("bars" if stale else "amber_bars")
         self._own.setData(known, own[known], brush=brush, size=8 if len(layers) < 100 else 4)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import QLineF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPen
 
-from quantlens_gui.kit import theme
+from quantlens_gui.widgets import theme
 
 _LINE_HEIGHT, _MARGIN = 18, 7
 
@@ -34,7 +34,7 @@ class Overlay:
             return
         painter = self._painter
         style = Qt.PenStyle.SolidLine if solid else Qt.PenStyle.DashLine
-        painter.setPen(QPen(theme.colour("text" if grip else "muted"), 1 + grip, style))
+        painter.setPen(QPen(theme.colour("text" if grip else "muted"), 2 if grip else 1, style))
         painter.drawLine(self._upright(x))
         if grip:
             middle = self._area.center().y()

@@ -8,11 +8,11 @@ from PySide6.QtWidgets import QToolTip, QWidget
 
 from quantlens.data.preview import SHOWN, Tile
 from quantlens.graph import Array
-from quantlens_gui.kit import markup, theme
-from quantlens_gui.kit.widgets import GAP
+from quantlens_gui.widgets import markup, theme
+from quantlens_gui.widgets.basic import GAP
 
 _COLUMNS, _CAPTION, _INSET = 4, 20, 6
-_MOST_ASPECT = 3
+_MAX_ASPECT = 3
 _ROWS = SHOWN // _COLUMNS
 _CURVE_TONES = "accent", "amber", "bars", "text"
 
@@ -69,7 +69,7 @@ def _paint_picture(painter: QPainter, area: QRectF, picture: Array) -> None:
     image = QImage(content, width, height, 3 * width, QImage.Format.Format_RGB888)
     zoom = min(area.width() / width, area.height() / height)
     target = QRectF(0, 0, width * zoom, height * zoom)
-    if height > _MOST_ASPECT * width or width > _MOST_ASPECT * height:
+    if height > _MAX_ASPECT * width or width > _MAX_ASPECT * height:
         target = QRectF(area)  # Most likely a spectrogram, which has no proportions to keep.
     target.moveCenter(area.center())
     # A small input shows its true pixels.

@@ -9,9 +9,9 @@ from PySide6.QtGui import QPainter
 
 from quantlens.numerics.ranges import Range
 from quantlens.stats import TensorStats
-from quantlens_gui.kit import theme
+from quantlens_gui.widgets import theme
 
-_MOST_BARS, _HEIGHT = 32, 15
+_MAX_BARS, _HEIGHT = 32, 15
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Sparkline:
 @lru_cache(maxsize=512)
 def _bars(stats: TensorStats, log: bool) -> list[tuple[float, int]]:
     """The middle value and the height of each."""
-    edges, counts = stats.binned(min(_MOST_BARS, max(8, stats.count // 8)))
+    edges, counts = stats.binned(min(_MAX_BARS, max(8, stats.count // 8)))
     counts = np.log1p(counts) if log else counts
     heights = np.ceil(counts / max(counts.max(), 1e-9) * _HEIGHT - 1e-3).astype(int)
     middles = np.clip((edges[:-1] + edges[1:]) / 2, *stats.finite_range)

@@ -8,8 +8,8 @@ from PySide6.QtCore import QPointF
 
 from quantlens import text
 from quantlens.tune import Point
-from quantlens_gui.kit import theme
 from quantlens_gui.plots.base import Plot
+from quantlens_gui.widgets import theme
 
 _CEILING = 80.0  # An exact result is drawn here, in dB.
 _REACH_PIXELS = 14

@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from quantlens.advice import Advisor, Fix
 from quantlens_gui.state.analysis import Analysis
-from quantlens_gui.state.worker import Worker
+from quantlens_gui.state.jobs import Job, Queue, Scheduler
 
 Fixes = tuple[Fix, ...]
 
@@ -15,30 +15,30 @@ Fixes = tuple[Fix, ...]
 class Advice(QObject):
     arrived = Signal()
 
-    def __init__(self, analysis: Analysis, worker: Worker) -> None:
+    def __init__(self, analysis: Analysis, scheduler: Scheduler) -> None:
         super().__init__(analysis)
-        self._analysis, self._worker = analysis, worker
+        self._analysis, self._scheduler = analysis, scheduler
         self._answers: dict[tuple[str, Hashable], Fixes] = {}
-        self._asked: dict[str, Hashable] = {}  # The last subject of each job.
+        self._asked: dict[str, Hashable] = {}  # The last subject of each topic.
+        self._jobs: dict[str, Job] = {}
         analysis.stopped.connect(self.stop)
 
-    def fixes(self, lane: str, subject: Hashable, ask: Callable[[Advisor], Fixes]) -> Fixes | None:
-        """None until `arrived`. A question replaces its lane's last one."""
-        job = f"Planning fixes for {lane}"
-        answer = self._answers.get((job, subject))
-        if answer is None and self._analysis.subject and self._asked.get(job) != subject:
+    def fixes(self, topic: str, subject: Hashable, ask: Callable[[Advisor], Fixes]) -> Fixes | None:
+        """None until `arrived`. Asking cancels the previous question on the same topic."""
+        answer = self._answers.get((topic, subject))
+        if answer is None and self._analysis.subject and self._asked.get(topic) != subject:
             workspace, view = self._analysis.subject
-            self._asked[job] = subject
-            self._worker.cancel(job)
-            self._worker.submit(
-                job,
+            self._asked[topic] = subject
+            job = Job(self._scheduler, "Planning fixes", Queue.WORKSPACE)
+            self._jobs.setdefault(topic, job).start(
                 lambda task: ask(Advisor(workspace, view.snapshot, task)),
-                partial(self._take, (job, subject)),
+                partial(self._take, (topic, subject)),
             )
         return answer
 
     def stop(self) -> None:
-        self._worker.cancel(*self._asked)
+        for job in self._jobs.values():
+            job.cancel()
         self._answers, self._asked = {}, {}
 
     def _take(self, question: tuple[str, Hashable], fixes: Fixes) -> None:

@@ -1,4 +1,4 @@
-"""When to look into a plan. The review, the evaluation and the advice all go by this."""
+"""Tells the review, the evaluation and the advice when a plan is ready, and when it is stale."""
 
 from typing import NamedTuple
 
@@ -17,15 +17,15 @@ class Subject(NamedTuple):
 
 class Analysis(QObject):
     started = Signal(object)  # With a view that will stay until the next edit.
-    rested = Signal()  # A little later, so that a run of quick edits starts slow work once.
+    settled = Signal()  # A little later, so that a run of quick edits starts slow work once.
     stopped = Signal()  # What was found is stale.
-    forgot = Signal()  # What was found is of another model, or of other data.
+    reset = Signal()  # What was found is of another model, or of other data.
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.subject: Subject | None = None
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
-        self._pause.timeout.connect(self.rested)
+        self._pause.timeout.connect(self.settled)
 
     @property
     def about_to_evaluate(self) -> bool:
@@ -46,4 +46,4 @@ class Analysis(QObject):
 
     def forget(self) -> None:
         self.stop()
-        self.forgot.emit()
+        self.reset.emit()

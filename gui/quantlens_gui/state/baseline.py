@@ -29,7 +29,7 @@ class Baseline:
         if kind is Against.PINNED and self.pinned is None:
             self.pinned = present
 
-    def take_back(self, refused: Request, good: View) -> None:
+    def revert(self, refused: Request, good: View) -> None:
         if isinstance(refused.against, Path) and refused.against != good.request.against:
             self.kind, self.file = Against.PREVIOUS, None
         if refused.recipe != good.request.recipe and self.kind is Against.PREVIOUS:

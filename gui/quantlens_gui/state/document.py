@@ -17,15 +17,14 @@ from quantlens_gui.state.advice import Advice
 from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.baseline import Against, Baseline
 from quantlens_gui.state.evaluation import Evaluation
-from quantlens_gui.state.focus import Focus
-from quantlens_gui.state.jobs import OPENING, READING, Jobs
-from quantlens_gui.state.opening import Opened, open_model, with_data
+from quantlens_gui.state.histograms import Histograms
+from quantlens_gui.state.jobs import Job, Queue, Scheduler
 from quantlens_gui.state.planning import Planning
 from quantlens_gui.state.review import Review
+from quantlens_gui.state.selection import Selection
 from quantlens_gui.state.sources import Sources
-from quantlens_gui.state.values import Values
-from quantlens_gui.state.view import Request, View
-from quantlens_gui.state.view_maker import ViewMaker
+from quantlens_gui.state.view import Request, Stage, View
+from quantlens_gui.state.view_builder import Opened, ViewBuilder, open_model, with_data
 
 T = TypeVar("T")
 
@@ -34,7 +33,7 @@ class Document(QObject):
     opened = Signal()  # Another model. `changed` and `edited` follow.
     edited = Signal()  # The recipe, the baseline or the files; not the steps of a drag.
     changed = Signal()  # The view.
-    advanced = Signal()  # The user has moved on: to another recipe, or to other data.
+    stepped = Signal()  # To another recipe or to other data, so earlier messages are old.
     failed = Signal(object)
 
     # These exist once a model is open.
@@ -46,18 +45,19 @@ class Document(QObject):
         super().__init__(parent)
         self.is_open = False
         self._preview: Recipe | None = None
-        self.jobs = Jobs(self, self.failed.emit)
-        self.focus = Focus(self)
-        self.values = Values(self, self.jobs.reading)
-        self.planning = Planning(self, self.jobs)
+        self.scheduler = Scheduler(self)
+        self._opening = Job(self.scheduler, "Opening", Queue.PLANNING)
+        self._reading_data = Job(self.scheduler, "Reading the data", Queue.WORKSPACE)
+        self.selection = Selection(self)
+        self.histograms = Histograms(self.scheduler)
+        self.planning = Planning(self, self.scheduler)
         self.analysis = Analysis(self)
-        self.review = Review(self.analysis, self.jobs.judging)
-        self.evaluation = Evaluation(self.analysis, self.jobs.judging)
-        self.advice = Advice(self.analysis, self.jobs.slow)
+        self.review = Review(self.analysis, self.scheduler)
+        self.evaluation = Evaluation(self.analysis, self.scheduler)
+        self.advice = Advice(self.analysis, self.scheduler)
         self.planning.replaced.connect(self._follow)
         self.planning.refused.connect(self._go_back)
-        self.planning.failed.connect(self.failed)
-        self.evaluation.failed.connect(self.failed)
+        self.scheduler.failed.connect(self.failed)
 
     @property
     def view(self) -> View:
@@ -77,18 +77,18 @@ class Document(QObject):
 
     @property
     def busy(self) -> bool:
-        return self.jobs.busy
+        return bool(self.scheduler.runs)
 
     @property
-    def undecided(self) -> bool:
-        """What is skipped now may well not be, once the model has been planned and measured."""
+    def is_plan_pending(self) -> bool:
+        """True while planning or measuring may still change which tensors are skipped."""
         snapshot = self.view.snapshot
         measuring = snapshot.pending and snapshot.recipe.needs_ranges and not self.planning.paused
-        return measuring or self.view.is_sketch
+        return measuring or self.view.is_placeholder
 
     @property
     def editable(self) -> Snapshot:
-        """The plan on show, under the newest recipe: an edit must not take back the one before."""
+        """The shown plan with the newest recipe, so that an edit builds on one not yet planned."""
         snapshot = self.view.snapshot
         if snapshot.recipe == self.recipe:
             return snapshot
@@ -98,7 +98,7 @@ class Document(QObject):
     def workspace(self) -> Workspace:
         """Its writer also protects the open recipe, and the file that the diff compares with."""
         compared = [self.baseline.file] if self.baseline.file else []
-        return self.planning.maker.workspace.also_reading(*compared, recipe=self.sources.recipe)
+        return self.planning.builder.workspace.also_reading(*compared, recipe=self.sources.recipe)
 
     def open(self, sources: Sources, recipe: Recipe, saved: Recipe | None = None) -> None:
         """The model that is open stays until this one has been read."""
@@ -112,20 +112,20 @@ class Document(QObject):
         """The data, and the settings that it needs, are taken only if they fit the model."""
         recipe = self.recipe.with_settings(settings or {})
 
-        def take(maker: ViewMaker) -> None:
+        def take(builder: ViewBuilder) -> None:
             self.sources = replace(self.sources, data=data)
-            self.planning.start(maker, self.view)
+            self.planning.start(builder, self.view)
             self.analysis.forget()
-            self.advanced.emit()
+            self.stepped.emit()
             self.edit(self.recipe.with_settings(settings or {}))
 
         def refuse(error: Exception) -> None:
-            self._refresh()  # Take up what was stopped to make way.
+            self._refresh()  # Restart the planning that was stopped below.
             self.failed.emit(error)
 
         self.planning.stop()
-        read = partial(with_data, self.planning.maker.workspace, data, recipe.settings)
-        self.jobs.slow.submit(READING, lambda _: ViewMaker(read()), take, refuse)
+        read = partial(with_data, self.planning.builder.workspace, data, recipe.settings)
+        self._reading_data.start(lambda _: ViewBuilder(read()), take, refuse)
 
     def set(self, key: str, value: object) -> None:
         self.edit(self.recipe.with_settings({key: value}))
@@ -162,15 +162,18 @@ class Document(QObject):
     ) -> None:
         """Slow work on the finished plan of the present recipe, such as an export."""
         workspace, recipe = self.workspace, self.recipe
-        self.jobs.slow.submit(
-            name, lambda task: work(workspace, workspace.snapshot(recipe, task), task), done
-        )
+        job = Job(self.scheduler, name, Queue.WORKSPACE)  # A new one, so it cancels no other.
+        job.start(lambda task: work(workspace, workspace.snapshot(recipe, task), task), done)
+
+    @property
+    def can_cancel(self) -> bool:
+        """Cancelling an edit's plan would only start it again."""
+        progress = self.scheduler.progress
+        return progress is not None and progress.stage != Stage.PLAN
 
     def cancel(self) -> None:
         self.planning.paused |= self.planning.stop()
-        for worker in self.jobs.planning, self.jobs.slow, self.jobs.tuning:
-            worker.cancel_all()
-        self.evaluation.cancel()
+        self.scheduler.cancel(lambda job: not job.quiet)
         self.advice.stop()
         if self.is_open:
             self._refresh()
@@ -182,38 +185,35 @@ class Document(QObject):
 
     def shut_down(self) -> None:
         self.analysis.stop()
-        self.jobs.shut_down()
+        self.scheduler.shut_down()
 
     def _load(self, sources: Sources, history: History, baseline: Baseline | None) -> None:
         def take(opened: Opened) -> None:
-            self.jobs.cancel_all()
-            same, outline = (
-                self.is_open and sources.model == self.sources.model,
-                opened.view.outline,
-            )
+            self.scheduler.cancel()
+            same = self.is_open and sources.model == self.sources.model
+            outline = opened.view.outline
             if baseline:
                 self.sources, self.history, self.baseline = opened.sources, history, baseline
             else:
                 self.sources = replace(opened.sources, recipe=self.sources.recipe)
             self.is_open, self._preview = True, None
-            self.planning.start(opened.maker, opened.view)
-            self.values.forget()
+            self.planning.start(opened.builder, opened.view)
+            self.histograms.forget()
             self.analysis.forget()
-            keep = same and self.focus.key in outline.first
-            self.focus.start(self.focus.key if keep else outline.opening_key)
+            keep = same and self.selection.key in outline.first
+            self.selection.start(self.selection.key if keep else outline.opening_key)
             self.opened.emit()
             self.changed.emit()
             self._refresh()
             if opened.refusal:
                 self.failed.emit(opened.refusal)
 
-        self.jobs.planning.cancel(OPENING)
-        self.jobs.planning.submit(OPENING, partial(open_model, sources, history), take)
+        self._opening.start(partial(open_model, sources, history), take)
 
     def _go(self, history: History) -> None:
         if history.recipe != self.recipe:
             self.baseline.previous = self.recipe
-            self.advanced.emit()
+            self.stepped.emit()
         self.history, self._preview = history, None
         self._refresh()
 
@@ -229,19 +229,19 @@ class Document(QObject):
         self.planning.ask(Request(self.history, recipe, against))
 
     def _follow(self, before: View) -> None:
-        self.focus.carry_over(before.snapshot, self.view.snapshot)
+        self.selection.carry_over(before.snapshot, self.view.snapshot)
         self._analyse()
         self.changed.emit()
 
     def _analyse(self) -> None:
-        if self.planning.at_rest:
-            self.analysis.start(self.planning.maker.workspace, self.view)
+        if self.planning.is_settled:
+            self.analysis.start(self.planning.builder.workspace, self.view)
 
     def _go_back(self, request: Request, error: Exception) -> None:
-        """The last good plan stays."""
+        """Return to the last recipe that could be planned."""
         good = self.view.request
         if request != good:
-            self.baseline.take_back(request, self.view)
+            self.baseline.revert(request, self.view)
             self.history, self._preview = good.history, None
             self._analyse()
         self.edited.emit()

@@ -8,25 +8,26 @@ from quantlens.errors import QuantlensError
 from quantlens.evaluate import Evaluator, LayerError, OutputErrors, layer_errors
 from quantlens.recipe import Recipe
 from quantlens_gui.state.analysis import Analysis
+from quantlens_gui.state.jobs import Job, Queue, Scheduler
 from quantlens_gui.state.view import View
-from quantlens_gui.state.worker import Worker
 
-OUTPUTS, _LAYERS = "Measuring the error", "Measuring each layer"
+MEASURING_ERROR = "Measuring the error"
 
 
 class Evaluation(QObject):
     changed = Signal()
-    failed = Signal(object)  # By a bug. Other failures are told where the figures would be.
 
-    def __init__(self, analysis: Analysis, worker: Worker) -> None:
+    def __init__(self, analysis: Analysis, scheduler: Scheduler) -> None:
         super().__init__(analysis)
-        self._analysis, self._worker = analysis, worker
+        self._analysis = analysis
+        self._outputs_job = Job(scheduler, MEASURING_ERROR, Queue.ANALYSIS)
+        self._layers_job = Job(scheduler, "Measuring each layer", Queue.ANALYSIS)
         self._wants_layers: set[object] = set()
         self._forget()
         analysis.started.connect(self._start)
-        analysis.rested.connect(self._measure)
+        analysis.settled.connect(self._measure)
         analysis.stopped.connect(self._stop)
-        analysis.forgot.connect(self._forget)
+        analysis.reset.connect(self._forget)
 
     def want_layers(self, asker: object, wanted: bool) -> None:
         """They cost three runs a sample, so they are measured only while a panel shows them."""
@@ -36,10 +37,7 @@ class Evaluation(QObject):
         else:
             self._wants_layers.discard(asker)
         if not self._wants_layers:
-            self._worker.cancel(_LAYERS)
-
-    def cancel(self) -> None:
-        self._worker.cancel(OUTPUTS, _LAYERS)
+            self._layers_job.cancel()
 
     def _forget(self) -> None:
         self.outputs: OutputErrors | None = None
@@ -50,7 +48,8 @@ class Evaluation(QObject):
         self._stop()
 
     def _stop(self) -> None:
-        self.cancel()
+        self._outputs_job.cancel()
+        self._layers_job.cancel()
         self.outputs_stale = self.layers_stale = True
         self.changed.emit()
 
@@ -63,14 +62,14 @@ class Evaluation(QObject):
     def _measure(self) -> None:
         if self._analysis.subject is None or self.why_not:
             return
-        view, worker = self._analysis.subject.view, self._worker
+        view = self._analysis.subject.view
         assert view.dataset is not None
-        if self.outputs_stale and not worker.has(OUTPUTS):
+        if self.outputs_stale and not self._outputs_job.is_running:
             work = partial(self._evaluator.outputs, view.snapshot, view.dataset)
-            worker.submit(OUTPUTS, work, partial(self._take, view.snapshot.recipe), self._give_up)
-        if self._wants_layers and self.layers_stale and not worker.has(_LAYERS):
+            self._outputs_job.start(work, partial(self._take, view.snapshot.recipe), self._give_up)
+        if self._wants_layers and self.layers_stale and not self._layers_job.is_running:
             measure = partial(layer_errors, view.snapshot, view.dataset)
-            worker.submit(_LAYERS, measure, self._take_layers, self._give_up)
+            self._layers_job.start(measure, self._take_layers, self._give_up)
 
     def _take(self, recipe: Recipe, outputs: OutputErrors) -> None:
         self.outputs, self.outputs_stale = outputs, False
@@ -83,13 +82,13 @@ class Evaluation(QObject):
         self.changed.emit()
 
     def _give_up(self, error: Exception) -> None:
-        self._worker.cancel(_LAYERS)
+        self._layers_job.cancel()
         self.layers, self.why_not = {}, str(error)
         if self.outputs_stale:
             self.outputs = None
         self.changed.emit()
         if not isinstance(error, QuantlensError):
-            self.failed.emit(error)
+            self._outputs_job.scheduler.failed.emit(error)  # A bug also gets a banner.
 
 
 def _why_not(view: View) -> str:

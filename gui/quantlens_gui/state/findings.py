@@ -9,7 +9,7 @@ from quantlens.advice import SkippedGroup, flags_of, skipped_groups
 from quantlens.graph import TensorId
 from quantlens.report import Snapshot
 from quantlens.task import Task
-from quantlens_gui.state.census import touched_tensors
+from quantlens_gui.state.tensor_groups import touched_tensors
 
 
 class Finding(NamedTuple):

@@ -33,7 +33,7 @@ class Outline:
 
     @property
     def opening_key(self) -> str | None:
-        """Weights have a histogram to show before anything is measured."""
+        """The first weights, which have a histogram to show before anything is measured."""
         weights = (entry for entry in self.tensors if entry.role == Role.WEIGHTS)
         return next((entry.key for entry in chain(weights, self.tensors)), None)
 
@@ -43,11 +43,11 @@ class Outline:
         return heading if heading in self.graph.operators else None
 
     def short(self, name: str) -> str:
-        """Converters join the names of all that they fused with semicolons."""
+        """Drops the shared prefix, and the further names that a converter joined with `;`."""
         return _BOILERPLATE.sub("", name.partition(";")[0].removeprefix(self._prefix)) or name
 
     def _of(self, subgraph: Subgraph) -> Iterator[Entry]:
-        where = f" of subgraph {subgraph.index}" * (len(self.graph.subgraphs) > 1)
+        where = f" of subgraph {subgraph.index}" if len(self.graph.subgraphs) > 1 else ""
         groups = [(f"Inputs{where}", "inputs", [(id, "input") for id in subgraph.inputs])]
         groups += [(op.id, op.label, list(self._own(op, subgraph))) for op in subgraph.operators]
         listed = {id for _, _, members in groups for id, _ in members}
@@ -72,7 +72,7 @@ class Outline:
 outline_of = lru_cache(maxsize=4)(Outline)  # Most edits keep the graph.
 
 
-def brief(words: str) -> str:
+def abbreviate(words: str) -> str:
     """Without the long prefix of the recurrent operators, which crowds out what matters."""
     return words.replace("UNIDIRECTIONAL_SEQUENCE_", "")
 
@@ -91,3 +91,43 @@ def _common_prefix(names: Iterable[str]) -> str:
         if not commonest or commonest[0][1] < needed:
             return "".join(f"{folder}/" for folder in prefix)
         prefix.append(commonest[0][0])
+
+
+class Term(NamedTuple):
+    word: str
+    by_reason: tuple[frozenset[TensorId], ...]  # These match whatever they are called.
+
+
+class Listing(NamedTuple):
+    """An outline after filtering and folding. It is cheap to compare, to avoid listing again."""
+
+    outline: Outline
+    within: frozenset[TensorId] | None
+    terms: tuple[Term, ...]
+    folded: frozenset[str]
+
+    def entries(self) -> list[Entry]:
+        entries = self.outline.entries
+        if self.within is not None or self.terms:
+            entries = self._under_headings(self._matching())
+        if folded := self.folded:
+            entries = [entry for entry in entries if not entry.role or entry.heading not in folded]
+        return entries
+
+    def _matching(self) -> list[Entry]:
+        found, within = self.outline.tensors, self.within
+        if within is not None:
+            found = [entry for entry in found if entry.key in within]
+        for word, groups in self.terms:
+            by_reason = frozenset().union(*groups)
+            found = [entry for entry in found if word in entry.words or entry.key in by_reason]
+        return found
+
+    def _under_headings(self, tensors: list[Entry]) -> list[Entry]:
+        first, listed, heading = self.outline.first, [], None
+        for entry in tensors:
+            if entry.heading != heading:
+                heading = entry.heading
+                listed.append(first[heading])
+            listed.append(entry)
+        return listed

@@ -1,4 +1,4 @@
-"""What a pass over the plan turns up: skipped and ruined tensors, and each setting's reach."""
+"""The plan's skipped and flagged tensors, and how many tensors each setting affects."""
 
 from functools import partial
 
@@ -9,27 +9,27 @@ from quantlens.graph import TensorId
 from quantlens.report import Snapshot
 from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.findings import NO_FINDINGS, Findings, findings_of
+from quantlens_gui.state.jobs import Job, Queue, Scheduler
 from quantlens_gui.state.view import View
-from quantlens_gui.state.worker import Worker
-
-_FINDINGS, _COUNTS = "Looking for flaws", "Counting"
 
 
 class Review(QObject):
     found = Signal()
     counted = Signal()
 
-    def __init__(self, analysis: Analysis, worker: Worker) -> None:
+    def __init__(self, analysis: Analysis, scheduler: Scheduler) -> None:
         super().__init__(analysis)
-        self._analysis, self._worker = analysis, worker
+        self._analysis = analysis
+        self._findings_job = Job(scheduler, "Looking for flaws", Queue.ANALYSIS, quiet=True)
+        self._counts_job = Job(scheduler, "Counting", Queue.ANALYSIS, quiet=True)
         self._forget()
         analysis.started.connect(self._find)
-        analysis.rested.connect(self._count)
+        analysis.settled.connect(self._count)
         analysis.stopped.connect(self._stop)
-        analysis.forgot.connect(self._forget)
+        analysis.reset.connect(self._forget)
 
     def flags(self, snapshot: Snapshot, id: TensorId) -> tuple[Flag, ...]:
-        """Found afresh, but only where the last search found any, so that they are never stale."""
+        """Computed now, so never stale. To save time, only for a tensor that was flagged before."""
         known = id in self.findings.flagged and id in snapshot.plan.tensors
         return flags_of(snapshot, id) if known else ()
 
@@ -39,18 +39,19 @@ class Review(QObject):
         self._stop()
 
     def _stop(self) -> None:
-        self._worker.cancel(_FINDINGS, _COUNTS)
+        self._findings_job.cancel()
+        self._counts_job.cancel()
         self.affected_stale = True
         self.counted.emit()
 
     def _find(self, view: View) -> None:
         work = partial(findings_of, view.snapshot, self.findings)
-        self._worker.submit(_FINDINGS, work, self._take_findings)
+        self._findings_job.start(work, self._take_findings)
 
     def _count(self) -> None:
         assert self._analysis.subject
         snapshot = self._analysis.subject.view.snapshot
-        self._worker.submit(_COUNTS, partial(affected, snapshot), self._take_counts)
+        self._counts_job.start(partial(affected, snapshot), self._take_counts)
 
     def _take_findings(self, findings: Findings) -> None:
         self.findings = findings

@@ -1,4 +1,4 @@
-"""What outlives the window: preferences, recent files, and unsaved tuning after a crash."""
+"""What is stored between runs: preferences, recent files, and unsaved tuning after a crash."""
 
 import json
 import os
@@ -18,13 +18,13 @@ from quantlens_gui.state.sources import Sources
 
 FORMAT = 1
 
-_MOST_RECENT = 8
+_MAX_RECENT = 8
 _LAYOUT_KEYS = ("geometry", "splitters/")  # These hold Qt's own bytes.
 _UNREADABLE = (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
-class Leftover(NamedTuple):
-    """Tuning that a window left behind when it died."""
+class Backup(NamedTuple):
+    """Unsaved tuning from a window that crashed or was killed."""
 
     path: Path
     sources: Sources
@@ -52,7 +52,7 @@ class Store:
         if earlier and newest == _paths(_sources(earlier)):
             newest = earlier  # It also names the files that are absent for now.
         others = [entry for entry in entries if entry[0] != newest[0]]
-        self.settings.setValue("recent", json.dumps([newest, *others][:_MOST_RECENT]))
+        self.settings.setValue("recent", json.dumps([newest, *others][:_MAX_RECENT]))
         self.settings.sync()
 
     def _recent_entries(self) -> list[list[Any]]:
@@ -66,7 +66,7 @@ class Store:
                 entries.append(entry)
         return entries
 
-    def keep_unsaved(self, sources: Sources, recipe: Recipe) -> None:
+    def write_backup(self, sources: Sources, recipe: Recipe) -> None:
         try:
             self._unsaved.parent.mkdir(parents=True, exist_ok=True)
             self._lock = self._lock or locked(_lock_path(self._unsaved))
@@ -75,13 +75,13 @@ class Store:
         content = {"format": FORMAT, "sources": _paths(sources), "recipe": recipe_to_toml(recipe)}
         Writer(()).write_text(self._unsaved, json.dumps(content))
 
-    def drop_unsaved(self) -> None:
+    def delete_backup(self) -> None:
         self._unlock()
         _delete(self._unsaved)
 
-    def leftover(self) -> Leftover | None:
+    def backup(self) -> Backup | None:
         """One whose model is absent comes last, so that it hides none that can be recovered."""
-        found = filter(None, map(_read_leftover, self._unsaved.parent.glob("*.json")))
+        found = filter(None, map(_read_backup, self._unsaved.parent.glob("*.json")))
         return max(found, key=lambda each: _exists(each.sources.model), default=None)
 
     def close(self) -> None:
@@ -94,13 +94,13 @@ class Store:
         self._lock = None
 
 
-def _read_leftover(path: Path) -> Leftover | None:
+def _read_backup(path: Path) -> Backup | None:
     """None if a running window holds the file, or if it is damaged or of a later format."""
     with suppress(*_UNREADABLE):
         locked(_lock_path(path)).close()
         content = json.loads(path.read_bytes())
         if content["format"] == FORMAT:
-            return Leftover(path, _sources(content["sources"]), recipe_from_toml(content["recipe"]))
+            return Backup(path, _sources(content["sources"]), recipe_from_toml(content["recipe"]))
     return None
 
 

@@ -12,9 +12,9 @@ from quantlens.history import History
 from quantlens.plan import Status
 from quantlens.recipe import Recipe
 from quantlens.report import Snapshot
-from quantlens_gui.state.census import Census
-from quantlens_gui.state.lines import Changes
-from quantlens_gui.state.outline import Outline, brief
+from quantlens_gui.state.diff_lines import Changes
+from quantlens_gui.state.outline import Outline, abbreviate
+from quantlens_gui.state.tensor_groups import TensorGroups
 
 
 class Stage(StrEnum):
@@ -43,23 +43,23 @@ class View:
     outline: Outline
     baseline_recipe: Recipe | None  # None where the diff is against a model, or there is none.
     changes: Changes
-    census: Census
+    groups: TensorGroups
     chosen: Mapping[str, Any]  # The settings that effort=best turned on.
     next_stage: Stage | None  # What it would take to finish this view.
 
     @property
-    def is_sketch(self) -> bool:
+    def is_placeholder(self) -> bool:
         """It has the model's structure, but its decisions mean nothing yet."""
         return self.next_stage is Stage.PLAN
 
     @property
     def skipped(self) -> frozenset[TensorId]:
-        return self.census.having(Status.SKIPPED)
+        return self.groups.having(Status.SKIPPED)
 
     def label(self, key: str) -> str:
         """A short name for a tensor or an operator."""
         if operator := self.snapshot.graph.operators.get(key):
-            return brief(operator.label)
+            return abbreviate(operator.label)
         return self.outline.short(self.snapshot.name_of(key))
 
     def full_name(self, key: str) -> str:

@@ -20,7 +20,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from quantlens_gui.kit import markup, theme
+from quantlens_gui.widgets import markup, theme
 
 PADDING, GAP, BAR_HEIGHT = 16, 8, 40
 STRETCH = None
@@ -40,8 +40,8 @@ class Text(QLabel):
         self.setProperty("look", look)
 
 
-class Elided(Text):
-    """One line that gives way when there is no room."""
+class ElidedText(Text):
+    """One line of text that is elided when there is no room."""
 
     def minimumSizeHint(self) -> QSize:
         return QSize(20, super().minimumSizeHint().height())
@@ -53,7 +53,7 @@ class Elided(Text):
         QPainter(self).drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, shown)
 
 
-class Rich(QLabel):
+class RichText(QLabel):
     """Text made by `markup`. Tab and Enter reach its links."""
 
     followed = Signal(str)
@@ -61,7 +61,7 @@ class Rich(QLabel):
     def __init__(self, html: str = "", look: str = "", wrap: bool = True) -> None:
         super().__init__(textFormat=Qt.TextFormat.RichText, wordWrap=wrap)
         self.setProperty("look", look)
-        self.setMinimumWidth(int(wrap))  # Or one long name would widen its whole panel.
+        self.setMinimumWidth(1 if wrap else 0)  # Otherwise one long name would widen its panel.
         self.linkActivated.connect(self._follow)
         self.setText(html)
 
@@ -75,7 +75,7 @@ class Rich(QLabel):
         self.followed.emit(unquote(target))
 
 
-class Glyph(QWidget):
+class Icon(QWidget):
     def __init__(self, name: str = "", tone: str = "muted", size: int = 16) -> None:
         super().__init__()
         self.setFixedSize(size, size + 2)
@@ -171,7 +171,10 @@ def bar(*items: Item, left: int = PADDING) -> QFrame:
 def line(vertical: bool = False) -> QFrame:
     result = QFrame()
     result.setProperty("look", "line")
-    (result.setFixedWidth if vertical else result.setFixedHeight)(1)
+    if vertical:
+        result.setFixedWidth(1)
+    else:
+        result.setFixedHeight(1)
     return result
 
 
@@ -183,8 +186,8 @@ def scrolling(layout: QLayout) -> QScrollArea:
     return area
 
 
-class Slot(QWidget):
-    """Holds widgets that are made anew each time that their subject changes."""
+class WidgetList(QWidget):
+    """A column of widgets, which `fill` replaces."""
 
     def __init__(self, gap: int = GAP) -> None:
         super().__init__()

@@ -10,11 +10,11 @@ from quantlens.plan import Status, touched
 from quantlens.reasons import Cause
 from quantlens.report import Snapshot
 
-_NOBODY: frozenset[TensorId] = frozenset()
+_EMPTY: frozenset[TensorId] = frozenset()
 
 
 @dataclass(frozen=True)
-class Census:
+class TensorGroups:
     """A group that an edit leaves alone stays the same object, so comparing it costs nothing."""
 
     snapshot: Snapshot | None = None
@@ -22,10 +22,10 @@ class Census:
     _groups: Mapping[Hashable, frozenset[TensorId]] = field(default_factory=dict)
 
     def having(self, status: Status) -> frozenset[TensorId]:
-        return self._groups.get(status, _NOBODY)
+        return self._groups.get(status, _EMPTY)
 
     def followers(self, leader: TensorId) -> frozenset[TensorId]:
-        return self._groups.get(("follows", leader), _NOBODY)
+        return self._groups.get(("follows", leader), _EMPTY)
 
     def with_reason(self, word: str) -> tuple[frozenset[TensorId], ...]:
         """The groups whose main reason has this word, in lower case, in its title or code."""
@@ -35,7 +35,7 @@ class Census:
             if isinstance(key, Cause) and word in f"{key.title} {key.code}".lower()
         )
 
-    def updated(self, snapshot: Snapshot) -> "Census":
+    def updated(self, snapshot: Snapshot) -> "TensorGroups":
         leaving: dict[Hashable, set[TensorId]] = defaultdict(set)
         joining: dict[Hashable, set[TensorId]] = defaultdict(set)
         for id in touched_tensors(self.snapshot, snapshot):
@@ -46,12 +46,12 @@ class Census:
                 joining[key].add(id)
         groups = dict(self._groups)
         for key in {*leaving, *joining}:
-            groups[key] = groups.get(key, _NOBODY) - leaving[key] | joining[key]
-        return Census(snapshot, groups)
+            groups[key] = groups.get(key, _EMPTY) - leaving[key] | joining[key]
+        return TensorGroups(snapshot, groups)
 
 
 def touched_tensors(before: Snapshot | None, after: Snapshot) -> Collection[TensorId]:
-    """Those of either side that may have another decision or flag. After a range edit, a few."""
+    """The tensors whose decision or flags may differ. After a range edit there are only a few."""
     if before and (places := touched(before.plan, after.plan)):
         # An operator's flags stand on its outputs.
         operators = (after.graph.operators[id] for id in places.operators)

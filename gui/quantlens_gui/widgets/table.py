@@ -6,26 +6,23 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import QItemSelectionModel, QRect, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import (
-    QHeaderView,
-    QTableView,
-)
+from PySide6.QtWidgets import QHeaderView, QTableView
 
 from quantlens.report.sheet import as_text
-from quantlens_gui.kit import theme
-from quantlens_gui.kit.cells import RIGHT, Index, Rows, Span, paint_spans, text_width
-from quantlens_gui.kit.widgets import PADDING, copy_text
+from quantlens_gui.widgets import theme
+from quantlens_gui.widgets.basic import PADDING, copy_text
+from quantlens_gui.widgets.table_model import RIGHT, Index, Rows, Span, paint_spans, text_width
 
 ROW_HEIGHT = 24
 
 _CELL_PADDING, _ARROW_PIXELS = 5, 30
-_LEAST_FREE_WIDTH, _EDGE = 156, 10
+_MIN_FREE_WIDTH, _EDGE = 156, 10
 
 
 class Table(QTableView):
     chosen = Signal(str)  # The user moved to a row with this key.
     folded = Signal(int, bool)  # Left or Right on a row.
-    toggled = Signal(int)  # A click on a band's arrow, or a double click on the band.
+    toggled = Signal(int)  # A click on a heading's arrow, or a double click on the heading.
     sort_changed = Signal()
 
     def __init__(self, rows: Rows, name: str, sortable: bool = False) -> None:
@@ -37,9 +34,8 @@ class Table(QTableView):
         self._painted: dict[int, list[Sequence[Span]]] = {}  # The cells of the rows on screen.
         self.setAccessibleName(name)
         self.setModel(rows)
-        self.viewport().setAttribute(
-            Qt.WidgetAttribute.WA_OpaquePaintEvent
-        )  # So it scrolls by copying.
+        # An opaque viewport scrolls by copying pixels, and not by painting every row.
+        self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setTabKeyNavigation(False)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -96,17 +92,14 @@ class Table(QTableView):
         rows = self.rows
         chosen = self._selected() or range(len(rows.rows))
         stream = io.StringIO()
-        csv.writer(stream, "excel-tab", lineterminator="\n").writerows(
-            [
-                as_text(cell) if isinstance(cell, str) else cell
-                for cell in rows.copied(rows.rows[at])
-            ]
-            for at in chosen
-        )
+        writer = csv.writer(stream, "excel-tab", lineterminator="\n")
+        for at in chosen:
+            cells = rows.copied(rows.rows[at])
+            writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
         copy_text(stream.getvalue())
 
     def sort_by(self, column: int) -> None:
-        """One way, then the other, then as the model has them."""
+        """Successive clicks sort one way, sort the other way, and restore the first order."""
         first, now = self.rows.descending_first, self.rows.sorted_by
         if now is None or now[0] != column:
             self.rows.sorted_by = column, first
@@ -133,26 +126,26 @@ class Table(QTableView):
             super().keyPressEvent(event)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if event.position().x() > _ARROW_PIXELS or not self._toggle_band(event):
+        if event.position().x() > _ARROW_PIXELS or not self._toggle_heading(event):
             super().mousePressEvent(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self._toggle_band(event)
+        self._toggle_heading(event)
 
     def keyboardSearch(self, search: str) -> None:
-        """Off: it would make the text of every row. The filter does the job."""
+        """Disabled, since it would build the text of every row. The filter replaces it."""
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         columns = self.rows.columns
-        room = self.viewport().width() - _EDGE * (columns[-1].align == RIGHT)
+        room = self.viewport().width() - (_EDGE if columns[-1].align == RIGHT else 0)
         widths = {
             at: text_width(column.sample) + 2 * _CELL_PADDING
             for at, column in enumerate(columns)
             if column.sample
         }
         for at in sorted(widths, key=lambda at: -columns[at].optional):
-            if columns[at].optional and room - sum(widths.values()) < _LEAST_FREE_WIDTH:
+            if columns[at].optional and room - sum(widths.values()) < _MIN_FREE_WIDTH:
                 widths[at] = 0
         for at in range(len(columns)):
             self.setColumnHidden(at, widths.get(at) == 0)
@@ -177,8 +170,8 @@ class Table(QTableView):
     def _paint_row(self, painter: QPainter, line: QRect, at: int, selected: bool) -> None:
         rows, left = self.rows, 0
         widths = [self.columnWidth(column) for column in range(len(rows.columns))]
-        if rows.is_band(rows.rows[at]):
-            across = rows.band_columns
+        if rows.is_heading(rows.rows[at]):
+            across = rows.heading_columns
             widths[:across] = sum(widths[:across]), *[0] * (across - 1)
             painter.fillRect(line, theme.colour("band"))
         if selected:
@@ -199,15 +192,15 @@ class Table(QTableView):
 
     def _rows_in(self, area: QRect) -> range:
         first, last = self.rowAt(area.top()), self.rowAt(area.bottom())
-        return (
-            range(first, len(self.rows.rows) if last < 0 else last + 1) if first >= 0 else range(0)
-        )
+        if first < 0:
+            return range(0)
+        return range(first, len(self.rows.rows) if last < 0 else last + 1)
 
-    def _toggle_band(self, event: QMouseEvent) -> bool:
+    def _toggle_heading(self, event: QMouseEvent) -> bool:
         at = self.rowAt(int(event.position().y()))
-        if is_band := at >= 0 and self.rows.is_band(self.rows.rows[at]):
+        if is_heading := at >= 0 and self.rows.is_heading(self.rows.rows[at]):
             self.toggled.emit(at)
-        return is_band
+        return is_heading
 
     def _selected(self) -> list[int]:
         selection = self.selectionModel().selection()

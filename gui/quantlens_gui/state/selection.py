@@ -8,7 +8,7 @@ from quantlens.graph import Graph
 from quantlens.report import Snapshot
 
 
-class Focus(QObject):
+class Selection(QObject):
     changed = Signal()
     setting_wanted = Signal(str)
     rule_wanted = Signal(int)
@@ -17,7 +17,9 @@ class Focus(QObject):
         super().__init__(parent)
         self.key: str | None = None
         self._earlier: deque[str] = deque(maxlen=200)
-        self._lost: str | None = None  # What the user chose, while a pass has replaced it.
+        self._replaced: str | None = (
+            None  # The user's choice, for as long as a pass has replaced it.
+        )
 
     @property
     def can_go_back(self) -> bool:
@@ -26,7 +28,7 @@ class Focus(QObject):
     def select(self, key: str) -> None:
         if key != self.key:
             self._earlier.extend(filter(None, [self.key]))
-            self.key, self._lost = key, None
+            self.key, self._replaced = key, None
             self.changed.emit()
 
     def follow_link(self, target: str) -> None:
@@ -41,21 +43,21 @@ class Focus(QObject):
 
     def go_back(self) -> None:
         if self._earlier:
-            self.key, self._lost = self._earlier.pop(), None
+            self.key, self._replaced = self._earlier.pop(), None
             self.changed.emit()
 
     def start(self, key: str | None) -> None:
-        self.key, self._lost = key, None
+        self.key, self._replaced = key, None
         self._earlier.clear()
 
     def carry_over(self, before: Snapshot, after: Snapshot) -> None:
         """Follow the selection into what a pass made of it, and out again."""
         if self.key is None or before.graph is after.graph:
             return
-        if self._lost and _holds(after.graph, self._lost):
-            self.key, self._lost = self._lost, None
+        if self._replaced and _holds(after.graph, self._replaced):
+            self.key, self._replaced = self._replaced, None
         elif _holds(before.graph, self.key) and not _holds(after.graph, self.key):
-            self._lost = self._lost or self.key
+            self._replaced = self._replaced or self.key
             self.key = _successor(self.key, before, after)
 
 
@@ -64,7 +66,7 @@ def _holds(graph: Graph, key: str) -> bool:
 
 
 def _successor(key: str, before: Snapshot, after: Snapshot) -> str | None:
-    origins = [id for id, heirs in before.prepared.became.items() if key in heirs]
+    origins = [id for id, replacements in before.prepared.became.items() if key in replacements]
     for candidate in *after.prepared.became.get(key, ()), *origins, key.partition("/")[0]:
         if _holds(after.graph, candidate):
             return candidate

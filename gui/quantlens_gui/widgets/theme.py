@@ -28,7 +28,7 @@ _scheme = ""
 
 
 def apply(choice: str) -> None:
-    """Dress the whole application. Text that was made with the old colours must be made again."""
+    """Style the whole application. Rich text holds its colours, so it must be built again."""
     global _scheme
     app = cast(QApplication, QApplication.instance())
     system = "dark" if app.styleHints().colorScheme() == Qt.ColorScheme.Dark else "light"

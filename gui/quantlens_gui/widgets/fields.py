@@ -1,4 +1,4 @@
-"""Editors for values. Showing a value never looks like a user's edit."""
+"""Editors for values. They emit `edited` for a user's edit, and never for `show_value`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -43,8 +43,8 @@ class Picker(QComboBox):
         event.ignore()  # Scrolling a panel must not change the settings that pass by.
 
 
-class Entry(QLineEdit):
-    """Leaves the window its shortcuts, and its undo unless there is typing to take back."""
+class LineEdit(QLineEdit):
+    """Passes Ctrl+E on to the window, and undo and redo too unless its text has been edited."""
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
@@ -57,17 +57,17 @@ class Entry(QLineEdit):
         return super().event(event)
 
 
-class Search(Entry):
+class Search(LineEdit):
     def __init__(self, hint: str) -> None:
         super().__init__(placeholderText=hint, clearButtonEnabled=True)
         self.textEdited.connect(lambda: self.setModified(False))  # There is nothing to commit.
 
 
-class Field(Entry):
+class Field(LineEdit):
     """Typed text. `parse` raises ValueError with what it expected, and the field is marked."""
 
     edited = Signal(object)
-    complained = Signal(str)  # Empty once the text is good again.
+    error_changed = Signal(str)  # Empty once the text is good again.
     nudged = Signal(int)
 
     def __init__(self, parse: Callable[[str], Any], text: Callable[[Any], str] = str) -> None:
@@ -106,8 +106,8 @@ class Field(Entry):
         self._mark("")
         self.edited.emit(value)
 
-    def _mark(self, complaint: str) -> None:
-        if complaint or self.property("invalid"):
-            self.setProperty("invalid", bool(complaint))
+    def _mark(self, error_text: str) -> None:
+        if error_text or self.property("invalid"):
+            self.setProperty("invalid", bool(error_text))
             self.style().polish(self)
-            self.complained.emit(complaint)
+            self.error_changed.emit(error_text)

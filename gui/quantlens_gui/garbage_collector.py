@@ -1,4 +1,4 @@
-"""Garbage collection at times of our choosing.
+"""Runs garbage collection on the UI thread, from a timer.
 
 Python's own runs on whichever thread happens to allocate. There it may destroy a widget, which
 only the UI thread may do; and a full one stops every thread, for a third of a second on a model
@@ -18,7 +18,7 @@ _IDLE_TICKS = 400
 _IDLE_LOAD = 0.1  # Of a core.
 
 
-class Collector(QTimer):
+class GarbageCollector(QTimer):
     """Young objects are collected as they come, and old ones once the user has paused."""
 
     def __init__(self, parent: QObject) -> None:

@@ -3,7 +3,7 @@
 from html import escape
 from urllib.parse import quote
 
-from quantlens_gui.kit import theme
+from quantlens_gui.widgets import theme
 
 
 def plain(text: str) -> str:
@@ -12,13 +12,17 @@ def plain(text: str) -> str:
 
 def toned(text: str, tone: str = "text", bold: bool = False, pixels: int = 0) -> str:
     style = f"color:{theme.colour(tone).name()}"
-    style += ";font-weight:600" * bold + f";font-size:{pixels}px" * bool(pixels)
+    if bold:
+        style += ";font-weight:600"
+    if pixels:
+        style += f";font-size:{pixels}px"
     return f'<span style="{style}">{plain(text)}</span>'
 
 
 def link(text: str, target: str, tone: str = "") -> str:
     """With a tone, it is coloured instead of underlined."""
-    style = f"color:{theme.colour(tone or 'accent').name()}" + ";text-decoration:none" * bool(tone)
+    decoration = "none" if tone else "underline"
+    style = f"color:{theme.colour(tone or 'accent').name()};text-decoration:{decoration}"
     return f'<a href="{quote(target)}" style="{style}">{plain(text)}</a>'
 
 

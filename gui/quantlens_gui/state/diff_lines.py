@@ -10,7 +10,7 @@ from quantlens.report import Change, Diff, Snapshot
 
 
 @dataclass(frozen=True, eq=False, slots=True)  # Comparing decisions by value is slow.
-class Line:
+class TensorLine:
     key: str | None  # What a click selects, if the model has it.
     name: str
     before: Decision | None
@@ -22,37 +22,39 @@ class Line:
     words: str  # What the filter searches, in lower case.
 
 
-class Rewrite(NamedTuple):
+class SummaryLine(NamedTuple):
     """A row across all columns: a pass with its tensors folded beneath, or an operator."""
 
     title: str
     detail: str
-    lines: list[Line]
+    lines: list[TensorLine]
     key: str | None = None
 
 
 class Changes(NamedTuple):
     headline: str
-    rewrites: list[Rewrite]
-    lines: list[Line]
+    rewrites: list[SummaryLine]
+    lines: list[TensorLine]
     keys: frozenset[str]
-    others: list[Rewrite]  # The operators and the properties of the model that differ.
+    others: list[SummaryLine]  # The operators and the properties of the model that differ.
 
 
 NO_CHANGES = Changes("", [], [], frozenset(), [])
 
 
 def changes_of(diff: Diff, shown: Snapshot) -> Changes:
-    def line(change: Change) -> Line:
+    def line(change: Change) -> TensorLine:
         sides = (diff.before, change.before), (diff.after, change.after)
         before, after = (side.decision(row.id) if row else None for side, row in sides)
         key, knock_on = change.id if change.id in shown.tensors else None, bool(change.follows)
         name, cause = change.name or change.id, change.cause
         words = f"{name} {cause}".lower()
-        return Line(key, name, before, after, knock_on, change.ratio, change.bytes, cause, words)
+        return TensorLine(
+            key, name, before, after, knock_on, change.ratio, change.bytes, cause, words
+        )
 
     rewrites = [
-        Rewrite(
+        SummaryLine(
             each.summary,
             f"{each.title} · {text.count(len(each.changes), 'tensor')}",
             list(map(line, each.changes)),
@@ -65,7 +67,7 @@ def changes_of(diff: Diff, shown: Snapshot) -> Changes:
     )
 
 
-def _others(diff: Diff, shown: Snapshot) -> Iterator[Rewrite]:
+def _others(diff: Diff, shown: Snapshot) -> Iterator[SummaryLine]:
     """Between two plans, operators follow their tensors and are listed only if no tensor is."""
     if diff.plain and diff.before.source is diff.after.source:
         return
@@ -75,5 +77,5 @@ def _others(diff: Diff, shown: Snapshot) -> Iterator[Rewrite]:
             if each.before != each.after:
                 details.append(f"was {each.before or 'absent'}, is {each.after or 'absent'}")
             key = each.id if each.after and each.id in shown.graph.operators else None
-            yield Rewrite(each.name, "; ".join(details), [], key)
-    yield from (Rewrite("Model", str(each), []) for each in diff.model)
+            yield SummaryLine(each.name, "; ".join(details), [], key)
+    yield from (SummaryLine("Model", str(each), []) for each in diff.model)

@@ -1,4 +1,4 @@
-"""How a decision reads at a glance: an icon, a word or two, and a tone."""
+"""The badge that sums up a decision: an icon, a word or two, and a colour."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from quantlens_gui.state.document import Document
 from quantlens_gui.state.view import Stage
 
 
-class Standing(NamedTuple):
+class Badge(NamedTuple):
     icon: str
     tone: str  # Of the icon; and of the word, if it is amber or muted.
     word: str
@@ -24,7 +24,7 @@ class Standing(NamedTuple):
         return "text" if self.tone == "accent" or self.icon == "flag" else self.tone
 
 
-WAITING = Standing("timer-sand", "muted", "waiting")
+WAITING = Badge("timer-sand", "muted", "waiting")
 
 _NOTES = {
     ranges.BY_HAND: ("pencil", "hand"),
@@ -35,61 +35,60 @@ _NOTES = {
 _FLAG_NOTES = {"stays_on_cpu": "CPU", "refused_by_target": "refused"}
 
 
-def standing_of(document: Document, key: str, flagged: bool = True) -> Standing:
-    """Of a tensor or an operator, allowing for the work that is still to come."""
+def badge_of(document: Document, key: str, flagged: bool = True) -> Badge:
+    """The badge of a tensor or an operator. It says so if planning has not decided yet."""
     view, snapshot = document.view, document.view.snapshot
-    of = operator_standing if key in snapshot.graph.operators else _tensor_standing
-    standing = of(snapshot, key)
-    if view.is_sketch or (standing.tone == "amber" and document.undecided):
+    of = operator_badge if key in snapshot.graph.operators else _tensor_badge
+    badge = of(snapshot, key)
+    if view.is_placeholder or (badge.tone == "amber" and document.is_plan_pending):
         return WAITING
-    if standing.tone != "accent" or of is operator_standing:
-        return standing
+    if badge.tone != "accent" or of is operator_badge:
+        return badge
     fitting = view.next_stage is Stage.REFINE and not document.planning.paused
     if fitting and snapshot.tensors[key].data:
-        return standing._replace(icon="timer-sand", note="fitting")
+        return badge._replace(icon="timer-sand", note="fitting")
     if flagged and (flags := document.review.flags(snapshot, key)):
         note = _FLAG_NOTES.get(flags[0].code, "poor")
-        return standing._replace(icon="flag", tone="amber", note=note)
-    return standing
+        return badge._replace(icon="flag", tone="amber", note=note)
+    return badge
 
 
-def _tensor_standing(snapshot: Snapshot, id: TensorId) -> Standing:
+def _tensor_badge(snapshot: Snapshot, id: TensorId) -> Badge:
     decision = snapshot.decision(id)
     dtype = decision.encoding.dtype
     match decision.status:
         case Status.SKIPPED:
-            return Standing("alert", "amber", "skipped")
+            return Badge("alert", "amber", "skipped")
         case Status.REMOVED:
-            return Standing("close", "muted", "removed")
+            return Badge("close", "muted", "removed")
         case Status.NOT_APPLICABLE:
-            return Standing("minus", "muted", dtype)
+            return Badge("minus", "muted", dtype)
         case Status.ALREADY_QUANTIZED:
-            return Standing("check", "muted", dtype, "as is")
+            return Badge("check", "muted", dtype, "as is")
     notes = (_NOTES[reason.cause] for reason in decision.reasons if reason.cause in _NOTES)
     icon, note = next(notes, ("check", ""))
-    return Standing(icon, "accent", dtype, note)
+    return Badge(icon, "accent", dtype, note)
 
 
-def operator_standing(snapshot: Snapshot, id: OperatorId) -> Standing:
+def operator_badge(snapshot: Snapshot, id: OperatorId) -> Badge:
     decision = snapshot.plan.operators[id]
     if id in snapshot.plan.dropped:
-        return Standing("close", "muted", "removed")
+        return Badge("close", "muted", "removed")
     if decision.kernel == UNCHANGED:
-        return Standing("minus", "muted", "as is")
+        return Badge("minus", "muted", "as is")
     if decision.kernel != FLOAT_KERNEL:
-        return Standing("check", "accent", decision.kernel)
+        return Badge("check", "accent", decision.kernel)
     operator = snapshot.graph.operators[id]
     constants = (use.tensor for use in operator.uses() if use.tensor not in snapshot.graph.writers)
     own = (snapshot.decision(each).status for each in (*constants, *operator.outputs))
-    if any(each.cause is not MODE_KEEPS_FLOAT for each in decision.reasons):
-        return Standing("alert", "amber", "float32")
-    if Status.SKIPPED in own:
-        return Standing("alert", "amber", "float32")
-    return Standing("minus", "muted", "float32")
+    has_obstacle = any(each.cause is not MODE_KEEPS_FLOAT for each in decision.reasons)
+    if has_obstacle or Status.SKIPPED in own:
+        return Badge("alert", "amber", "float32")
+    return Badge("minus", "muted", "float32")
 
 
 def kept_range(decision: Decision) -> Range | None:
-    """The reals that survive quantizing, where one scale serves the whole tensor."""
+    """The range that is not clipped, or None unless the whole tensor has one scale."""
     dtype, params = decision.encoding
     if params is None or dtype not in LIMITS or dtype in ("int32", "int64"):
         return None

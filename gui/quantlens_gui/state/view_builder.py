@@ -1,4 +1,4 @@
-"""Making views from a workspace, off the UI thread."""
+"""Opens a model and builds its views, off the UI thread."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -8,17 +8,19 @@ from typing import NamedTuple
 from quantlens.errors import InputError
 from quantlens.formats import read_model
 from quantlens.graph import Graph
-from quantlens.recipe import SETTINGS, Recipe, read_recipe
+from quantlens.history import History
+from quantlens.recipe import SETTINGS, Recipe, Settings, read_recipe
 from quantlens.report import Diff, Snapshot, as_it_is, diff, diff_models
 from quantlens.task import Task
 from quantlens.workspace import Workspace
-from quantlens_gui.state.census import Census
-from quantlens_gui.state.lines import NO_CHANGES, Changes, changes_of
+from quantlens_gui.state.diff_lines import NO_CHANGES, Changes, changes_of
 from quantlens_gui.state.outline import outline_of
+from quantlens_gui.state.sources import Sources
+from quantlens_gui.state.tensor_groups import TensorGroups
 from quantlens_gui.state.view import Request, Stage, View
 
-_MOST_KEPT = 6
-_MOST_BYTES_TO_AWAIT = 50_000_000  # A plan may read every weight.
+_MAX_KEPT = 6
+_MAX_BYTES_TO_AWAIT = 50_000_000  # A plan may read every weight.
 _IN_FLOAT = {"mode": "float", "input_type": "float32", "output_type": "float32"}
 
 
@@ -27,27 +29,27 @@ class _Side(NamedTuple):
     next_stage: Stage | None
 
 
-class ViewMaker:
-    """`advance` belongs to the slow thread, and the rest to the planning thread."""
+class ViewBuilder:
+    """`advance` runs in the workspace queue, and the other methods in the planning queue."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         # For the baseline and for undo. Both threads use it, so it is replaced, never changed.
         self._kept: dict[Recipe, _Side] = {}
         self._files: dict[Path, Graph | Recipe] = {}
-        self._census = Census()
+        self._groups = TensorGroups()
 
     def first_view(self, request: Request, task: Task) -> View:
-        """Of a heavy model, only a sketch."""
-        if self.workspace.path.stat().st_size <= _MOST_BYTES_TO_AWAIT:
+        """A large model gets a placeholder, so that its structure shows at once."""
+        if self.workspace.path.stat().st_size <= _MAX_BYTES_TO_AWAIT:
             return self.view(request, task)
         in_float = Recipe(request.recipe.settings).with_settings(_IN_FLOAT)
         bare = self.workspace.snapshot(in_float, task, "never", refine=False)
-        sketch = replace(bare, selection=bare.prepared.selection(request.recipe))
-        return self._view(request, sketch, None, NO_CHANGES, Stage.PLAN)
+        placeholder = replace(bare, selection=bare.prepared.selection(request.recipe))
+        return self._view(request, placeholder, None, NO_CHANGES, Stage.PLAN)
 
     def view(self, request: Request, task: Task) -> View:
-        """With what has been measured and refined so far."""
+        """Uses what has been measured and refined so far, and runs no model."""
         against = self._read(request.against)
         sides = [self._side(request.recipe, task, keep=not request.is_preview)]
         snapshot, changes, baseline = sides[0].snapshot, NO_CHANGES, None
@@ -65,7 +67,7 @@ class ViewMaker:
         """Do a slow stage's work, for the views that follow."""
         for recipe in recipes:
             snapshot = self.workspace.snapshot(recipe, task, "always", stage is Stage.REFINE)
-            # No stage is asked for twice, whatever came of it.
+            # Caching the result keeps a stage that failed to help from being run again.
             unrefined = stage is Stage.MEASURE and not self.workspace.is_refined(recipe)
             self._keep(recipe, _Side(snapshot, Stage.REFINE if unrefined else None))
 
@@ -78,7 +80,7 @@ class ViewMaker:
         stage: Stage | None,
     ) -> View:
         snapshot.warm_up()
-        self._census = self._census.updated(snapshot)
+        self._groups = self._groups.updated(snapshot)
         return View(
             request,
             snapshot,
@@ -86,7 +88,7 @@ class ViewMaker:
             outline_of(snapshot.graph),
             baseline,
             changes,
-            self._census,
+            self._groups,
             self.workspace.chosen_methods(request.recipe),
             stage,
         )
@@ -94,7 +96,7 @@ class ViewMaker:
     def _side(self, recipe: Recipe, task: Task, keep: bool = True) -> _Side:
         side = self._kept.get(recipe)
         if side is None:
-            refined = self.workspace.is_refined(recipe)  # First: it may become so meanwhile.
+            refined = self.workspace.is_refined(recipe)  # Read first: another thread may refine.
             snapshot = self.workspace.snapshot(recipe, task, "never", refine=False)
             if snapshot.pending:
                 return _Side(snapshot, Stage.MEASURE)
@@ -105,7 +107,7 @@ class ViewMaker:
 
     def _keep(self, recipe: Recipe, side: _Side) -> None:
         others = [item for item in self._kept.items() if item[0] != recipe]
-        self._kept = dict([*others, (recipe, side)][-_MOST_KEPT:])
+        self._kept = dict([*others, (recipe, side)][-_MAX_KEPT:])
 
     def _fitting_the_data(self, baseline: Recipe, present: Recipe) -> Recipe:
         """A baseline from before the data was chosen may lack the settings that read it."""
@@ -136,3 +138,28 @@ class ViewMaker:
     @cached_property
     def _untouched(self) -> Snapshot:
         return as_it_is(self.workspace.source)
+
+
+class Opened(NamedTuple):
+    sources: Sources
+    builder: ViewBuilder
+    view: View
+    refusal: InputError | None  # Of the data. The model is still worth showing.
+
+
+def open_model(sources: Sources, history: History, task: Task) -> Opened:
+    workspace, refusal = Workspace(sources.model, None, sources.stats), None
+    try:
+        workspace = with_data(workspace, sources.data, history.recipe.settings)
+    except InputError as error:
+        sources, refusal = replace(sources, data=None), error
+    builder = ViewBuilder(workspace)
+    view = builder.first_view(Request(history, history.recipe, None), task)
+    return Opened(sources, builder, view, refusal)
+
+
+def with_data(workspace: Workspace, data: Path | None, settings: Settings) -> Workspace:
+    """Raises if the samples do not fit the model."""
+    other = workspace.with_data(data, workspace.stats)
+    other.dataset(settings)
+    return other

@@ -1,4 +1,4 @@
-"""What a table is made of: a flat list of rows, whose cells are runs of toned text."""
+"""The item model behind every table: a flat list of rows, whose cells are coloured spans."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,14 +15,12 @@ from PySide6.QtCore import (
 )
 from PySide6.QtGui import QPainter, QStaticText, QTransform
 
-from quantlens_gui.kit import markup, theme
+from quantlens_gui.widgets import markup, theme
 
 Index = QModelIndex | QPersistentModelIndex
-LEFT, RIGHT, CENTRE = (
-    Qt.AlignmentFlag.AlignLeft,
-    Qt.AlignmentFlag.AlignRight,
-    Qt.AlignmentFlag.AlignHCenter,
-)
+LEFT = Qt.AlignmentFlag.AlignLeft
+RIGHT = Qt.AlignmentFlag.AlignRight
+CENTRE = Qt.AlignmentFlag.AlignHCenter
 CELL_PIXELS = 12
 
 _ROOT = QModelIndex()
@@ -35,7 +33,7 @@ class Span(NamedTuple):
     bold: bool = False
     icon: str = ""  # Drawn instead of text.
     width: int = 0  # If set, the next span starts this far on, whatever the text.
-    is_name: bool = False  # Names differ at their ends, so they give way in the middle.
+    is_name: bool = False  # Names differ at their ends, so they are elided in the middle.
     draw: Callable[[QPainter, QRect], None] | None = None  # A picture, across the whole cell.
 
 
@@ -54,7 +52,7 @@ class Rows(QAbstractTableModel):
 
     columns: Sequence[Column] = ()
     descending_first = True
-    band_columns = 1  # How many columns the first cell of a band may run across.
+    heading_columns = 1  # How many columns the first cell of a heading may run across.
 
     def __init__(self) -> None:
         super().__init__()
@@ -68,7 +66,7 @@ class Rows(QAbstractTableModel):
         """What a click on the row selects."""
         raise NotImplementedError
 
-    def is_band(self, row: Any) -> bool:
+    def is_heading(self, row: Any) -> bool:
         return False
 
     def tip(self, row: Any, column: int) -> Sequence[str]:
@@ -140,7 +138,7 @@ def paint_spans(
         span.width or (_ICON if span.icon else text_width(span.text, span.bold)) for span in spans
     ]
     spare = rect.width() - sum(widths) - _GAP * (len(spans) - 1)
-    if spare < 0 and spans:  # The longest text gives way, so that what follows it stays in view.
+    if spare < 0 and spans:  # Elide the longest text, so that what follows it stays in view.
         widths[widths.index(max(widths))] += spare
     x = rect.left() + max(0, {LEFT: 0, CENTRE: spare // 2, RIGHT: spare}[align])
     for span, width in zip(spans, widths, strict=True):
@@ -155,9 +153,8 @@ def paint_spans(
             painter.setPen(theme.colour(tone))
             shown = span.text
             if text_width(shown, span.bold) > width:
-                where = (
-                    Qt.TextElideMode.ElideMiddle if span.is_name else Qt.TextElideMode.ElideRight
-                )
+                modes = Qt.TextElideMode
+                where = modes.ElideMiddle if span.is_name else modes.ElideRight
                 shown = painter.fontMetrics().elidedText(shown, where, width)
             words = _laid_out(shown, span.bold)
             painter.drawStaticText(

@@ -1,14 +1,14 @@
-"""A button that says what it will do, and beside that what will come of it."""
+"""The button for a fix, with its label on the left and its effect on the right."""
 
 from collections.abc import Callable
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QPushButton, QSizePolicy
 
-from quantlens_gui.kit.widgets import Text, row
+from quantlens_gui.widgets.basic import Text, row
 
 
-class Offer(QPushButton):
+class FixButton(QPushButton):
     def __init__(self, label: str, effect: str, act: Callable[[], object], first: bool) -> None:
         super().__init__()
         self.setProperty("look", "primary" if first else "")

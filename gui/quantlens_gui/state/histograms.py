@@ -7,24 +7,23 @@ from PySide6.QtCore import QObject, Signal
 from quantlens.graph import Tensor, TensorId
 from quantlens.report import Snapshot
 from quantlens.stats import TensorStats, constant_stats
-from quantlens_gui.state.worker import Worker
+from quantlens_gui.state.jobs import Job, Scheduler
 
-_JOB = "Reading values"
-_MOST_BYTES_IN_PASSING = 10_000_000
-_MOST_WAITING = 128  # Those that were asked for longest ago have left the screen.
+_SMALL_BYTES = 10_000_000
+_MAX_WAITING = 128  # Those that were asked for longest ago have left the screen.
 _BYTES_A_JOB = 1_000_000
 
 Known = dict[Tensor, TensorStats | None]
 
 
-class Values(QObject):
+class Histograms(QObject):
     arrived = Signal()
 
-    def __init__(self, parent: QObject, worker: Worker) -> None:
-        super().__init__(parent)
-        self._worker = worker
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__(scheduler)
+        self._job = Job(scheduler, "Reading values", quiet=True)
         self._constants: Known = {}
-        self._waiting: deque[Tensor] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[Tensor] = deque(maxlen=_MAX_WAITING)
 
     def forget(self) -> None:
         self._constants = {}
@@ -33,28 +32,26 @@ class Values(QObject):
     def known(self, snapshot: Snapshot, id: TensorId) -> TensorStats | None:
         return (snapshot.stats or {}).get(id) or self._constants.get(stored_form(snapshot, id))
 
-    def of(self, snapshot: Snapshot, id: TensorId, in_passing: bool = False) -> TensorStats | None:
-        """None if it has no values, or until `arrived`. A large one is not read in passing."""
+    def of(self, snapshot: Snapshot, id: TensorId, if_small: bool = False) -> TensorStats | None:
+        """None if it has no values, or until `arrived`. `if_small` skips a large constant."""
         tensor = stored_form(snapshot, id)
         if tensor.data and tensor not in self._constants:
-            if not in_passing or (
-                tensor.data.nbytes <= _MOST_BYTES_IN_PASSING and tensor not in self._waiting
-            ):
+            if not if_small or (tensor.data.nbytes <= _SMALL_BYTES and tensor not in self._waiting):
                 self._waiting.append(tensor)
             self._read_next()
         return self.known(snapshot, id)
 
     def _read_next(self) -> None:
-        if self._worker.has(_JOB):
+        if self._job.is_running:
             return
         batch, size = [], 0
         while self._waiting and size < _BYTES_A_JOB:
             if (tensor := self._waiting.pop()).data and tensor not in self._constants:
-                self._constants[tensor] = None  # So it stays, if it cannot be read.
+                self._constants[tensor] = None  # If reading fails, it is not tried again.
                 batch.append(tensor)
                 size += tensor.data.nbytes
         if batch:
-            self._worker.submit(_JOB, lambda _: {t: constant_stats(t) for t in batch}, self._take)
+            self._job.start(lambda _: {t: constant_stats(t) for t in batch}, self._take)
 
     def _take(self, known: Known) -> None:
         self._constants |= known
