@@ -119,3 +119,13 @@ def test_a_mode_that_ones_runtime_lacks_is_written_with_a_warning(tmp_path):
     result = quantize(saved(tmp_path, net, output), net.samples(), mode="int16x8")
     assert result.result("CONV_2D").dtype == "int16"
     assert any("ONE's runtime refuses" in each for each in result.exported.warnings)
+
+
+def test_uint8_stands_in_where_ones_runtime_has_no_int8_kernel(tmp_path):
+    net = Net()
+    output = net.dense(net.conv(net.input((1, 4, 4, 3), "x"), 4), 8, "y")
+    result = quantize(saved(tmp_path, net, output), net.samples(), check=True)
+    assert result.result("CONV_2D").dtype == "int8"
+    assert result.result("FULLY_CONNECTED").dtype == "uint8"
+    assert any("no int8 FULLY_CONNECTED" in each for each in result.exported.warnings)
+    assert min(each["y"] for each in result.exported.check.sqnr.values()) >= 30

@@ -130,3 +130,24 @@ def test_releases(value):
 def test_other_releases_are_refused(value, message):
     with pytest.raises(InputError, match=message):
         Recipe().with_settings({"min_runtime": value})
+
+
+@pytest.mark.parametrize("name", ["equal scales", "equal scales, grouped", "one live channel"])
+def test_a_hybrid_convolution_never_has_scales_that_are_all_equal(tmp_path, name):
+    result = quantize(workspace_of(tmp_path, LAYERS[name]), mode="dynamic", min_elements=0)
+    assert np.unique(result.operand("CONV_2D", 1).params.scale).size == 2
+    assert result.sqnr() >= 30
+
+
+def test_int8_widens_through_float_where_one_quantize_cannot(tmp_path):
+    workspace = workspace_of(
+        tmp_path, lambda net: net.dense(net.dense(net.input((2, 32), "x"), 32), 32, "second")
+    )
+    rules = [{"tensor": "second", "mode": "int16x8"}]
+    free = quantize(workspace, rules=rules)
+    assert free.kinds.count("DEQUANTIZE") == 1
+    assert stated(free) > OLD
+    limited = quantize(workspace, rules=rules, min_runtime="2.14")
+    assert limited.kinds.count("DEQUANTIZE") == 2
+    assert stated(limited) <= OLD
+    assert limited.sqnr() >= 30

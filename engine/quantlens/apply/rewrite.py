@@ -23,7 +23,7 @@ _DEQUANTIZE_VERSIONS = {"uint8": 1, "int8": 2, "int16": 3, "float16": 3, "int4":
 _PER_CHANNEL_DEQUANTIZE_VERSION = 5
 
 
-def apply_plan(plan: Plan, source: Graph, task: Task, min_runtime: str = "auto") -> Graph:
+def apply_plan(plan: Plan, source: Graph, task: Task, min_runtime: str) -> Graph:
     """`source` is the model before any pass."""
     encoder = ConstantEncoder()
     rewriters = (_Rewriter(plan, source, each, encoder) for each in plan.graph.subgraphs)

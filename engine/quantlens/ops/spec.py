@@ -70,6 +70,8 @@ class Kernel:
     blockwise: bool = False
     # Whether a single weight scale has to be repeated for each channel.
     repeats_scale: Callable[[Operator, Graph], bool] | None = None
+    # Up to release 2.20, it takes scales that are all equal for a single one, and then finds none.
+    needs_unequal_scales: bool = False
     needs_bias: bool = False
     options: Table | None = None
     slot_types: Mapping[int, str] = field(default_factory=dict)  # Activations of another type.

@@ -15,6 +15,7 @@ from quantlens.passes.lstm.rewrite import rewrite
 from quantlens.passes.lstm.steps import Step, find_step
 from quantlens.passes.lstm.unrolled import find_unrolled
 from quantlens.reasons import Reason
+from quantlens.reasons.runtimes import LSTM_IN_CIRCLE
 from quantlens.recipe import Selection
 
 
@@ -57,6 +58,8 @@ def _survey(graph: Graph, subgraph: Subgraph) -> _Survey:
 
 
 def _objection(graph: Graph, fusion: Fusion, selection: Selection) -> Reason | None:
+    if graph.format == "circle":
+        return LSTM_IN_CIRCLE()
     settings = selection.recipe.settings
     return (
         target_objection(graph, fusion, settings)

@@ -7,7 +7,7 @@ from quantlens.graph import Operator, OperatorId, Tensor
 from quantlens.ops import HYBRID, OpSpec, spec_for
 from quantlens.ops.control_flow import CARRIERS, defining_operators
 from quantlens.ops.spec import RESTORED, present
-from quantlens.ops.targets import TARGETS
+from quantlens.ops.targets.available import available_mode
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED, OperatorDecision
 from quantlens.plan.draft import Draft
 from quantlens.plan.exact import exact_operators
@@ -21,9 +21,8 @@ from quantlens.recipe import INTEGER_MODES
 
 def choose_kernels(draft: Draft) -> None:
     refused = _refusals(draft) if draft.selection.recipe.needs_ranges else {}
-    target = TARGETS[draft.settings.target]
     for operator in draft.graph.operators.values():
-        mode = target.mode(operator.kind, draft.selection.settings(operator).mode)
+        mode = available_mode(operator, draft.graph, draft.selection.settings(operator))
         kernel, reasons = _choose(draft, operator, mode, refused.get(operator.id))
         draft.operators[operator.id] = OperatorDecision(mode, kernel, reasons, operator.version)
 

@@ -67,7 +67,20 @@ def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: K
         Status.QUANTIZED, Encoding(dtype, params), (*limit.by_hand, *reasons), covered
     )
     fit = draft.refinements.layers.get(operator.id)
-    return fitted_weights(decision, fit) if fit else decision
+    decision = fitted_weights(decision, fit) if fit else decision
+    return _with_unequal_scales(decision) if kernel.needs_unequal_scales else decision
+
+
+def _with_unequal_scales(decision: Decision) -> Decision:
+    """If the channels' scales are all equal, the last becomes the next float32 above."""
+    dtype, params = decision.encoding
+    if params is None or params.scale.size == 1 or np.ptp(params.scale):
+        return decision
+    scale = params.scale.copy()
+    scale[-1] = np.nextafter(scale[-1], np.float32(np.inf))
+    return decision._replace(
+        encoding=Encoding(dtype, Params(scale, params.zero_point, params.axis))
+    )
 
 
 def quantize_wide_weights(

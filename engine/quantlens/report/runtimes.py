@@ -37,6 +37,13 @@ def circle_warnings(plan: Plan, recipe: Recipe) -> Iterator[str]:
         return
     if recipe.settings.min_runtime != "auto":
         yield "min_runtime is about TensorFlow Lite, so it has no effect on a Circle model."
+    unsigned = {
+        plan.graph.operators[id].kind
+        for id, decision in plan.operators.items()
+        if decision.kernel == "uint8" and "uint8" not in recipe.modes
+    }
+    if unsigned:
+        yield f"ONE's runtime has no int8 {text.listing(sorted(unsigned), 'or')}, so uint8 is used."
     for mode in sorted(recipe.modes & LACKING_MODES):
         yield (
             f"ONE's runtime refuses to load what mode={mode} writes. It runs int8, uint8, dynamic "

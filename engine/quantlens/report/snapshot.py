@@ -57,7 +57,8 @@ class Snapshot:
     def applied(self, task: Task) -> Graph:
         """`result`, for work that must stay quick to cancel."""
         if not self._result:
-            self._result.append(apply_plan(self.plan, self.source, task))
+            min_runtime = self.recipe.settings.min_runtime
+            self._result.append(apply_plan(self.plan, self.source, task, min_runtime))
         return self._result[0]
 
     @cached_property

@@ -4,9 +4,16 @@ from quantlens.graph import Graph, Operator
 from quantlens.ops.spec import HYBRID, RESTORED, Kernel, OpSpec
 from quantlens.ops.table import spec_for
 from quantlens.ops.targets import TARGETS
-from quantlens.ops.targets.circle import restrict_to_one
+from quantlens.ops.targets.circle import has_only_uint8, restrict_to_one
 from quantlens.ops.targets.runtimes import restrict_to_runtime
 from quantlens.recipe import Settings
+
+
+def available_mode(operator: Operator, graph: Graph, settings: Settings) -> str:
+    """The mode that stands in for the one that the operator's settings ask for."""
+    mode = TARGETS[settings.target].mode(operator.kind, settings.mode)
+    unsigned = mode == "int8" and graph.format == "circle" and has_only_uint8(operator)
+    return "uint8" if unsigned else mode
 
 
 def available_kernel(
