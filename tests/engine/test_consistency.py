@@ -180,6 +180,9 @@ def test_fields_of_a_newer_schema_get_a_warning(source, monkeypatch):
     monkeypatch.setattr(schema, "TensorStart", start_with_one_more)
     (warning,) = read_model(litert.pack(litert.unpack(source), source)).warnings
     assert "fields in Tensor that the installed schema does not know" in warning
+    monkeypatch.setattr(schema, "FullyConnectedOptionsStart", start_with_one_more)
+    with pytest.raises(InputError, match="FullyConnectedOptions have fields"):
+        read_model(litert.pack(litert.unpack(source), source))
 
 
 def test_blockwise_scales_keep_their_axis_and_displace_plain_ones(source):

@@ -7,6 +7,8 @@ import pytest
 from pytest import approx
 
 from quantlens.formats import read_model
+from quantlens.reasons.precision import FEEDS_STEEP
+from quantlens.report.summary import is_layer
 from quantlens.workspace import Workspace
 from support import litert
 from support.quantizing import quantize
@@ -75,7 +77,16 @@ def test_a_model_is_written_back_as_it_was_and_comes_out_integer(name, convert):
 
     result = convert(workspace)
     summary = result.snapshot.summary
-    assert summary.integer_layers >= (1 if "recommendation" in name else 0.9) * summary.layers
+    # The filters before a logarithm stay float by design.
+    decisions = result.snapshot.plan.operators.items()
+    filters = sum(
+        is_layer(result.snapshot.graph.operators[id], result.snapshot.graph)
+        for id, decision in decisions
+        if any(reason.cause is FEEDS_STEEP for reason in decision.reasons)
+    )
+    assert bool(filters) == ("basic_pitch" in name)
+    least = (1 if "recommendation" in name else 0.9) * (summary.layers - filters)
+    assert summary.integer_layers >= least
     assert all(np.isfinite(output).all() for output in litert.run(result.path, data))
     assert (summary.quantized == 0) == (name in NOT_FLOAT)
     assert zipfile.is_zipfile(result.path) == zipfile.is_zipfile(path)

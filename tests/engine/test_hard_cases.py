@@ -73,7 +73,60 @@ def variable_state(result, again):
     assert result.result("READ_VARIABLE").dtype == "int8"
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.tflite")))
+def weights_behind_transpose(result, again):
+    assert again(mode="dynamic").operand("CONV_2D", 1).dtype == "int8"
+    assert again(weight_bits=4).operand("CONV_2D", 1).dtype == "int4"
+
+
+def stale_stored_range(result, again):
+    assert not result.exported.warnings
+
+
+def _outputs(result, unseen):
+    return (litert.run(path, unseen)[0] for path in (result.source, result.path))
+
+
+def many_classes(result, unseen):
+    expected, actual = _outputs(result, unseen)
+    assert (expected.argmax(-1) == actual.argmax(-1)).mean() >= 0.85
+
+
+def flat_softmax_unseen(result, unseen):
+    np.testing.assert_allclose(litert.run(result.path, unseen)[0].sum(-1), 1, atol=0.01)
+
+
+def raw_features(result, unseen):
+    assert result.sqnr(unseen) >= 20
+
+
+def log_of_filter_bank(result, unseen):
+    assert result.sqnr(unseen) >= 25
+
+
+def decode_in_place(result, unseen):
+    expected, actual = _outputs(result, unseen)
+    np.testing.assert_allclose(actual[..., -4:], expected[..., -4:], atol=0.05)
+
+
+JUDGED_BY_TASK = [
+    many_classes,
+    flat_softmax_unseen,
+    raw_features,
+    log_of_filter_bank,
+    decode_in_place,
+]
+# One needs more than the plain plan, and the other has several signatures.
+OTHERS = {"uneven_silu_channels", "decoder_block", *(each.__name__ for each in JUDGED_BY_TASK)}
+
+
+@pytest.mark.parametrize("check", JUDGED_BY_TASK)
+def test_case_on_unseen_samples(check, tmp_path):
+    x = np.load(CASES / f"{check.__name__}.npz")["x"]
+    workspace = Workspace(CASES / f"{check.__name__}.tflite", {"x": x[:32]})
+    check(quantize(workspace, to=tmp_path / "quantized.tflite"), {"x": x[32:]})
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in CASES.glob("*.tflite")} - OTHERS))
 def test_case(name, tmp_path):
     workspace = Workspace(CASES / f"{name}.tflite", CASES / f"{name}.npz")
 

@@ -106,8 +106,9 @@ def test_a_drop_is_met(job):
 
 def test_operators_between_layers_go_to_16_bits_before_anything_goes_to_float(tmp_path):
     job = Job(tmp_path, offset=200.0)
-    assert job.fresh_sqnr(recipe_of()) < 15
-    tuning = job.tune("min_sqnr", 25)
+    # Without strict, the planner itself would keep so large an offset in float.
+    assert job.fresh_sqnr(recipe_of(strict=True)) < 15
+    tuning = job.tune("min_sqnr", 25, strict=True)
     assert job.fresh_sqnr(tuning.best.recipe) >= 25
     assert job.type_of("raised") == "int16"
     assert job.snapshot.summary.float_operators == 0

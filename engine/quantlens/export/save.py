@@ -21,10 +21,6 @@ from quantlens.runtime.beside import Runner
 from quantlens.task import Task
 
 _NOT_RUN = Check("unchecked", "Unchecked: it was not run.")
-_NEEDS_VELA = (
-    "This array has not been through Vela, so none of it runs on the NPU. Export a .tflite, and "
-    "embed what Vela makes of that."
-)
 
 
 @dataclass(frozen=True)
@@ -72,14 +68,14 @@ def export_model(
             write_model(snapshot.applied(task), model, task)
             checked = _check(snapshot, dataset, model, runner, task) if runner else _NOT_RUN
         size = model.stat().st_size
-        if check and device and device.target == "tflm":
+        if check and device and device.runs_on_micro:
             samples = _micro_samples(snapshot, dataset)
             checked, device = check_on_micro(snapshot, device, model, samples, checked, task)
         if as_array:
             write_c_array(model, draft, target, _firmware_notes(snapshot, device), task)
         file_size = draft.stat().st_size
         task.raise_if_cancelled()
-    skips_vela = [_NEEDS_VELA] if as_array and device and device.target == "ethos_u" else []
+    skips_vela = device.array_warnings if as_array and device else ()
     warnings = (*snapshot.warnings, *checked.warnings, *skips_vela)
     return Exported(target, size, checked, warnings, device, file_size)
 

@@ -55,7 +55,13 @@ class Unpacker:
             for _, entry in fields.pop("metadata", ())
         )
         unnamed_metadata = tuple(map(self._data, _numbers(fields.pop("metadataBuffer", None))))
-        if newer := sorted(self._decoder.newer_tables):
+        newer = sorted(self._decoder.newer_tables)
+        if options := [name for name in newer if name.endswith("Options")]:
+            raise Unsupported(  # Without those fields, an operator would compute something else.
+                f"its {text.listing(options)} have fields that the installed schema does not know. "
+                "Upgrade ai-edge-litert and circle-schema"
+            )
+        if newer:
             self._warnings.append(
                 f"The model has fields in {text.listing(newer)} that the installed schema does not "
                 "know, and an export leaves them out. Upgrade ai-edge-litert and circle-schema."

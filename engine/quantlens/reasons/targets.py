@@ -4,15 +4,15 @@ from quantlens.reasons.reason import Cause
 
 NOT_ON_TARGET = Cause(
     "no_kernel_on_target",
-    "No kernel on the target",
+    "No kernel on the runtime",
     "{operator} stays float because {why}.",
-    "A rule can give it another mode, where the target has a kernel for that.",
+    "A rule can give it another mode, where the runtime has a kernel for that.",
     "target",
 )
 WEIGHTS_FOR_TARGET = Cause(
     "weights_for_target",
-    "Limited by the target",
-    "For this target, it {what}.",
+    "Limited by the runtime",
+    "It {what}.",
     setting="target",
 )
 REWRITTEN_FOR_TARGET = Cause(

@@ -83,7 +83,7 @@ class Settings:
         Choice(("litert", "tflm", "ethos_u")),
         "Target",
         "Limits the plan to what the device runs: LiteRT, TFLite Micro, or an Ethos-U beside "
-        "TFLite Micro. With ethos_u, the input and output types default to the mode's integers.",
+        "TFLite Micro. For an NPU, the input and output types default to the mode's integers.",
     )
     min_runtime: str = _declare(
         "auto",
@@ -111,8 +111,8 @@ class Settings:
         True,
         Flag(),
         "Fold constants",
-        "Turn float16 and sparse weights into plain ones, and store a loop's or branch's weights "
-        "inside it, so that they can be quantized. Integer weights keep their values.",
+        "Turn float16, sparse and computed weights into plain ones, and store those of a loop or "
+        "branch inside it, so that they can be quantized. Integer weights keep their values.",
         group="passes",
     )
     propagate_ranges: bool = _declare(

@@ -53,7 +53,7 @@ class ExportDialog(QDialog):
             lack = _NO_RANGES if isinstance(obstacle, NoRanges) else str(obstacle)
             notes = [note("error", lack)]
 
-        on_micro = device is not None and device.target == "tflm"
+        on_micro = device is not None and device.runs_on_micro
         runtimes = "LiteRT and TFLite Micro" if on_micro and is_installed() else "LiteRT"
         self.check = Toggle(f"Run it on {runtimes} beside the source first")
         self.check.setChecked(True)
