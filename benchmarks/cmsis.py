@@ -15,15 +15,15 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from quantlens.errors import QuantlensError
+from quantlens._util.errors import QuantlensError
+from quantlens._util.progress import Progress
 from quantlens.formats import read_model, write_model
 from quantlens.graph import Table
-from quantlens.numerics.values import decode, encode
+from quantlens.graph.values import decode, encode
 from quantlens.ops import OPERATORS
-from quantlens.report.misfits import misfits
 from quantlens.runtime import Child, RuntimeFailure
-from quantlens.task import Task
 from quantlens.workspace import Workspace
+from quantlens.workspace.unsupported import unsupported
 from support import litert, lstm, random_forms
 from support.devices import Devices
 from support.forms import FORMS
@@ -122,9 +122,11 @@ def cases(folder, draws):
 
 def tasks(folder, draws):
     for path in sorted((CORPUS / "tasks").glob("*/model.tflite")):
-        task = path.parent.name
-        data = {"x": task_data(task, "evaluation")[0]["x"][:16]}
-        yield Trial(task, Workspace(path, task_data(task, "calibration")[0]), data, _MODES[:2])
+        progress = path.parent.name
+        data = {"x": task_data(progress, "evaluation")[0]["x"][:16]}
+        yield Trial(
+            progress, Workspace(path, task_data(progress, "calibration")[0]), data, _MODES[:2]
+        )
 
 
 class Sweep:
@@ -159,7 +161,7 @@ class Sweep:
             workspace.export(snapshot, path, False)
         except QuantlensError as error:
             return "NOT EXPORTED", str(error)
-        flagged = [each.message for each in misfits(snapshot).all]
+        flagged = [each.message for each in unsupported(snapshot).all]
         try:
             on_micro = _worst(expected, self._on_micro(path, trial))
         except subprocess.CalledProcessError as error:
@@ -229,7 +231,7 @@ PARTS = {part.__name__: part for part in (rows, forms, drawn, states, cases, tas
 @click.option("--only", default="", help="Only the models whose names start with this.")
 @click.option("--all", "tells_all", is_flag=True, help="Print every export, not only the faults.")
 def main(runner, parts, draws, only, tells_all):
-    with tempfile.TemporaryDirectory() as folder, Child(Task()) as child:
+    with tempfile.TemporaryDirectory() as folder, Child(Progress()) as child:
         sweep = Sweep(runner, Path(folder), child, tells_all)
         for name in parts:
             trials = PARTS[name](Path(folder), draws)

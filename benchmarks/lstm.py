@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 from benchmarks.accuracy import Row, show
 from benchmarks.task import ModelTask
 from benchmarks.tools import Tools
-from quantlens import text
+from quantlens._util import text
 from quantlens.formats import read_model
 
 CALLS, ROUNDS = 200, 9

@@ -15,15 +15,15 @@ import click
 import numpy as np
 
 from benchmarks.tools import environment
+from quantlens._util.errors import QuantlensError
 from quantlens.data import noise_samples
-from quantlens.errors import QuantlensError
 from quantlens.formats import read_model, write_model
 from quantlens.formats.circle import as_tflite
 from quantlens.graph import Table
 from quantlens.ops import spec_for
 from quantlens.ops.releases import parse_release
-from quantlens.ops.targets.circle import LACKING_MODES
 from quantlens.ops.versions import oldest_release
+from quantlens.targets.circle import LACKING_MODES
 from quantlens.workspace import Workspace
 from support import litert
 from support.forms import FORMS

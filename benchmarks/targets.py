@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 import numpy as np
 
+from quantlens._util.errors import QuantlensError
+from quantlens._util.progress import Progress
 from quantlens.data import noise_samples
-from quantlens.errors import QuantlensError
 from quantlens.ops import OPERATORS
-from quantlens.report.misfits import misfits
 from quantlens.runtime import Child, RuntimeFailure
-from quantlens.task import Task
 from quantlens.workspace import Workspace
+from quantlens.workspace.unsupported import unsupported
 from support import devices, litert
 from support.forms import FORMS
 from support.models import Net
@@ -110,7 +110,7 @@ def _survey(workspaces, folder, child):
 
 def _on_micro(workspace, snapshot, path, child):
     dataset = workspace.dataset(snapshot.recipe.settings) or noise_samples(workspace.source, 1)
-    flagged = [each.message for each in misfits(snapshot).all]
+    flagged = [each.message for each in unsupported(snapshot).all]
     try:
         micro, xnnpack, builtin = child.call("run", path, dataset[0].inputs)
         # In a model with made-up ranges, LiteRT's own kernel sets are far apart.
@@ -125,8 +125,8 @@ def _on_micro(workspace, snapshot, path, child):
 
 
 def _on_vela(workspace, snapshot, path, child):
-    forecast = Counter(each.operator.display_kind for each in misfits(snapshot).all)
-    stops = any(each.reason.facts["tool"] == "Vela" for each in misfits(snapshot).all)
+    forecast = Counter(each.operator.display_kind for each in unsupported(snapshot).all)
+    stops = any(each.reason.facts["tool"] == "Vela" for each in unsupported(snapshot).all)
     try:
         actual = Counter(child.call("vela", path))
     except RuntimeFailure as error:
@@ -144,7 +144,7 @@ PARTS = {part.__name__: part for part in (tasks, rows, forms, models)}
 @click.command(help=__doc__)
 @click.option("--part", "parts", type=click.Choice(list(PARTS)), multiple=True, default=list(PARTS))
 def main(parts):
-    with tempfile.TemporaryDirectory() as folder, Child(Task()) as child:
+    with tempfile.TemporaryDirectory() as folder, Child(Progress()) as child:
         for name in parts:
             PARTS[name](Path(folder), child)
 

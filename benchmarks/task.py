@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quantlens._util.progress import Progress
 from quantlens.data import Dataset, bind, load_data
-from quantlens.evaluate import Evaluator
 from quantlens.formats import read_model, write_model
 from quantlens.graph import Array, Graph, Signature
+from quantlens.plan.summary import is_layer
 from quantlens.recipe import Recipe, Settings
-from quantlens.report.summary import is_layer
 from quantlens.runtime import Child
 from quantlens.runtime.model import XNNPACK
 from quantlens.runtime.outputs import run_samples
-from quantlens.task import Task
 from quantlens.workspace import Workspace
 
 
@@ -42,7 +41,6 @@ class ModelTask:
 
     folder: Path
     settings: Mapping[str, object] = field(default_factory=dict)  # How samples are scaled.
-    _evaluator: Evaluator = field(default_factory=Evaluator)
 
     @property
     def model(self) -> Path:
@@ -78,9 +76,7 @@ class ModelTask:
         return self._score(self._workspace.snapshot(recipe).result).sqnr
 
     def _score(self, other: Graph) -> Score:
-        errors = self._evaluator.between(
-            self._graph, other, self._evaluation, self._settings, Task()
-        )
+        errors = self._judging.evaluate(other, self._settings, Progress())
         assert errors.sqnr is not None
         top1 = errors.top1
         return Score(errors.sqnr, *((top1.other, top1.reference) if top1 else (None, None)))
@@ -91,7 +87,7 @@ class ModelTask:
         return np.asarray((expected * actual).sum(axis=1))
 
     def _unit_outputs(self, path: Path) -> Array:
-        with Child(Task()) as child:
+        with Child(Progress()) as child:
             run = run_samples(child, path, self._graph, XNNPACK, self._evaluation, self._settings)
             rows = np.array([outputs[0].ravel() for outputs in run])
         return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
@@ -99,6 +95,10 @@ class ModelTask:
     @cached_property
     def _workspace(self) -> Workspace:
         return Workspace(self.model, self.calibration)
+
+    @cached_property
+    def _judging(self) -> Workspace:
+        return self._workspace.with_data(self.folder / "evaluation.npz")
 
     @property
     def _graph(self) -> Graph:

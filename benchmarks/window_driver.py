@@ -16,7 +16,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
-from quantlens.advice import tuning
+from quantlens.explain import hand_tuning
 from quantlens_gui import launch
 from quantlens_gui.startup import start_qt
 from quantlens_gui.window import Window
@@ -184,7 +184,7 @@ class User:
         """One whose range can be dragged, from the middle of the model."""
         snapshot = self.document.view.snapshot
         ids = list(snapshot.stats or ())
-        return next(id for id in ids[len(ids) // 2 :] if not tuning.range_lock(snapshot, id))
+        return next(id for id in ids[len(ids) // 2 :] if not hand_tuning.range_lock(snapshot, id))
 
 
 def _until(condition: Callable[[], object]) -> Script:

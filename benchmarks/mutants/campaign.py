@@ -8,9 +8,9 @@ from typing import NamedTuple
 from benchmarks.mutants import recipes, statistics
 from benchmarks.mutants.models import ModelSeed
 from benchmarks.mutants.uses import use_model, use_recipe
-from quantlens.errors import InputError, JobError
+from quantlens._util.errors import InputError, JobError
+from quantlens._util.progress import Progress
 from quantlens.recipe import Recipe, read_recipe
-from quantlens.task import Task
 from quantlens.workspace import Workspace
 
 # The percentage of the inputs that each kind gets.
@@ -70,7 +70,7 @@ class Campaign:
         seed = _pick([each for each in self._seeds if each.data], random)
         sound = self._folder / f"seed_{self._seeds.index(seed)}.npz"
         if not sound.exists():
-            Workspace(seed.path, seed.data).save_statistics(Recipe(), sound, Task())
+            Workspace(seed.path, seed.data).save_statistics(Recipe(), sound, Progress())
         is_bytes = kind == "statistics bytes"
         change = statistics.with_bytes_changed if is_bytes else statistics.with_fields_changed
         path = self._saved("npz", change(sound, random))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.mutants.noise import NAMES, NUMBERS, REALS, damaged_bytes, few
+from quantlens._util.progress import Progress
 from quantlens.formats import read_model
 from quantlens.formats.decode import Decoder
 from quantlens.formats.encode import encode
@@ -16,7 +17,6 @@ from quantlens.formats.layout import Field, Form
 from quantlens.formats.schema import schema_for
 from quantlens.graph import Array, ComputedConstant, Constant, FileConstant, Table
 from quantlens.ops import OPERATORS
-from quantlens.task import Task
 
 # Larger constants are weights, and smaller ones are mostly shapes and axes.
 _STRUCTURE_BYTES = 64
@@ -62,7 +62,7 @@ class ModelSeed:
                 if key == "builtinCode" or key == "deprecatedBuiltinCode":
                     code = self._schema.code("BuiltinOperator", self._any_kind(random))
                     fields |= {"builtinCode": code, "deprecatedBuiltinCode": min(code, 127)}
-        content, _ = encode(self._schema, self._model, Task())
+        content, _ = encode(self._schema, self._model, Progress())
         for fields, before in reversed(undo):
             fields.clear()
             fields.update(before)

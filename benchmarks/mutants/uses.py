@@ -6,15 +6,22 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.mutants.recipes import sound_recipe
-from quantlens.advice import Advisor, affected, find_flags
-from quantlens.advice.reports import write_report
-from quantlens.errors import InputError, JobError
+from quantlens._util.errors import InputError, JobError
+from quantlens._util.progress import Progress
+from quantlens.explain import (
+    Advisor,
+    Row,
+    affected,
+    diff_models,
+    diff_plans,
+    find_flags,
+    warnings_of,
+)
 from quantlens.formats import read_model
 from quantlens.formats.overview import overview
 from quantlens.recipe import Recipe, recipe_from_toml, recipe_to_toml
-from quantlens.report import Snapshot, as_it_is, diff, diff_models
-from quantlens.task import Task
-from quantlens.workspace import Workspace
+from quantlens.report.files import write_report
+from quantlens.workspace import Snapshot, Workspace, as_it_is
 from quantlens_gui.state.outline import outline_of
 
 # The shares of the inputs that open and go on to each of the slower steps.
@@ -30,10 +37,10 @@ def use_model(path: Path, data: Path | None, random: Random) -> str:
         recipe = sound_recipe(random)
         if random.random() >= RUN:
             return use_recipe(workspace, recipe, path.parent, random)
-        workspace, task = workspace.with_data(data), Task(timeout=_SECONDS_A_RUN)
-        snapshot = workspace.snapshot(recipe, task, "always")
+        workspace, progress = workspace.with_data(data), Progress(timeout=_SECONDS_A_RUN)
+        snapshot = workspace.snapshot(recipe, progress, "always")
         show(snapshot)
-        workspace.export(snapshot, path.with_stem("checked"), True, task)
+        workspace.export(snapshot, path.with_stem("checked"), True, progress)
         return "checked"
     return "opened"
 
@@ -56,8 +63,9 @@ def use_recipe(workspace: Workspace, recipe: Recipe, folder: Path, random: Rando
 
 
 def show(snapshot: Snapshot) -> None:
-    json.dumps(snapshot.report(map(snapshot.row, snapshot.reported)), allow_nan=False)
+    json.dumps([Row(snapshot, id).to_json() for id in snapshot.reported], allow_nan=False)
     find_flags(snapshot)
     affected(snapshot)
     outline_of(snapshot.graph)
-    diff(as_it_is(snapshot.source), snapshot)
+    warnings_of(snapshot)
+    diff_plans(as_it_is(snapshot.source), snapshot)

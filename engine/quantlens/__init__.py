@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from quantlens.errors import InputError, JobError
+from quantlens._util.errors import InputError, JobError
 
 __all__ = [
     "Change",
@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 if typing.TYPE_CHECKING:
-    from quantlens.session import (
+    from quantlens.api import (
         Change,
         Check,
         Device,
@@ -42,7 +42,7 @@ else:  # Hidden from type checkers, which would take it to allow any name.
     def __getattr__(name: str) -> object:
         # Loaded on first use, so that `--help` and the child do not pay for the whole engine.
         if name in __all__:
-            return getattr(importlib.import_module("quantlens.session"), name)
+            return getattr(importlib.import_module("quantlens.api"), name)
         raise AttributeError(f"module 'quantlens' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -9,11 +9,11 @@ from pathlib import Path
 from PySide6.QtCore import QEventLoop, QStandardPaths, QTimer
 from PySide6.QtWidgets import QApplication, QWidget
 
+from quantlens._util.errors import Cancelled, JobError
+from quantlens._util.files import Writer
+from quantlens._util.temporary import private_folder
 from quantlens.cli.group import STOPPED, on_stop_signals
-from quantlens.errors import Cancelled, JobError
-from quantlens.files import Writer
 from quantlens.recipe import Recipe
-from quantlens.temporary import private_folder
 from quantlens_gui.garbage_collector import GarbageCollector
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Store

@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject
 
-from quantlens.errors import QuantlensError
+from quantlens._util.errors import QuantlensError
 from quantlens.recipe import Recipe
 from quantlens_gui.files import Files
 from quantlens_gui.panels.notices import RECOVERY, Notices

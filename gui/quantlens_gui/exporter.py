@@ -8,17 +8,15 @@ from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
-from quantlens.advice import Advisor
-from quantlens.advice.reports import write_report
-from quantlens.export import Exported
-from quantlens.export.micro import measured_device
+from quantlens._util.progress import Progress
+from quantlens.explain import Advisor
 from quantlens.recipe import Recipe, recipe_to_toml
-from quantlens.report import Snapshot
 from quantlens.report.command import command_line
-from quantlens.report.device import Device
-from quantlens.report.handover import edge_formulas
-from quantlens.task import Task
-from quantlens.workspace import Workspace
+from quantlens.report.files import write_report
+from quantlens.workspace import Exported, Snapshot, Workspace
+from quantlens.workspace.device import Device
+from quantlens.workspace.edge_formulas import edge_formulas
+from quantlens.workspace.export.micro import measured_device
 from quantlens_gui.files import MODELS, Files
 from quantlens_gui.panels.export_dialog import ExportDialog
 from quantlens_gui.panels.notices import ERROR, EXPORT, Notices
@@ -47,9 +45,11 @@ class Exporter:
         if isinstance(field := self._window.focusWidget(), Field):
             field.editingFinished.emit()  # What is typed but not yet entered counts too.
 
-        def prepare(_: Workspace, snapshot: Snapshot, task: Task) -> tuple[Snapshot, Device | None]:
+        def prepare(
+            _: Workspace, snapshot: Snapshot, progress: Progress
+        ) -> tuple[Snapshot, Device | None]:
             snapshot.warm_up()
-            return snapshot, measured_device(snapshot, task)
+            return snapshot, measured_device(snapshot, progress)
 
         self._document.run("Preparing the export", prepare, lambda answer: self._ask(*answer))
 
@@ -57,8 +57,8 @@ class Exporter:
         suggestion = self._files.beside_model(_REPORT_ENDING)
         if path := self._files.ask_to_save("Save report", suggestion, _REPORTS):
 
-            def write(workspace: Workspace, snapshot: Snapshot, task: Task) -> None:
-                write_report(Advisor(workspace, snapshot, task), workspace.writer, path)
+            def write(workspace: Workspace, snapshot: Snapshot, progress: Progress) -> None:
+                write_report(Advisor(workspace, snapshot, progress), workspace.writer, path)
 
             actions = {"Open": partial(_open, path), "Show in folder": partial(_open, path.parent)}
             done = partial(self._notices.post, EXPORT, "accent", f"Wrote {path.name}.", actions)
@@ -98,16 +98,16 @@ class Exporter:
         if target is None or (beside and not self._may_write_beside(target)):
             return
 
-        def export(workspace: Workspace, snapshot: Snapshot, task: Task) -> _Outcome:
+        def export(workspace: Workspace, snapshot: Snapshot, progress: Progress) -> _Outcome:
             writer = workspace.writer.protecting(target)
             recipe, report = target.with_suffix(_RECIPE_ENDING), target.with_suffix(_REPORT_ENDING)
             if beside:
                 writer.for_recipe().check(recipe)
                 writer.check(report)
-            exported = workspace.export(snapshot, target, check, task)
+            exported = workspace.export(snapshot, target, check, progress)
             if beside:
                 writer.for_recipe().write_text(recipe, recipe_to_toml(snapshot.recipe))
-                write_report(Advisor(workspace, snapshot, task), writer, report, exported)
+                write_report(Advisor(workspace, snapshot, progress), writer, report, exported)
             edges = edge_formulas(snapshot.result)
             formulas = [f"{each.formula}  # {each.side} {each.name!r}" for each in edges]
             return _Outcome(exported, snapshot.recipe, formulas, beside)

@@ -6,8 +6,8 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from quantlens._util.errors import QuantlensError
 from quantlens.data.load import DATA_ENDINGS
-from quantlens.errors import QuantlensError
 from quantlens.recipe import Recipe, read_recipe, recipe_to_toml
 from quantlens_gui.panels.data_dialog import DataDialog
 from quantlens_gui.state.document import Document

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
+from quantlens._util.errors import InputError
 from quantlens.cli import commands
 from quantlens.cli.group import STOPPED, WINDOW, on_stop_signals, run
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, model_path
 from quantlens.cli.output import timeout
-from quantlens.errors import InputError
 
 
 @commands.command(WINDOW, cls=ListsSettings)
@@ -22,7 +22,7 @@ from quantlens.errors import InputError
 @job_options
 def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     """Open the window. This is what `quantlens` does when it is given no command."""
-    from quantlens.files import Writer
+    from quantlens._util.files import Writer
     from quantlens_gui.startup import exit_now, start_qt
 
     if model or job.example:

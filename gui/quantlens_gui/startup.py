@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from quantlens._util.errors import JobError
 from quantlens.cli.group import EXIT_FAILED
 from quantlens.cli.output import complain
-from quantlens.errors import JobError
 
 # What Qt's wheel takes from the system, with its package on Debian and Ubuntu. The first table is
 # needed to import Qt at all, and the second to reach an X display.

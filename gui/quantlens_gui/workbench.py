@@ -7,7 +7,7 @@ from PySide6.QtCore import QPoint, QSettings, Qt
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QApplication, QMenu, QSplitter, QWidget
 
-from quantlens.advice import tuning
+from quantlens.explain import hand_tuning
 from quantlens_gui.commands import Commands, connect
 from quantlens_gui.files import Files
 from quantlens_gui.inspector.panel import Inspector
@@ -114,12 +114,12 @@ class Workbench(QWidget):
         snapshot, key = self._document.view.snapshot, str(self._document.selection.key)
         operator = snapshot.graph.operators.get(key)
         starts = operator.outputs if operator else [key]
-        after = (each for id in starts for each in tuning.operators_after(snapshot, id))
+        after = (each for id in starts for each in hand_tuning.operators_after(snapshot, id))
         self._set_mode(after, action.data())
 
     def _set_mode(self, operators: Iterable[str], mode: str | None) -> None:
         chosen = dict.fromkeys(operators)
-        self._document.edit(tuning.with_mode(self._document.editable, chosen, mode))
+        self._document.edit(hand_tuning.with_mode(self._document.editable, chosen, mode))
 
     def _copy(self) -> None:
         if isinstance(table := QApplication.focusWidget(), Table):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from test_commands import as_json, run
 
+from quantlens.calibrate.stats.file import read_calibrations
 from quantlens.formats import read_model
-from quantlens.stats.file import read_calibrations
 from support.lstm import Cell, unroll
 from support.models import Net, classifier
 

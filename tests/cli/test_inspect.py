@@ -6,9 +6,9 @@ import sys
 
 from click.testing import CliRunner
 
+from quantlens._util.progress import Progress
 from quantlens.cli import commands
 from quantlens.recipe import Recipe
-from quantlens.task import Task
 from quantlens.workspace import Workspace
 from support.models import classifier
 
@@ -35,7 +35,7 @@ def test_inspect_loads_only_the_reader(tmp_path):
 def test_inspect_shows_measured_ranges(tmp_path):
     path, data = classifier(tmp_path / "model.tflite")
     data["image"] = data["image"].clip(-1.5, 2)
-    Workspace(path, data).save_statistics(Recipe(), tmp_path / "stats", Task())
+    Workspace(path, data).save_statistics(Recipe(), tmp_path / "stats", Progress())
     command = ["inspect", str(path), "--stats", str(tmp_path / "stats")]
     assert "measured −1.500 to 2.000" in CliRunner().invoke(commands, command).stdout
     image, weights, *_ = json.loads(CliRunner().invoke(commands, [*command, "--json"]).stdout)[

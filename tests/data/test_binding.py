@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from quantlens._util.errors import InputError, JobError
 from quantlens.data import load_data, noise_samples
-from quantlens.errors import InputError, JobError
 from quantlens.graph import Graph, Params, Signature
 from support.models import Net
 from support.samples import bound, model, values_of

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from support.models import Net
 from support.quantizing import quantize
 from support.samples import bound, labels_of, model, values_of

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from support.samples import bound, labels_of, model, values_of
 
 GREYS = np.arange(0, 240, 10, np.uint8).reshape(4, 6)

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from quantlens._util.errors import InputError, JobError
 from quantlens.data import load_data, storage
 from quantlens.data.readers import numpy_files
-from quantlens.errors import InputError, JobError
 from support.models import classifier
 from support.quantizing import quantize
 from support.samples import bound, model, values_of

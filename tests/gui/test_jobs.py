@@ -43,7 +43,7 @@ def test_a_job_waits_only_for_its_own_queue(scheduler, gate, qtbot):
     for queue in Queue:
         Job(scheduler, queue.name, queue).start(lambda _, queue=queue: queue, answers.append)
     qtbot.waitUntil(lambda: len(answers) == len(Queue) - 1)
-    assert Queue.WORKSPACE not in answers and scheduler.progress.stage == "Exporting"
+    assert Queue.WORKSPACE not in answers and scheduler.status.stage == "Exporting"
     gate.set()
     qtbot.waitUntil(lambda: not scheduler.runs)
     assert answers[-2:] == [True, Queue.WORKSPACE]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PySide6.QtWidgets import QApplication, QWidget
 
-from quantlens.advice import tuning
+from quantlens.explain import hand_tuning
 from quantlens.graph.constant import FileConstant
 from quantlens.recipe import Rule
 from quantlens.workspace import Workspace
@@ -76,7 +76,9 @@ def test_an_edit_paints_only_the_rows_that_it_changes(user, deep, calls):
     user.select("dense_3")
     settle(user.window)
     painted, table = calls(Table, "_paint_row"), user.operators.table
-    user.document.edit(tuning.with_range(user.snapshot, user.document.selection.key, None, 0.1))
+    user.document.edit(
+        hand_tuning.with_range(user.snapshot, user.document.selection.key, None, 0.1)
+    )
     user.wait()
     rows = {table.rows.rows[at].key for own, _, _, at, _ in painted if own is table}
     assert user.document.selection.key in rows and len(rows) <= 3

@@ -7,6 +7,7 @@ from PySide6.QtGui import QStyleHints
 from PySide6.QtTest import QAbstractItemModelTester
 from PySide6.QtWidgets import QApplication
 
+from quantlens.explain import Row
 from quantlens_gui.app import settle
 from quantlens_gui.plots.overlay import Overlay
 from quantlens_gui.widgets.fix_button import FixButton
@@ -24,7 +25,7 @@ def test_a_dead_tensor_is_flagged_and_its_fix_clears_the_flag(user, tmp_path):
     settle(user.window)
     assert "0 for every sample" in user.read(user.inspector)
     user.click(next(each for each in user.inspector.findChildren(FixButton) if each.isVisible()))
-    assert user.snapshot.row(user.snapshot.find("dead")).reason.code == "range_by_hand"
+    assert Row(user.snapshot, user.snapshot.find("dead")).reason.code == "range_by_hand"
 
 
 def test_a_range_that_leaves_few_levels_is_flagged(user, classifier):
@@ -42,7 +43,7 @@ def test_the_grid_has_a_line_at_each_integer(user, classifier, monkeypatch):
     monkeypatch.setattr(Overlay, "grid", lambda self, at: (drawn.append(at), draw(self, at)))
     user.drop(*classifier)
     user.select("middle")
-    page, scale = user.inspector.tensor, user.snapshot.row(user.snapshot.find("middle")).scale[0]
+    page, scale = user.inspector.tensor, Row(user.snapshot, user.snapshot.find("middle")).scale[0]
     user.click(page.grid)
     page.histogram.setXRange(0, 30 * scale, padding=0)
     user.window.grab()
@@ -58,7 +59,7 @@ def test_a_recipe_is_opened(user, peephole, tmp_path):
     user.window.commands.open_recipe.trigger()
     user.wait()
     assert user.window.header.mode.currentText() == "dynamic" and not user.document.unsaved
-    assert user.snapshot.row(user.snapshot.find("peephole_i")).type == "int8"
+    assert Row(user.snapshot, user.snapshot.find("peephole_i")).type == "int8"
 
 
 def test_the_window_and_its_plots_follow_the_system_s_theme(user, classifier, monkeypatch):

@@ -3,6 +3,7 @@
 import numpy as np
 from PySide6.QtWidgets import QApplication
 
+from quantlens.explain import Row
 from quantlens.recipe import SETTINGS
 from support import litert
 from support.shared import CORPUS, needs_shared
@@ -75,7 +76,7 @@ def test_a_model_alone_shows_its_weights_and_offers_a_way_on(user, classifier):
 
     user.click(user.button("Use dynamic mode"))
     assert user.banner("ranges") is None
-    assert user.snapshot.row(user.snapshot.find("middle/w")).type == "int8"
+    assert Row(user.snapshot, user.snapshot.find("middle/w")).type == "int8"
 
 
 def test_the_filter_finds_names_operators_and_reasons(user, peephole):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from quantlens.formats import write_model
 from quantlens.graph import ComputedConstant
 from quantlens.workspace import Workspace

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from quantlens.explain import export_warnings
 from quantlens.graph import Table
 from support import litert
 from support.models import RELU, Net
@@ -100,7 +101,7 @@ def test_raw_features_are_standardized_in_float(how, tmp_path):
     assert result.operand("FULLY_CONNECTED", 1, -1).dtype == "int8"
     assert (
         "magnifies its rounding error"
-        in quantize(workspace, input_type="int8").exported.warnings[0]
+        in export_warnings(quantize(workspace, input_type="int8").exported)[0]
     )
 
 

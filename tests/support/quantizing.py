@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from quantlens.export import Exported
+from quantlens.explain import Row
 from quantlens.formats import read_model
 from quantlens.graph import Graph
 from quantlens.recipe import Recipe, Rule
-from quantlens.report import Snapshot
-from quantlens.workspace import Workspace
+from quantlens.search import searched_snapshot
+from quantlens.workspace import Exported, Snapshot, Workspace
 from support import litert
 
 
@@ -49,7 +49,7 @@ class Quantized:
         return [self.graph.tensors[id] for id in self.graph.subgraphs[0].outputs]
 
     def row(self, name):
-        return self.snapshot.row(self.snapshot.find(name))
+        return Row(self.snapshot, self.snapshot.find(name))
 
     def codes(self, name):
         return [reason.code for reason in (self.row(name).reason, *self.row(name).notes)]
@@ -84,7 +84,7 @@ def recipe_of(rules=(), **settings):
 def quantize(source, data=None, rules=(), *, check=False, to=None, **settings):
     """`source` is a path, or a Workspace that has measured it already."""
     workspace = source if isinstance(source, Workspace) else Workspace(source, data)
-    snapshot = workspace.snapshot(recipe_of(rules, **settings))
+    snapshot = searched_snapshot(workspace, recipe_of(rules, **settings))
     target = to or workspace.path.with_name("quantized" + workspace.path.suffix)
     exported = workspace.export(snapshot, target, check)
     if data is None and workspace.data:

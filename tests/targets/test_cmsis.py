@@ -2,12 +2,13 @@
 
 import pytest
 
+from quantlens._util.progress import Progress
+from quantlens.explain import warnings_of
 from quantlens.formats import write_model
 from quantlens.graph import Table
-from quantlens.ops.targets.micro import MICRO
-from quantlens.report.misfits import misfits
-from quantlens.task import Task
+from quantlens.targets.micro import MICRO
 from quantlens.workspace import Workspace
+from quantlens.workspace.unsupported import unsupported
 from support import litert, lstm, random_forms
 from support.forms import FORMS, SAME, VALID
 from support.models import RELU, Net
@@ -131,7 +132,7 @@ def test_a_rule_for_an_output_holds_for_all_that_now_makes_it(tmp_path):
 def test_statistics_from_before_a_rewrite_are_enough(tmp_path):
     net, saved = Net(), tmp_path / "saved.stats"
     workspace = measured(tmp_path, net, upsampling(net, (4, 4), activation=RELU))
-    workspace.save_statistics(recipe_of(), saved, Task())
+    workspace.save_statistics(recipe_of(), saved, Progress())
     without_data = Workspace(workspace.path, stats=[saved])
     result = quantize(without_data, workspace.data.columns, target="tflm", strict=True)
     assert inner_kinds(result) == ["TRANSPOSE_CONV", "SLICE", "MAXIMUM"] and result.sqnr() > 30
@@ -238,7 +239,9 @@ def test_an_lstm_whose_state_lasts_stays_float(tmp_path, steps, stream, is_integ
     result = for_board(tmp_path, net, fused_lstm(net, steps), data_stream=stream)
     assert result.float_kinds == ([] if is_integer else [LSTM])
     assert ("starts from zeros" in reasons(result)) != is_integer
-    assert ("data_stream=true" in " ".join(result.snapshot.warnings)) == (steps > 1 and is_integer)
+    assert ("data_stream=true" in " ".join(warnings_of(result.snapshot))) == (
+        steps > 1 and is_integer
+    )
 
 
 def test_a_fused_lstm_reads_no_unpacked_weights(tmp_path):
@@ -252,7 +255,7 @@ def test_a_fused_lstm_reads_no_unpacked_weights(tmp_path):
 
 def test_an_lstm_of_another_activation_is_refused(tmp_path):
     net = Net()
-    (misfit,) = misfits(
+    (misfit,) = unsupported(
         for_board(tmp_path, net, fused_lstm(net, 4, fusedActivationFunction=RELU)).snapshot
     ).all
     assert misfit.is_refused and "tanh" in misfit.message

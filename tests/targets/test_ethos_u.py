@@ -2,11 +2,11 @@
 
 import pytest
 
-from quantlens.advice import Advisor, find_flags
+from quantlens.explain import Advisor, export_warnings, find_flags
 from quantlens.recipe import Recipe
 from quantlens.report.command import command_line
-from quantlens.report.misfits import misfits
 from quantlens.workspace import Workspace
+from quantlens.workspace.unsupported import unsupported
 from support import models
 from support.devices import left_on_cpu, needs_vela
 from support.forms import FORMS
@@ -19,7 +19,7 @@ pytestmark = needs_vela
 
 
 def forecast(result):
-    return sorted(each.operator.kind for each in misfits(result.snapshot).all)
+    return sorted(each.operator.kind for each in unsupported(result.snapshot).all)
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +38,10 @@ def test_a_classifier_goes_to_the_npu_whole(classifier, mode, edge):
 def test_a_float_edge_can_be_asked_for_and_is_flagged_with_a_fix(classifier):
     result = quantize(classifier, target="ethos_u", input_type="float32")
     assert forecast(result) == left_on_cpu(result.path) == ["QUANTIZE"]
-    assert "Left to the CPU: 1 × QUANTIZE" in result.exported.warnings[0]
+    assert "Left to the CPU: 1 × QUANTIZE" in export_warnings(result.exported)[0]
     ((flag,),) = find_flags(result.snapshot).values()
     (fix,) = Advisor(classifier, result.snapshot).flag_fixes(flag)
-    assert misfits(classifier.snapshot(fix.planned)).all == []
+    assert unsupported(classifier.snapshot(fix.planned)).all == []
 
     words = command_line(classifier.path, None, result.snapshot.recipe, result.path, False).split()
     assert (
@@ -77,6 +77,6 @@ def test_what_only_the_npu_has_is_integer_and_what_would_stop_vela_is_int8(tmp_p
 def test_an_lstm_s_state_is_set_on_the_cpu_unless_it_stays_unrolled():
     workspace = Workspace(CORPUS / "tasks" / "kws_basic_lstm" / "model.tflite")
     snapshot = workspace.snapshot(recipe_of(target="ethos_u", default_range=[-4, 4]))
-    first, _ = misfits(snapshot).all
+    first, _ = unsupported(snapshot).all
     (flag,) = Advisor(workspace, snapshot).row(first.tensor).flags
     assert [fix.label for fix in flag.fixes] == ["Turn fuse_lstm off for the whole model"]

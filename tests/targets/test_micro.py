@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from quantlens.advice import Advisor, find_flags
-from quantlens.errors import JobError
-from quantlens.export import micro as micro_check
+from quantlens._util.errors import JobError
+from quantlens.explain import Advisor, find_flags, warnings_of
 from quantlens.graph import Table
-from quantlens.ops.targets import TARGETS, micro
-from quantlens.report.misfits import misfits
+from quantlens.targets import TARGETS, micro
 from quantlens.workspace import Workspace
+from quantlens.workspace.export import micro as micro_check
+from quantlens.workspace.unsupported import unsupported
 from support import litert, lstm, models
 from support.devices import needs_micro, run_on_micro
 from support.forms import FORMS
@@ -24,13 +24,15 @@ pytestmark = needs_micro
 
 
 def sqnr_on_micro(result):
-    assert misfits(result.snapshot).all == []
+    assert unsupported(result.snapshot).all == []
     expected = litert.run(result.source, result.data)[0]
     return litert.sqnr(expected, run_on_micro(result.path, result.data["x"]))
 
 
 def refusals(snapshot):
-    return {each.operator.kind: each.message for each in misfits(snapshot).all if each.is_refused}
+    return {
+        each.operator.kind: each.message for each in unsupported(snapshot).all if each.is_refused
+    }
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +127,7 @@ def test_a_refusal_is_flagged_before_the_export_and_is_true(tmp_path):
     ((flag,),) = find_flags(result.snapshot).values()
     assert flag.code == "refused_by_target" and flag.tensor == result.snapshot.find("smooth")
     assert "GELU #0" in flag.message and "Replace it" in flag.message
-    assert flag.message in result.snapshot.warnings
+    assert flag.message in warnings_of(result.snapshot)
     assert result.exported.check.status == "unchecked"
     with pytest.raises(RuntimeError):
         run_on_micro(result.path, result.data["x"])

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.cli.job import PATH, Job, job_options, json_option
-from quantlens.cli.output import progress, say, say_json, warn
-from quantlens.errors import InputError
+from quantlens.cli.output import progress_bar, say, say_json, warn
 
 
 @click.command()
@@ -26,8 +26,8 @@ def calibrate(model: Path | None, output: Path, job: Job, as_json: bool) -> None
     if not job.data_path and not job.stats:
         raise InputError("Give samples with --data, or statistics to merge with --stats.")
     recipe, workspace = job.recipe(), job.workspace(model)
-    with progress() as task:
-        measured = workspace.save_statistics(recipe, output, task)
+    with progress_bar() as progress:
+        measured = workspace.save_statistics(recipe, output, progress)
 
     dataset = workspace.dataset(recipe.settings)
     warnings = list(dataset.warnings if dataset else ())

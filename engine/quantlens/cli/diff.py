@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
-from quantlens.cli.output import progress, say, say_json, say_table, warn
-from quantlens.errors import InputError
+from quantlens.cli.output import progress_bar, say, say_json, say_table, warn
 
 if TYPE_CHECKING:
-    from quantlens.report import Change, Diff, Row
-    from quantlens.report.change import OperatorChange
+    from quantlens.explain import Change, Diff, OperatorChange, Row
 
 
 @click.command(cls=ListsSettings)
@@ -62,23 +61,25 @@ def _are_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> bool:
 
 
 def _of_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> "Diff":
-    from quantlens import report
+    from quantlens.explain import diff_plans, warnings_of
+    from quantlens.search import searched_snapshot
 
     if job.recipe_path:
         raise InputError("A and B are the recipes here, so leave --recipe out.")
     recipes, workspace = [job.recipe(path) for path in files], job.workspace(model)
-    with progress() as task:
-        before, after = (workspace.snapshot(recipe, task) for recipe in recipes)
+    with progress_bar() as progress:
+        before, after = (searched_snapshot(workspace, recipe, progress) for recipe in recipes)
     for path, snapshot in zip(files, (before, after), strict=True):
         warn(
-            f"{path.name}: {each}" for each in filter(None, (*snapshot.warnings, snapshot.obstacle))
+            f"{path.name}: {each}"
+            for each in filter(None, (*warnings_of(snapshot), snapshot.obstacle))
         )
-    return report.diff(before, after)
+    return diff_plans(before, after)
 
 
 def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
+    from quantlens.explain import diff_models
     from quantlens.formats import read_model
-    from quantlens.report import diff_models
     from quantlens_resources import EXAMPLE_MODEL
 
     planning = job.data, job.stats, job.recipe_path, job.assignments, job.rules

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError, JobError
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
-from quantlens.cli.output import progress, say, say_json, say_table, warn
-from quantlens.errors import InputError, JobError
+from quantlens.cli.output import progress_bar, say, say_json, say_table, warn
 
 if TYPE_CHECKING:
-    from quantlens.evaluate import LayerError, OutputErrors
+    from quantlens.metrics import Comparison
+    from quantlens.metrics.layers.errors import LayerError
 
 
 @click.command(cls=ListsSettings)
@@ -26,8 +27,9 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
 
     Without OTHER, it measures what the recipe and the settings would export.
     """
-    from quantlens.evaluate import Evaluator, layer_errors, layer_errors_between
+    from quantlens.explain import layer_errors, layer_errors_between, warnings_of
     from quantlens.formats import read_model
+    from quantlens.search import searched_snapshot
 
     others = models if job.example else models[1:]
     if len(others) > 1:
@@ -38,23 +40,23 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
         raise InputError("Evaluating needs samples. Give them with --data.")
 
     layers: Sequence[LayerError] = ()
-    with progress() as task:
+    with progress_bar() as progress:
         if others:
-            both = workspace.source, read_model(others[0]), dataset, recipe.settings
+            other = read_model(others[0])
             warnings = list(dataset.warnings)
             if job.stats:
                 warnings.append(f"--stats has no effect, since {others[0]} is compared as it is.")
-            outputs = Evaluator().between(*both, task)
-            measure_layers = partial(layer_errors_between, *both)
+            outputs = workspace.evaluate(other, recipe.settings, progress)
+            measure_layers = partial(
+                layer_errors_between, workspace.source, other, dataset, recipe.settings
+            )
         else:
-            snapshot = workspace.snapshot(recipe, task)
-            if snapshot.obstacle:
-                raise snapshot.obstacle
-            warnings = list(snapshot.warnings)
-            outputs = Evaluator().outputs(snapshot, dataset, task)
+            snapshot = searched_snapshot(workspace, recipe, progress)
+            warnings = list(warnings_of(snapshot))
+            outputs = workspace.evaluate(snapshot, recipe.settings, progress)
             measure_layers = partial(layer_errors, snapshot, dataset)
         try:
-            layers = () if no_layers else measure_layers(task)
+            layers = () if no_layers else measure_layers(progress)
         except JobError as error:
             warnings.append(f"The layers could not be compared: {error}")
 
@@ -75,7 +77,7 @@ def _decibels(value: float | None) -> str:
     return "-" if value is None else text.decibels(value)
 
 
-def _say_outputs(errors: "OutputErrors") -> None:
+def _say_outputs(errors: "Comparison") -> None:
     samples = text.count(errors.samples, "sample")
     say(f"Signal to error on {samples} and the {errors.kernels} kernels; higher is better.")
     for output in errors.outputs:

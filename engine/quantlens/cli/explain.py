@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from quantlens._util.errors import InputError
 from quantlens.cli.job import Job, ListsSettings, job_options, json_option
-from quantlens.cli.output import progress, say, say_json, warn
-from quantlens.errors import InputError
+from quantlens.cli.output import progress_bar, say, say_json, warn
 
 
 @click.command(cls=ListsSettings)
@@ -15,17 +15,18 @@ from quantlens.errors import InputError
 @json_option
 def explain(arguments: tuple[str, ...], job: Job, as_json: bool) -> None:
     """Say what happens to one tensor, why, and what would change it."""
-    from quantlens.advice import Advisor
+    from quantlens.explain import Advisor, warnings_of
+    from quantlens.search import searched_snapshot
 
     if len(arguments) != (1 if job.example else 2):
         raise InputError("Give a model, or --example, and then one tensor's name or id.")
     recipe = job.recipe()
     workspace = job.workspace(None if job.example else Path(arguments[0]))
-    with progress() as task:
-        snapshot = workspace.snapshot(recipe, task)
-        id, advisor = snapshot.find(arguments[-1]), Advisor(workspace, snapshot, task)
+    with progress_bar() as progress:
+        snapshot = searched_snapshot(workspace, recipe, progress)
+        id, advisor = snapshot.find(arguments[-1]), Advisor(workspace, snapshot, progress)
         answer = advisor.row(id).to_json() if as_json else advisor.explanation(id)
-    warn([*snapshot.warnings, *([str(snapshot.obstacle)] if snapshot.obstacle else [])])
+    warn([*warnings_of(snapshot), *([str(snapshot.obstacle)] if snapshot.obstacle else [])])
     if isinstance(answer, str):
         say(answer)
     else:

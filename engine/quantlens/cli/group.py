@@ -11,10 +11,10 @@ from typing import Any
 
 import click
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError, QuantlensError
+from quantlens._util.progress import collect_garbage_rarely
 from quantlens.cli.output import complain
-from quantlens.errors import InputError, QuantlensError
-from quantlens.task import collect_garbage_rarely
 
 # Registered by the package that has Qt, and run when the first argument names no other command.
 WINDOW = "window"

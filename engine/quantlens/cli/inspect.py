@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.cli.job import PATH, example_option, json_option, model_path
 from quantlens.cli.output import say, say_json, say_table, warn
 
@@ -44,7 +44,7 @@ def inspect(model: Path | None, example: bool, stats: tuple[Path, ...], as_json:
 
 
 def _measured(graph: "Graph", paths: Sequence[Path]) -> "Ranges":
-    from quantlens.stats.file import read_calibrations
+    from quantlens.calibrate.stats.file import read_calibrations
 
     assert graph.source is not None
     return {id: each.range for id, each in read_calibrations(paths, graph.source).stats.items()}

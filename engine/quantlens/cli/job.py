@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from quantlens._util.errors import InputError
 from quantlens.cli.output import timeout_option
-from quantlens.errors import InputError
 
 if TYPE_CHECKING:
     from quantlens.recipe import Recipe

@@ -1,4 +1,4 @@
-"""Results go to standard output; progress, warnings and errors go to standard error."""
+"""Results go to standard output; progress_bar, warnings and errors go to standard error."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from quantlens.errors import JobError
-from quantlens.task import TIMEOUT, Task
+from quantlens._util.errors import JobError
+from quantlens._util.progress import TIMEOUT, Progress
 
 # Names come from the model, and must not be able to drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -67,8 +67,8 @@ def timeout() -> float:
 
 
 @contextmanager
-def progress() -> Iterator[Task]:
-    """A task that shows a bar, where standard error is a terminal."""
+def progress_bar() -> Iterator[Progress]:
+    """A progress that shows a bar, where standard error is a terminal."""
     from tqdm import tqdm
 
     with tqdm(disable=None, leave=False, delay=0.3) as bar:
@@ -79,4 +79,4 @@ def progress() -> Iterator[Task]:
                 bar.n, bar.total = 0, total
             bar.update(done - bar.n)
 
-        yield Task(show, timeout())
+        yield Progress(show, timeout())

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
-from quantlens.cli.output import progress, say, say_json, warn
+from quantlens.cli.output import progress_bar, say, say_json, warn
 
 if TYPE_CHECKING:
-    from quantlens.export import Exported
-    from quantlens.report import Snapshot
+    from quantlens.workspace import Exported, Snapshot
 
 _MOST_LISTED = 5
 
@@ -36,10 +35,12 @@ def quantize(
     model: Path | None, output: Path, report: Path | None, no_check: bool, job: Job, as_json: bool
 ) -> None:
     """Write a quantized model, and check it on the runtime."""
-    from quantlens.advice import Advisor, find_flags
-    from quantlens.advice.reports import check_ending, write_report
+    from quantlens.explain import Advisor, export_warnings, find_flags
     from quantlens.reasons.targets import ON_CPU
-    from quantlens.report.handover import edge_formulas
+    from quantlens.report.export_json import export_json
+    from quantlens.report.files import check_ending, write_report
+    from quantlens.search import searched_snapshot
+    from quantlens.workspace.edge_formulas import edge_formulas
 
     recipe, workspace = job.recipe(), job.workspace(model)
     workspace.writer.check(output)
@@ -47,24 +48,24 @@ def quantize(
         check_ending(report)
         workspace.writer.protecting(output).check(report)
 
-    with progress() as task:
-        snapshot = workspace.snapshot(recipe, task)
-        exported = workspace.export(snapshot, output, not no_check, task)
+    with progress_bar() as progress:
+        snapshot = searched_snapshot(workspace, recipe, progress)
+        exported = workspace.export(snapshot, output, not no_check, progress)
         if report:
-            write_report(Advisor(workspace, snapshot, task), workspace.writer, report, exported)
+            write_report(Advisor(workspace, snapshot, progress), workspace.writer, report, exported)
 
-    warn(exported.warnings)
+    warn(export_warnings(exported))
     flags = [flag for each in find_flags(snapshot).values() for flag in each]
     edges = edge_formulas(snapshot.result)
     if as_json:
         flagged = [{"tensor": f.tensor, "code": f.code, "message": f.message} for f in flags]
         details = {"flags": flagged, "edges": [edge.to_json() for edge in edges]}
         say_json(
-            {"format": 1, **exported.to_json(), "summary": snapshot.summary.to_json(), **details}
+            {"format": 1, **export_json(exported), "summary": snapshot.summary.to_json(), **details}
         )
         return
     _say_summary(snapshot, exported)
-    if chosen := workspace.chosen_methods(recipe):
+    if chosen := snapshot.choice.settings:
         methods = (f"{key}={str(value).lower()}" for key, value in chosen.items())
         say(f"effort=best chose {', '.join(methods)}")
     if flags:
@@ -85,7 +86,7 @@ def quantize(
 
 
 def _say_summary(snapshot: "Snapshot", exported: "Exported") -> None:
-    from quantlens.advice import skipped_groups
+    from quantlens.explain import skipped_groups
 
     summary, mode = snapshot.summary, snapshot.recipe.settings.mode
     sizes = f"{text.byte_size(summary.source_bytes)} -> {exported.size_text}"

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError, JobError
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
-from quantlens.cli.output import progress, say, say_json, say_table, warn
-from quantlens.errors import InputError, JobError
+from quantlens.cli.output import progress_bar, say, say_json, say_table, warn
 
 if TYPE_CHECKING:
-    from quantlens.tune import Budget, Tuning
+    from quantlens.search import Budget, Tuning
 
 _MOST_RANKED = 8
 
@@ -40,18 +40,19 @@ def tune(
     as_json: bool,
 ) -> None:
     """Search for the recipe that best meets a budget of size or of error."""
-    from quantlens.tune import tune as search
+    from quantlens.explain import tuning_warnings
+    from quantlens.search import tune as search
 
     budget = _budget(max_size, min_sqnr, max_drop)
     start, workspace = job.recipe(), job.workspace(model)
     workspace.writer.check(output)
-    with progress() as task:
-        tuning = search(workspace, start, budget, task)
+    with progress_bar() as progress:
+        tuning = search(workspace, start, budget, progress)
     workspace.writer.write_text(output, tuning.to_toml())
 
-    warn(tuning.warnings)
+    warn(warnings := tuning_warnings(tuning))
     if as_json:
-        say_json({"format": 1, "path": str(output), **tuning.to_json()})
+        say_json({"format": 1, "path": str(output), **tuning.to_json(), "warnings": warnings})
     else:
         _say_tables(tuning)
         say(tuning.verdict)
@@ -62,7 +63,7 @@ def tune(
 
 
 def _budget(max_size: str | None, min_sqnr: float | None, max_drop: float | None) -> "Budget":
-    from quantlens.tune import Budget, parse_size
+    from quantlens.search import Budget, parse_size
 
     match max_size, min_sqnr, max_drop:
         case str(size), None, None:

@@ -1,9 +1,10 @@
 """Samples: read as users keep them, then matched to a model's inputs."""
 
 from quantlens.data.binding import bind
-from quantlens.data.dataset import Dataset, Sample, Samples, spread
+from quantlens.data.dataset import Dataset, Sample, Samples, spread, spread_indices
 from quantlens.data.load import DataSource, RawData, load_data
 from quantlens.data.noise import noise_samples
+from quantlens.data.subset import Subset
 
 __all__ = [
     "DataSource",
@@ -11,8 +12,10 @@ __all__ = [
     "RawData",
     "Sample",
     "Samples",
+    "Subset",
     "bind",
     "load_data",
     "noise_samples",
     "spread",
+    "spread_indices",
 ]

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.data.dataset import Dataset, Diagnostic, Feed, read_row
 from quantlens.data.diagnostics import diagnose
 from quantlens.data.labels import UnusableLabels, class_labels
@@ -11,7 +12,6 @@ from quantlens.data.load import LABELS, RawData
 from quantlens.data.preprocess import matching_shape
 from quantlens.data.readers.numpy_files import ONLY_INPUT
 from quantlens.data.storage import Column
-from quantlens.errors import InputError
 from quantlens.graph import Graph, Subgraph, Tensor
 from quantlens.recipe import SETTINGS, Settings
 from quantlens.recipe.feedback import feedback_pairs
@@ -101,7 +101,7 @@ def _feed(
         tuple(map(columns.get, inputs)),
         labels,
         lines,
-        data.chosen(rows),
+        range(rows),
         batch,
         settings,
     )

@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     inputs: tuple[Array, ...]
     labels: Array | None = None
     name: str = "A sample"  # For messages: a file's path, or "data.npz: sample 17".
+    padding: int = 0  # How many of its last rows only fill up a fixed batch.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ class Feed:
                 parts = [read_row(column, row, input, self.settings) for row in rows]
                 values.append(preprocess(parts, names, input, self.settings))
         labels = None if self.labels is None else np.array([self.labels[row] for row in rows])
-        return Sample(self.entry, tuple(values), labels, names[0])
+        return Sample(
+            self.entry, tuple(values), labels, names[0], max(start + self.batch - self.rows, 0)
+        )
 
     def _name(self, row: int) -> str:
         for column in self.columns:
@@ -118,7 +121,10 @@ class Dataset:
 Samples = Dataset | Sequence[Sample]
 
 
+def spread_indices(count: int, most: int) -> list[int]:
+    """At most this many, evenly spaced, since data is often sorted by class."""
+    return list(map(int, np.linspace(0, count - 1, min(most, count)).round()))
+
+
 def spread(samples: Samples | Feed, most: int) -> Iterator[Sample]:
-    """At most this many samples, evenly spaced, since data is often sorted by class."""
-    picked = np.linspace(0, len(samples) - 1, min(most, len(samples))).round().astype(int)
-    return (samples[index] for index in picked.tolist())
+    return (samples[index] for index in spread_indices(len(samples), most))

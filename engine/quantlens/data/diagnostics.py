@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.data.dataset import Diagnostic, Feed, read_row, spread
 from quantlens.data.image_layout import ImageLayout, as_images, viewable_layout
 from quantlens.data.input_range import StatedRange, first_layer_gain, holds_indices, stated_ranges
 from quantlens.data.preprocess import is_scaled
 from quantlens.graph import Array, Graph, Tensor
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.recipe import Settings
 from quantlens.recipe.settings import assignments
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from quantlens.formats.metadata import normalization
 from quantlens.graph import Array, Graph, Tensor
-from quantlens.numerics.ranges import LIMITS, Range, representable
+from quantlens.graph.ranges import LIMITS, Range, representable
 
 _ONLY_MOVE_VALUES = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "SLICE", "STRIDED_SLICE", "TRANSPOSE"}
 

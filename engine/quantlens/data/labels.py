@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.data.storage import Column
 from quantlens.formats.metadata import class_names
 from quantlens.graph import Array, Graph, Subgraph, Tensor

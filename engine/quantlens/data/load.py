@@ -1,7 +1,7 @@
 """Opening samples in files, folders and Python objects, before any model is considered."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,6 @@ class RawData:
     columns: Mapping[str | int, Column]  # By an input's name, or by its position.
     path: Path | None = None
     csv: "CsvFile | None" = None  # In place of `columns`, which depend on the model's inputs.
-    chosen: Callable[[int], Sequence[int]] = range  # Given the row count, the rows to use.
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -4,11 +4,11 @@ from collections.abc import Container
 
 import numpy as np
 
+from quantlens._util.errors import JobError
 from quantlens.data.dataset import Sample
-from quantlens.errors import JobError
 from quantlens.graph import Array, Graph, Tensor
 from quantlens.graph.encoding import NUMPY_TYPES
-from quantlens.numerics.ranges import LIMITS, Range, representable
+from quantlens.graph.ranges import LIMITS, Range, representable
 
 _MOST_VALUES = 1 << 26  # In all the samples together.
 _SAFE = Range(0.0, 1.0)  # Under a logarithm or a root, too.

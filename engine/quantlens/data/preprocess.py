@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.data.image_layout import image_layout
-from quantlens.errors import InputError
 from quantlens.graph import Array, Tensor
 from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.recipe import Settings

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quantlens._util.progress import Progress
 from quantlens.data.dataset import Dataset, Sample, spread
 from quantlens.data.image_layout import ImageLayout, as_images, viewable_layout
 from quantlens.graph import Array, Tensor
-from quantlens.numerics.ranges import Range, union
-from quantlens.task import Task
+from quantlens.graph.ranges import Range, union
 
 SHOWN = 12
 
@@ -51,12 +51,12 @@ def previews(dataset: Dataset) -> list[Preview]:
     return found
 
 
-def whole_ranges(dataset: Dataset, task: Task) -> dict[Tensor, Range]:
+def whole_ranges(dataset: Dataset, progress: Progress) -> dict[Tensor, Range]:
     """Reads every sample, so it also finds those that are unreadable or hold NaN."""
     inputs = {feed.entry: feed.inputs for feed in dataset.feeds}
     ranges: dict[Tensor, Range] = {}
     for sample in dataset:
-        task.raise_if_cancelled()
+        progress.raise_if_cancelled()
         for input, values in zip(inputs[sample.entry], sample.inputs, strict=True):
             if range := _range(values):
                 ranges[input] = union([range, ranges.get(input, range)])

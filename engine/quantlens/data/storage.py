@@ -13,10 +13,10 @@ from typing import IO, Any, Literal, Protocol
 
 import numpy as np
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
+from quantlens._util.temporary import needing_room
 from quantlens.graph import Array
 from quantlens.graph.constant import SourceFile
-from quantlens.temporary import needing_room
 
 Reader = Callable[[int, int], bytes]  # Takes an offset and a number of bytes.
 

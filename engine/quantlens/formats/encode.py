@@ -6,35 +6,35 @@ import flatbuffers
 import numpy as np
 from flatbuffers.number_types import UOffsetTFlags
 
+from quantlens._util.progress import Progress
 from quantlens.formats.layout import Field, Form
 from quantlens.formats.schema import IDENTIFIERS, Schema
 from quantlens.graph import Array, Constant, Table
-from quantlens.task import Task
 
 ALIGNMENT = 16
 # The value of a field that is known only once the flatbuffer's size is.
 PATCHED = object()
 
 
-def encode(schema: Schema, model: Table, task: Task) -> tuple[bytearray, list[int]]:
+def encode(schema: Schema, model: Table, progress: Progress) -> tuple[bytearray, list[int]]:
     """The flatbuffer, and where each `PATCHED` field lies in it."""
-    encoder = _Encoder(schema, task)
+    encoder = _Encoder(schema, progress)
     encoder.builder.Finish(encoder.table(model), IDENTIFIERS[schema.format])
     content = encoder.builder.Output()
     return content, [len(content) - offset for offset in encoder.patched]
 
 
 class _Encoder:
-    def __init__(self, schema: Schema, task: Task) -> None:
+    def __init__(self, schema: Schema, progress: Progress) -> None:
         self.builder = flatbuffers.Builder(1 << 16)
         self.patched: list[int] = []  # A builder counts from the end.
         self._schema = schema
-        self._task = task
+        self._progress = progress
         self._constants: dict[Constant, int] = {}
 
     def table(self, table: Table) -> Any:
         """Fields that only the other format has are left out."""
-        self._task.raise_if_cancelled()
+        self._progress.raise_if_cancelled()
         layout, builder = self._schema.layout(table.name), self.builder
         numbers, offsets = [], []
         for name, value in table.fields.items():

@@ -3,7 +3,7 @@
 import zipfile
 from pathlib import Path
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from quantlens.formats.attachments import ZIP_ERRORS
 from quantlens.formats.schema import IDENTIFIERS
 

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.formats.refusals import Damage
 from quantlens.graph import Graph, Operator, Tensor
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from quantlens._util.text import finite
 from quantlens.graph import Graph, Operator, Tensor, TensorId
-from quantlens.text import finite
 
 Ranges = Mapping[TensorId, tuple[float, float]]
 

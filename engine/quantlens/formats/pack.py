@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from quantlens._util.progress import Progress
 from quantlens.formats.schema import AXIS, LARGE_CODE, Schema
 from quantlens.graph import Constant, Graph, Operator, Signature, Subgraph, Table, Tensor, TensorId
 from quantlens.graph.model import DETAIL_REFERENCES
-from quantlens.task import Task
 
 _SCHEMA_VERSION = 3
 
@@ -20,8 +20,8 @@ def _indices(subgraph: Subgraph) -> Indices:
 class Packer:
     """Numbers the buffers and the operator codes as it meets them."""
 
-    def __init__(self, schema: Schema, task: Task) -> None:
-        self._schema, self._task = schema, task
+    def __init__(self, schema: Schema, progress: Progress) -> None:
+        self._schema, self._progress = schema, progress
         self._codes: dict[tuple[str, str | None], int] = {}
         self._versions: dict[tuple[str, str | None], int] = {}
         self.buffer_indices: dict[Constant, int] = {}
@@ -60,7 +60,7 @@ class Packer:
         return Table("SubGraph", fields)
 
     def _tensor(self, tensor: Tensor, indices: Indices) -> Table:
-        self._task.raise_if_cancelled()
+        self._progress.raise_if_cancelled()
         fields = {
             "name": tensor.name,
             "shape": tensor.shape,
@@ -75,7 +75,7 @@ class Packer:
         return Table("Tensor", fields)
 
     def _operator(self, operator: Operator, indices: Indices) -> Table:
-        self._task.raise_if_cancelled()
+        self._progress.raise_if_cancelled()
         code = operator.kind, operator.custom_name
         # One code serves all of its users.
         self._versions[code] = max(operator.version, self._versions.get(code, operator.version))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from quantlens.formats.attachments import read_attachments
 from quantlens.formats.consistency import check_consistency
 from quantlens.formats.decode import Decoder

@@ -8,6 +8,7 @@ import io
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+from quantlens._util.progress import Progress
 from quantlens.formats.attachments import write_attachments
 from quantlens.formats.encode import ALIGNMENT, PATCHED
 from quantlens.formats.layout import Field, Form
@@ -15,7 +16,6 @@ from quantlens.formats.pack import Packer
 from quantlens.formats.schema import Schema, schema_for
 from quantlens.formats.write import INLINE_LIMIT
 from quantlens.graph import Constant, Graph, Table
-from quantlens.task import Task
 
 _OFFSET = 4  # The bytes of an offset, of a vector's length, and of the file's identifier.
 _VTABLE_ENTRY, _VTABLE_HEADER = 2, 4
@@ -26,7 +26,7 @@ _Slots = tuple[tuple[int, int], ...]  # The slot and the width of each field tha
 
 def file_size(graph: Graph) -> int:
     schema = schema_for(graph.format)
-    packer = Packer(schema, Task())
+    packer = Packer(schema, Progress())
     model = packer.model(graph)
     constants = list(packer.buffer_indices)
 

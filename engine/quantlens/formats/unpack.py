@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.formats import limits
 from quantlens.formats.decode import Decoder
 from quantlens.formats.refusals import Damage, Unsupported, item

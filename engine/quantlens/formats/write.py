@@ -10,12 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from quantlens._util.progress import Progress
 from quantlens.formats.attachments import write_attachments
 from quantlens.formats.encode import ALIGNMENT, PATCHED, encode
 from quantlens.formats.pack import Packer
 from quantlens.formats.schema import Schema, schema_for
 from quantlens.graph import Constant, Graph, Table
-from quantlens.task import Task
 
 # The most that 32-bit offsets reach. Larger models keep their buffers after the flatbuffer.
 INLINE_LIMIT = 2**31 - 1
@@ -23,12 +23,12 @@ INLINE_LIMIT = 2**31 - 1
 _LENGTH, _FILE_OFFSET = struct.Struct("<I"), struct.Struct("<Q")
 
 
-def write_model(graph: Graph, path: Path, task: Task | None = None) -> None:
-    schema, task = schema_for(graph.format), task or Task()
-    packer = Packer(schema, task)
+def write_model(graph: Graph, path: Path, progress: Progress | None = None) -> None:
+    schema, progress = schema_for(graph.format), progress or Progress()
+    packer = Packer(schema, progress)
     model = packer.model(graph)
     constants = list(packer.buffer_indices)
-    structure, starts = _lay_out(schema, model, constants, task)
+    structure, starts = _lay_out(schema, model, constants, progress)
 
     with path.open("wb") as stream:
         stream.write(structure)
@@ -38,7 +38,7 @@ def write_model(graph: Graph, path: Path, task: Task | None = None) -> None:
             stream.write(length.rjust(start - end, b"\0"))
             end = start
             for chunk in constant.chunks():
-                task.report("Writing", done, len(constants))
+                progress.report("Writing", done, len(constants))
                 end += stream.write(chunk.data)
             assert end == start + constant.nbytes
         if graph.attachments is not None:
@@ -46,13 +46,13 @@ def write_model(graph: Graph, path: Path, task: Task | None = None) -> None:
 
 
 def _lay_out(
-    schema: Schema, model: Table, constants: Sequence[Constant], task: Task
+    schema: Schema, model: Table, constants: Sequence[Constant], progress: Progress
 ) -> tuple[bytearray, list[int]]:
     """The packed structure, and where each constant starts."""
 
     def encoded(buffers: Iterable[Mapping[str, Any]]) -> tuple[bytearray, list[int]]:
         tables = [Table("Buffer", fields) for fields in ({}, *buffers)]
-        return encode(schema, Table("Model", {**model.fields, "buffers": tables}), task)
+        return encode(schema, Table("Model", {**model.fields, "buffers": tables}), progress)
 
     structure, fields = encoded({"data": PATCHED} for _ in constants)
     starts = _starts(len(structure), constants)

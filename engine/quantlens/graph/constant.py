@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Self, TypeVar, cast
 
 import numpy as np
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from quantlens.graph.encoding import Array
 
 T = TypeVar("T")

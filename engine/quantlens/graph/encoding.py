@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from quantlens import text
+from quantlens._util import text
 
 Array = NDArray[Any]
 

@@ -8,7 +8,7 @@ filler.
 import math
 
 from quantlens.graph import Operator
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 
 _FLAT_FROM = 12.0  # Where a sigmoid is within half an int16 step of its end.
 

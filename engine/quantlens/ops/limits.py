@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.graph import Graph, Operator
-from quantlens.numerics.weights import channel_summary
+from quantlens.graph.weights import channel_summary
 from quantlens.ops.spec import Floor, Operand, OpSpec, present
 from quantlens.reasons import Reason
 from quantlens.reasons.operators import COMPARISON_SCALE, KERNEL_FAULT

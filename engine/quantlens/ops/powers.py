@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from quantlens.graph import Graph, Operator
-from quantlens.numerics.weights import constant_range
+from quantlens.graph.weights import constant_range
 from quantlens.ops.spec import Powers
 
 # A logarithm is the limit of ever smaller powers. It and all lower ones are infinite at 0.

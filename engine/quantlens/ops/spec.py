@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from quantlens.graph import Array, Graph, Operator, Params, Table, TensorId
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.reasons import Reason
 
 # Kernels are named by the type of their activations, or this: integer weights, float activations.

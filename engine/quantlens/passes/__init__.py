@@ -10,7 +10,7 @@ from quantlens.passes.global_pool_to_mean import GLOBAL_POOL_TO_MEAN
 from quantlens.passes.run import PassOutcome, PassRunner, Prepared
 from quantlens.passes.split_lstm_weights import SPLIT_LSTM_WEIGHTS
 
-# In running order. `equalize_channels` follows them, once their result has been measured.
+# In running order. The accuracy methods' own passes follow them.
 PASSES: tuple[Pass[Any], ...] = (
     FOLD_CONSTANTS,
     SPLIT_LSTM_WEIGHTS,

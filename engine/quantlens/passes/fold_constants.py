@@ -8,7 +8,7 @@ import numpy as np
 from quantlens.graph import ComputedConstant, Graph, Operator, Tensor, TensorId
 from quantlens.graph.encoding import NUMPY_TYPES, stored_size
 from quantlens.graph.sparse import densified
-from quantlens.numerics.values import encode
+from quantlens.graph.values import encode
 from quantlens.passes.base import Match, Pass, Rewritten
 from quantlens.passes.computed_weights import computed, wanted_as_constants
 from quantlens.passes.constant_arguments import (

@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 from quantlens.graph import Graph, OperatorId, TensorId
-from quantlens.ops.targets import TARGETS, Target
 from quantlens.passes.base import Match, Pass, Rewritten
 from quantlens.passes.fix_batch import FIX_BATCH
 from quantlens.passes.stand_ins import stand_in_pass
 from quantlens.reasons import Reason
 from quantlens.recipe import Recipe, Selection
+from quantlens.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 
 from quantlens.graph import Graph, Operator, Subgraph, Tensor, TensorId
-from quantlens.ops.targets import TARGETS
-from quantlens.ops.targets.stand_in import Rewrite, StandIn
 from quantlens.passes.base import Match, Pass, Rewritten
 from quantlens.reasons.targets import REWRITTEN_FOR_TARGET
 from quantlens.recipe import INTEGER_MODES, Selection
+from quantlens.targets import TARGETS
+from quantlens.targets.stand_in import Rewrite, StandIn
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

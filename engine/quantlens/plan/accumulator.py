@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from quantlens.graph import Array, Encoding, Operator, Params, Tensor, Use
-from quantlens.numerics.ranges import LIMITS, range_params
-from quantlens.numerics.weights import BIAS_LIMITS, magnitudes, signed_sums
+from quantlens.graph.ranges import LIMITS, range_params
+from quantlens.graph.weights import BIAS_LIMITS, magnitudes, signed_sums
 from quantlens.ops import HYBRID, spec_for
 from quantlens.ops.limits import ACCUMULATOR_LIMIT
 from quantlens.ops.spec import present

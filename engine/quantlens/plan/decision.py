@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 from quantlens.graph import Constant, Encoding, Graph, OperatorId, Table, TensorId, Use
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.reasons import Cause, Reason
 
 T = TypeVar("T")

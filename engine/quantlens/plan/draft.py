@@ -1,23 +1,23 @@
 """A plan in the making. Each step of the planner reads it and fills in its part."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from quantlens.calibrate import Stats
 from quantlens.graph import Array, Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.ops import HYBRID, Kernel, spec_for
 from quantlens.ops.limits import row_sum_fault
-from quantlens.ops.targets.available import available_kernel
 from quantlens.plan.decision import Decision, OperatorDecision, Plan
 from quantlens.plan.refinements import Refinements
-from quantlens.plan.region import Region
+from quantlens.plan.worklist import Worklist
 from quantlens.reasons import Reason
 from quantlens.recipe import Selection, Settings
-from quantlens.stats import Stats
+from quantlens.targets.available import available_kernel
 
 
-class Known(NamedTuple):
+class TensorRange(NamedTuple):
     """A tensor's own range, before any tie."""
 
     range: Range
@@ -25,14 +25,29 @@ class Known(NamedTuple):
     exact: Encoding | None = None  # Where the model's own quantization settles the parameters.
 
 
+class PlanMethod(Protocol):
+    """The steps in which an accuracy method takes part in planning. See `methods.base`."""
+
+    def choose_ranges(
+        self,
+        graph: Graph,
+        selection: Selection,
+        stats: Stats,
+        ranges: Mapping[TensorId, TensorRange],
+    ) -> Mapping[TensorId, TensorRange]: ...
+
+    def adjust_layers(self, draft: "Draft", operators: Sequence[Operator]) -> None: ...
+
+
 @dataclass
 class Draft:
     graph: Graph
     selection: Selection
     stats: Stats | None  # None without data.
-    ranges: Mapping[TensorId, Known]
-    refused: Mapping[OperatorId, Reason]  # Kept in float by what an earlier attempt found.
+    ranges: Mapping[TensorId, TensorRange]
+    refused: Mapping[OperatorId, Reason]  # Kept in float by what an earlier iteration found.
     refinements: Refinements
+    methods: Sequence[PlanMethod]
 
     operators: dict[OperatorId, OperatorDecision] = field(default_factory=dict)
     # Of each integer layer, before its bias has a say.
@@ -46,7 +61,7 @@ class Draft:
     carried_in_float: dict[TensorId, Reason] = field(default_factory=dict)
     too_coarse: dict[TensorId, Reason] = field(default_factory=dict)  # Integers all the same.
     dropped: dict[OperatorId, Reason] = field(default_factory=dict)
-    objections: dict[OperatorId, Reason] = field(default_factory=dict)  # For the next attempt.
+    objections: dict[OperatorId, Reason] = field(default_factory=dict)  # For the next iteration.
 
     @property
     def settings(self) -> Settings:
@@ -90,9 +105,17 @@ class Draft:
         return Plan(self.graph, self.operators, self.tensors, self.reads, self.written, dropped)
 
     def heeding_objections(self) -> "Draft":
-        """An empty draft for the next attempt."""
+        """An empty draft for the next iteration."""
         refused = {**self.refused, **self.objections}
-        return Draft(self.graph, self.selection, self.stats, self.ranges, refused, self.refinements)
+        return Draft(
+            self.graph,
+            self.selection,
+            self.stats,
+            self.ranges,
+            refused,
+            self.refinements,
+            self.methods,
+        )
 
     def copy(self, selection: Selection) -> "Draft":
         """One to revise, while the plan that was made from this one stays as it is."""
@@ -109,11 +132,11 @@ class Draft:
             objections={},
         )
 
-    def forget(self, region: Region, kernels: Mapping[OperatorId, OperatorDecision]) -> None:
-        for operator in region.operators:
+    def forget(self, worklist: Worklist, kernels: Mapping[OperatorId, OperatorDecision]) -> None:
+        for operator in worklist.operators:
             self.operators[operator.id] = kernels[operator.id]
             self.dropped.pop(operator.id, None)
-        for use in region.reads:
+        for use in worklist.reads:
             self.reads.pop(use, None)
-        for id in region.tensors:
+        for id in worklist.tensors:
             self.written.pop(id, None)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from quantlens.graph import Encoding, Operator, TensorId, Use
-from quantlens.numerics.ranges import retyped
+from quantlens.graph.ranges import retyped
 from quantlens.ops import spec_for
 from quantlens.plan.decision import INTEGER_KERNELS, Decision, Status
 from quantlens.plan.draft import Draft
 from quantlens.plan.group import Group
 from quantlens.plan.groups import Groups
 from quantlens.plan.known_ranges import unusable_values
-from quantlens.plan.region import Region
+from quantlens.plan.worklist import Worklist
 from quantlens.reasons.ranges import EDGE
 from quantlens.reasons.weights import CONVERSION_DROPPED, FINAL_DEQUANTIZE
 
@@ -47,10 +47,10 @@ def integer_edges(draft: Draft, groups: Groups) -> Iterator[Edge]:
                 yield end, dtype, groups.find(id, dtype) or twin or groups.form(id, dtype)
 
 
-def plan_edges(draft: Draft, edges: list[Edge], scales: "Scales", region: Region) -> None:
+def plan_edges(draft: Draft, edges: list[Edge], scales: "Scales", worklist: Worklist) -> None:
     for end, dtype, group in edges:
         id = end.tensor if isinstance(end, Use) else end
-        if id not in region.tensors:
+        if id not in worklist.tensors:
             continue
         decision = scales.decision(id, group.root)
         encoding = retyped(decision.encoding, dtype)
@@ -64,16 +64,16 @@ def plan_edges(draft: Draft, edges: list[Edge], scales: "Scales", region: Region
             draft.written[end] = decision
 
 
-def plan_conversions(draft: Draft, region: Region) -> None:
+def plan_conversions(draft: Draft, worklist: Worklist) -> None:
     """Let the model's own conversions fit in with the new ones."""
-    for operator in region.operators:
+    for operator in worklist.operators:
         if spec_for(operator).takes_any_type:
             _read_as_written(draft, operator)
     if draft.settings.remove_final_dequantize:
         exits = {entry.exit_id for entry in draft.graph.entries}
-        for use in (use for use in region.exits if use.reader in exits):
+        for use in (use for use in worklist.exits if use.reader in exits):
             _keep_output_integer(draft, use)
-    for operator in region.operators:
+    for operator in worklist.operators:
         if operator.kind == "DEQUANTIZE":
             _drop_if_unread(draft, operator)
 

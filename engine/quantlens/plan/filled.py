@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quantlens.calibrate import Stats, TensorStats, constant_stats
+from quantlens.calibrate.stats.collector import LEAST_FILLER
 from quantlens.graph import Graph, TensorId
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.plan.known_ranges import Ranges
-from quantlens.stats import Stats, TensorStats, constant_stats
-from quantlens.stats.collector import LEAST_FILLER
 
 # A filler is this many times larger than every real value.
 _LEAST_GAP = 32.0

@@ -7,16 +7,16 @@ the filler must still reach is carried back to where it is made.
 
 import math
 
+from quantlens.calibrate import Stats
 from quantlens.graph import Graph, Operator, OperatorId, TensorId
-from quantlens.numerics.ranges import SMALLEST_SCALE, Range, union
+from quantlens.graph.ranges import SMALLEST_SCALE, Range, union
 from quantlens.ops import spec_for
 from quantlens.plan.filled import Filled
-from quantlens.plan.known_ranges import Ranges, known
+from quantlens.plan.known_ranges import Ranges, tensor_range
 from quantlens.plan.masks import around_masks
 from quantlens.reasons import Reason
 from quantlens.reasons.operators import MASK_READ
 from quantlens.reasons.ranges import SATURATED
-from quantlens.stats import Stats
 
 
 class Fillers:
@@ -49,7 +49,9 @@ class Fillers:
                     refused.setdefault(reader.id, MASK_READ([id], operator=reader.label))
             real, _, filler = self._values.split(id)
             range = Range(min(real.low, limit), max(real.high, limit))
-            self._ranges[id] = known(SATURATED, range, filler=filler or 0.0, operator=sink.label)
+            self._ranges[id] = tensor_range(
+                SATURATED, range, filler=filler or 0.0, operator=sink.label
+            )
         return refused
 
     def _start_at(self, sink: Operator) -> None:
@@ -78,7 +80,9 @@ class Fillers:
         reached = union(results or [own])
         if own.low > max(reached.high, 0) or own.high < min(reached.low, 0):
             label = self._graph.readers(id)[0].label
-            self._ranges[id] = known(SATURATED, reached, filler=max(own, key=abs), operator=label)
+            self._ranges[id] = tensor_range(
+                SATURATED, reached, filler=max(own, key=abs), operator=label
+            )
 
     def _carry_back(self, start: TensorId, limit: float, sink: Operator) -> None:
         pending = [(start, limit)]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from quantlens.graph import FLOAT, Encoding, Operator, Tensor
-from quantlens.numerics.values import FLOAT16_MAX
-from quantlens.numerics.weights import constant_range
+from quantlens.graph.values import FLOAT16_MAX
+from quantlens.graph.weights import constant_range
 from quantlens.ops import HYBRID, Kernel, OpSpec, spec_for
 from quantlens.ops.spec import RESTORED, present
 from quantlens.plan.decision import FLOAT_KERNEL, Decision, Status

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from quantlens.graph import Operator, Params, TensorId
-from quantlens.numerics.ranges import Range, union
+from quantlens.graph.ranges import Range, union
 from quantlens.reasons import Reason
 
 # Past this ratio of two ranges at one scale, the narrow one is left with under 16 levels.

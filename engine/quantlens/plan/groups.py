@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from quantlens.graph import Operator, Params, TensorId, Use
-from quantlens.numerics.ranges import Range, retyped, union
+from quantlens.graph.ranges import Range, retyped, union
 from quantlens.ops import spec_for
 from quantlens.ops.control_flow import Carried
-from quantlens.ops.targets import TARGETS
 from quantlens.plan.decision import INTEGER_KERNELS
 from quantlens.plan.draft import Draft
 from quantlens.plan.group import WORST_RATIO, Group, Pin
 from quantlens.plan.kernels import ranged_slots
 from quantlens.reasons.ranges import FIXED
 from quantlens.recipe.feedback import feedback_pairs
+from quantlens.targets import TARGETS
 
 # A rescaled copy is made for a join rather than cost anything else this factor of its levels.
 _WORTH_A_COPY = 4

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.graph import Operator, OperatorId, Tensor
 from quantlens.ops import HYBRID, OpSpec, spec_for
 from quantlens.ops.control_flow import CARRIERS, defining_operators
 from quantlens.ops.spec import RESTORED, present
-from quantlens.ops.targets.available import available_mode
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED, OperatorDecision
 from quantlens.plan.draft import Draft
-from quantlens.plan.exact import exact_operators
 from quantlens.plan.known_ranges import unusable_values
+from quantlens.plan.precision.exact import exact_operators
 from quantlens.plan.states import state_fault
 from quantlens.reasons import Reason
 from quantlens.reasons import operators as why
 from quantlens.reasons.targets import NOT_ON_TARGET
 from quantlens.recipe import INTEGER_MODES
+from quantlens.targets.available import available_mode
 
 
 def choose_kernels(draft: Draft) -> None:

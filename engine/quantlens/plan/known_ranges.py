@@ -4,22 +4,24 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from quantlens.calibrate import Stats
 from quantlens.graph import Encoding, Graph, Operator, Tensor, TensorId
-from quantlens.numerics.ranges import LIMITS, Range, representable, union
-from quantlens.numerics.weights import constant_range
+from quantlens.graph.ranges import LIMITS, Range, representable, union
+from quantlens.graph.weights import constant_range
 from quantlens.ops import spec_for
 from quantlens.ops.control_flow import carried_values
-from quantlens.plan.draft import Known
+from quantlens.plan.draft import TensorRange
 from quantlens.reasons import Cause, ranges
 from quantlens.reasons.reason import Fact
 from quantlens.recipe import Selection
-from quantlens.stats import Stats
 
-Ranges = dict[TensorId, Known]
+Ranges = dict[TensorId, TensorRange]
 
 
-def known(cause: Cause, range: Range, caused_by: Iterable[TensorId] = (), **facts: Fact) -> Known:
-    return Known(range, (cause(caused_by, low=range.low, high=range.high, **facts),))
+def tensor_range(
+    cause: Cause, range: Range, caused_by: Iterable[TensorId] = (), **facts: Fact
+) -> TensorRange:
+    return TensorRange(range, (cause(caused_by, low=range.low, high=range.high, **facts),))
 
 
 def known_ranges(
@@ -35,12 +37,12 @@ def known_ranges(
     lacking = {each.id for each in floats if not _is_usable(found.get(each.id), stats, each.id)}
     for id, ((low, high), rule) in selection.ranges.items():
         if low is not None and high is not None and id in lacking:
-            found[id] = known(ranges.BY_HAND, Range(low, high), rule=rule)
+            found[id] = tensor_range(ranges.BY_HAND, Range(low, high), rule=rule)
     for operator in graph.operators.values():
         fixed = spec_for(operator).kernels.get("int8")
         if fixed and fixed.output and operator.outputs[0] not in found:
             limits = representable(Encoding("int8", fixed.output))
-            found[operator.outputs[0]] = known(
+            found[operator.outputs[0]] = tensor_range(
                 ranges.DERIVED, limits, operator.outputs, operator=operator.label
             )
 
@@ -51,11 +53,13 @@ def known_ranges(
     if settings.propagate_ranges and missing():
         _propagate(graph, selection, found)
     if settings.default_range:
-        found |= dict.fromkeys(missing(), known(ranges.DEFAULT, Range(*settings.default_range)))
+        found |= dict.fromkeys(
+            missing(), tensor_range(ranges.DEFAULT, Range(*settings.default_range))
+        )
     # A layer with no range stays float, so a large model opens without its weights being read.
     for id in unread:
         if any(layer.outputs[0] in found for layer in graph.readers(id)):
-            found[id] = known(ranges.CONSTANT, constant_range(graph.tensors[id]))
+            found[id] = tensor_range(ranges.CONSTANT, constant_range(graph.tensors[id]))
             if _is_usable(found[id], stats, id):
                 lacking.remove(id)
     return found, lacking
@@ -75,11 +79,17 @@ def _only_weights(graph: Graph) -> set[TensorId]:
     }
 
 
-def _is_usable(own: Known | None, stats: Stats | None, id: TensorId) -> bool:
+def is_plainly_measured(tensor: Tensor, own: TensorRange, stats: Stats) -> bool:
+    """Whether a method may narrow this range. A state sums its errors over time, so it may not."""
+    is_measured = own.reasons[0].cause is ranges.MEASURED
+    return is_measured and not tensor.is_variable and not unusable_values(own, stats, tensor.id)
+
+
+def _is_usable(own: TensorRange | None, stats: Stats | None, id: TensorId) -> bool:
     return own is not None and unusable_values(own, stats, id) is None
 
 
-def unusable_values(own: Known, stats: Stats | None, id: TensorId) -> str | None:
+def unusable_values(own: TensorRange, stats: Stats | None, id: TensorId) -> str | None:
     """What the tensor holds that no scale can cover, if anything."""
     low, high = own.range
     measured = own.reasons[0].cause is ranges.MEASURED
@@ -91,9 +101,9 @@ def unusable_values(own: Known, stats: Stats | None, id: TensorId) -> str | None
     return None
 
 
-def _own_range(graph: Graph, tensor: Tensor, stats: Stats) -> Known | None:
+def _own_range(graph: Graph, tensor: Tensor, stats: Stats) -> TensorRange | None:
     if tensor.has_values and not tensor.is_variable:
-        return known(ranges.CONSTANT, constant_range(tensor))
+        return tensor_range(ranges.CONSTANT, constant_range(tensor))
     measured = stats.get(tensor.id)
     partner = _converted_partner(graph, tensor)
     # With other readers, values that the model's QUANTIZE would clip still matter.
@@ -101,13 +111,13 @@ def _own_range(graph: Graph, tensor: Tensor, stats: Stats) -> Known | None:
         measured and len(graph.uses(tensor.id)) > 1 and not _restored(graph, tensor)
     ):
         assert partner.params is not None
-        own = known(ranges.EXISTING, representable(partner.encoding), [partner.id])
+        own = tensor_range(ranges.EXISTING, representable(partner.encoding), [partner.id])
         return own._replace(exact=partner.encoding if partner.params.scale.size == 1 else None)
     if measured:
-        return known(ranges.MEASURED, measured.range)
+        return tensor_range(ranges.MEASURED, measured.range)
     if tensor.stored_range:
         lows, highs = tensor.stored_range
-        return known(ranges.STORED, Range(float(lows.min()), float(highs.max())))
+        return tensor_range(ranges.STORED, Range(float(lows.min()), float(highs.max())))
     return None
 
 
@@ -165,7 +175,7 @@ def _propagate(graph: Graph, selection: Selection, found: Ranges) -> None:
             continue
         range = union(found[id].range for id in sources)
         found |= dict.fromkeys(
-            lacking, known(ranges.DERIVED, range, sources, operator=operator.label)
+            lacking, tensor_range(ranges.DERIVED, range, sources, operator=operator.label)
         )
         if len(lacking) < len(targets) and len(sources) == 1:
             kept = ranges.OWN_RANGE_KEPT(sources, operator=operator.label)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from quantlens.graph import Encoding, Operator, Params, Tensor, TensorId, Use
-from quantlens.numerics.weights import BIAS_LIMITS, bias_dtype, bias_params, magnitudes
+from quantlens.graph.weights import BIAS_LIMITS, bias_dtype, bias_params, magnitudes
 from quantlens.ops import OpSpec, spec_for
 from quantlens.ops.spec import present
 from quantlens.plan.accumulator import bound_accumulator, widen_weights

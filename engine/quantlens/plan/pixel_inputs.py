@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from quantlens import text
-from quantlens.errors import InputError
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.formats.metadata import normalization
 from quantlens.graph import Encoding, Graph, Params, TensorId
-from quantlens.numerics.ranges import representable
-from quantlens.plan.draft import Known
-from quantlens.plan.known_ranges import known
+from quantlens.graph.ranges import representable
+from quantlens.plan.draft import TensorRange
+from quantlens.plan.known_ranges import tensor_range
 from quantlens.reasons.ranges import FROM_METADATA
 from quantlens.recipe import Selection
 
@@ -36,7 +36,7 @@ def pixel_inputs(graph: Graph, selection: Selection) -> list[TensorId]:
     ]
 
 
-def pixel_range(graph: Graph, id: TensorId) -> Known:
+def pixel_range(graph: Graph, id: TensorId) -> TensorRange:
     """Raises InputError if no single scale and zero point agree with the metadata."""
     found = normalization(graph, id)
     assert found is not None
@@ -54,6 +54,6 @@ def pixel_range(graph: Graph, id: TensorId) -> Known:
             )
         )
     encoding = Encoding("uint8", Params.of(1 / std, zero_point))
-    return known(FROM_METADATA, representable(encoding), mean=mean, std=std)._replace(
+    return tensor_range(FROM_METADATA, representable(encoding), mean=mean, std=std)._replace(
         exact=encoding
     )

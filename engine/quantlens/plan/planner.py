@@ -5,37 +5,35 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
+from quantlens.calibrate import Stats
 from quantlens.graph import Graph, OperatorId, TensorId
-from quantlens.plan.attempt import Attempt
 from quantlens.plan.decision import Plan
-from quantlens.plan.draft import Draft
+from quantlens.plan.draft import Draft, PlanMethod
 from quantlens.plan.fillers import Fillers
+from quantlens.plan.iteration import Iteration
 from quantlens.plan.known_ranges import Ranges, known_ranges
 from quantlens.plan.layout import same_layout
 from quantlens.plan.pixel_inputs import pixel_inputs, pixel_range
-from quantlens.plan.range_method import narrowed_ranges
 from quantlens.plan.refinements import UNREFINED, Refinements
 from quantlens.reasons import Reason
 from quantlens.recipe import Selection
-from quantlens.stats import Stats
 
 
-def make_plan(
-    graph: Graph, selection: Selection, stats: Stats | None, refinements: Refinements | None = None
-) -> Plan:
-    return Planner().plan(graph, selection, stats, refinements)
+def make_plan(graph: Graph, selection: Selection, stats: Stats | None) -> Plan:
+    """With no accuracy method."""
+    return Planner(()).plan(graph, selection, stats)
 
 
 @dataclass(frozen=True)
-class _Workings:
+class _Derivation:
     """How a plan came about."""
 
-    attempts: Sequence[Attempt]
+    iterations: Sequence[Iteration]
     decisive: Set[TensorId]  # A hand range on one of these can change kernels and ties.
 
     def edited_in(self, draft: Draft) -> Set[TensorId] | None:
         """The tensors whose hand ranges differ, or None if more than such ranges does."""
-        own = self.attempts[0].draft
+        own = self.iterations[0].draft
         same = own.graph is draft.graph and own.stats is draft.stats
         same = same and own.refinements is draft.refinements
         if not same or own.selection.apart_from_ranges != draft.selection.apart_from_ranges:
@@ -47,8 +45,9 @@ class _Workings:
 class Planner:
     """It can revise any plan of its own that is still held somewhere. Any thread may use it."""
 
-    def __init__(self) -> None:
-        self._workings: WeakKeyDictionary[Plan, _Workings] = WeakKeyDictionary()
+    def __init__(self, methods: Sequence[PlanMethod]) -> None:
+        self._methods = methods
+        self._derivations: WeakKeyDictionary[Plan, _Derivation] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def plan(
@@ -58,29 +57,28 @@ class Planner:
         stats: Stats | None,
         refinements: Refinements | None = None,
     ) -> Plan:
-        empty = Draft(graph, selection, stats, {}, {}, refinements or UNREFINED)
+        empty = Draft(graph, selection, stats, {}, {}, refinements or UNREFINED, self._methods)
         with self._lock:
-            known = dict(self._workings)
+            known = dict(self._derivations)
         edits = {
             plan: edited
-            for plan, workings in known.items()
-            if (edited := workings.edited_in(empty)) is not None
+            for plan, derivation in known.items()
+            if (edited := derivation.edited_in(empty)) is not None
         }
         if edits:
             nearest = min(edits, key=lambda plan: len(edits[plan]))
             if not edits[nearest]:
                 return nearest
-            plan, workings = _revised(nearest, known[nearest], selection, edits[nearest])
+            plan, derivation = _revised(nearest, known[nearest], selection, edits[nearest])
         else:
-            plan, workings = _afresh(graph, selection, stats, empty.refinements)
+            plan, derivation = _afresh(empty)
         with self._lock:
-            self._workings[plan] = workings
+            self._derivations[plan] = derivation
         return plan
 
 
-def _afresh(
-    graph: Graph, selection: Selection, stats: Stats | None, refinements: Refinements
-) -> tuple[Plan, _Workings]:
+def _afresh(empty: Draft) -> tuple[Plan, _Derivation]:
+    graph, selection, stats = empty.graph, empty.selection, empty.stats
     ranges: Ranges = {}
     refused: dict[OperatorId, Reason] = {}
     decisive: set[TensorId] = set()
@@ -88,38 +86,39 @@ def _afresh(
         ranges, decisive = known_ranges(graph, selection, stats)
         refused = Fillers(graph, stats or {}, ranges).saturate()
         decisive.update(reason.caused_by[0] for reason in refused.values())
-        ranges |= narrowed_ranges(graph, selection, stats or {}, ranges)
+        for method in empty.methods:
+            ranges |= method.choose_ranges(graph, selection, stats or {}, ranges)
         pixels = pixel_inputs(graph, selection)
         ranges |= {id: pixel_range(graph, id) for id in pixels if id not in selection.ranges}
         decisive.update(pixels)
-    first = Attempt.afresh(Draft(graph, selection, stats, ranges, refused, refinements))
-    attempts = _until_accepted([first])
-    return attempts[-1].draft.plan(), _Workings(attempts, decisive)
+    first = Iteration.afresh(replace(empty, ranges=ranges, refused=refused))
+    iterations = _until_accepted([first])
+    return iterations[-1].draft.plan(), _Derivation(iterations, decisive)
 
 
 def _revised(
-    earlier: Plan, workings: _Workings, selection: Selection, edited: Set[TensorId]
-) -> tuple[Plan, _Workings]:
-    attempts = []
-    for attempt in workings.attempts:
-        attempts.append(attempt.revised(selection, edited))
-        if attempts[-1].draft.objections != attempt.draft.objections:
+    earlier: Plan, derivation: _Derivation, selection: Selection, edited: Set[TensorId]
+) -> tuple[Plan, _Derivation]:
+    iterations = []
+    for iteration in derivation.iterations:
+        iterations.append(iteration.revised(selection, edited))
+        if iterations[-1].draft.objections != iteration.draft.objections:
             break
-    last = _until_accepted(attempts)[-1]
+    last = _until_accepted(iterations)[-1]
     plan = last.draft.plan()
-    if last.frame is workings.attempts[-1].frame:
-        alike = same_layout(earlier, plan, last.touched, last.frame.shared_constants)
+    if last.kernel_plan is derivation.iterations[-1].kernel_plan:
+        alike = same_layout(earlier, plan, last.touched, last.kernel_plan.shared_constants)
         plan = replace(
             plan,
             origin=earlier.origin or earlier,
             revised=earlier.revised.joined(last.touched),
             layout=earlier.layout if alike else plan.layout,
         )
-    return plan, _Workings(attempts, workings.decisive)
+    return plan, _Derivation(iterations, derivation.decisive)
 
 
-def _until_accepted(attempts: list[Attempt]) -> list[Attempt]:
+def _until_accepted(iterations: list[Iteration]) -> list[Iteration]:
     """Some objections show only once the scales are known; each sends an operator back to float."""
-    while (draft := attempts[-1].draft).objections:
-        attempts.append(Attempt.afresh(draft.heeding_objections()))
-    return attempts
+    while (draft := iterations[-1].draft).objections:
+        iterations.append(Iteration.afresh(draft.heeding_objections()))
+    return iterations

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from quantlens.graph import Array, Encoding, OperatorId, TensorId
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.reasons import Reason
 
 
@@ -26,6 +26,11 @@ class LayerFit:
 class Refinements:
     layers: Mapping[OperatorId, LayerFit] = field(default_factory=dict)
     logit_ranges: Mapping[TensorId, tuple[Range, Reason]] = field(default_factory=dict)
+
+    def joined(self, other: "Refinements") -> "Refinements":
+        return Refinements(
+            {**self.layers, **other.layers}, {**self.logit_ranges, **other.logit_ranges}
+        )
 
 
 UNREFINED = Refinements()

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Set
 from functools import cache
 from typing import NamedTuple, Self
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from quantlens.graph import Encoding, Operator, Params, TensorId, Use
-from quantlens.numerics.ranges import SMALLEST_SCALE, Range, range_params, representable, union
+from quantlens.graph.ranges import SMALLEST_SCALE, Range, range_params, representable, union
 from quantlens.plan.decision import Decision, Status
 from quantlens.plan.draft import Draft
-from quantlens.plan.frame import Frame
 from quantlens.plan.group import Group
-from quantlens.plan.region import Region
+from quantlens.plan.kernel_plan import KernelPlan
+from quantlens.plan.worklist import Worklist
 from quantlens.reasons import Reason
 from quantlens.reasons import ranges as why
 
@@ -46,9 +46,9 @@ def _power_of_two(
 
 
 class Scales:
-    def __init__(self, draft: Draft, frame: Frame) -> None:
-        self._draft, self._frame = draft, frame
-        self._reads, self._writes = frame.reads, frame.writes
+    def __init__(self, draft: Draft, kernel_plan: KernelPlan) -> None:
+        self._draft, self._kernel_plan = draft, kernel_plan
+        self._reads, self._writes = kernel_plan.reads, kernel_plan.writes
         self._choices: dict[Group, _Choice] = {}
         self._adjusted: set[Group] = set()  # Their scales follow from other groups'.
 
@@ -63,9 +63,9 @@ class Scales:
         Returns those groups, and any others that end up otherwise than they were.
         """
         earlier = {group: self._choices[group] for group in self._adjusted}
-        stale = sorted({*groups, *earlier}, key=self._frame.groups.__getitem__)
+        stale = sorted({*groups, *earlier}, key=self._kernel_plan.groups.__getitem__)
         members = (id for group in stale if group in self._choices for id in group.members)
-        operators = [*operators, *self._frame.graph.around(*members)]
+        operators = [*operators, *self._kernel_plan.graph.around(*members)]
         self._adjusted = set()
         self._choices.update({group: self._choose(group) for group in stale})
         for group in stale:
@@ -125,21 +125,21 @@ class Scales:
 
     def _raise_to_floors(self, operators: Iterable[Operator]) -> None:
         """In running order, round after round, visiting only those whose scales have moved."""
-        frame = self._frame
-        waiting = sorted({(0, frame.positions[each.id], each.id) for each in operators})
+        kernel_plan = self._kernel_plan
+        waiting = sorted({(0, kernel_plan.positions[each.id], each.id) for each in operators})
         queued = set(waiting)
         while waiting and waiting[0][0] < _MOST_ROUNDS:
             round, position, id = heapq.heappop(waiting)
-            raised = self._apply_floor(frame.graph.operators[id])
-            for other in frame.graph.around(*raised.members) if raised else ():
-                at = frame.positions[other.id]
+            raised = self._apply_floor(kernel_plan.graph.operators[id])
+            for other in kernel_plan.graph.around(*raised.members) if raised else ():
+                at = kernel_plan.positions[other.id]
                 if (visit := (round + (at <= position), at, other.id)) not in queued:
                     queued.add(visit)
                     heapq.heappush(waiting, visit)
 
     def _apply_floor(self, operator: Operator) -> Group | None:
         """Returns the group that it raised, if any."""
-        decision = self._frame.kernels[operator.id]
+        decision = self._kernel_plan.kernels[operator.id]
         kernel = self._draft.kernel(operator, decision.kernel) if decision.is_integer else None
         if not kernel or not (kernel.floor or kernel.least_input_scale):
             return None
@@ -184,12 +184,12 @@ class Scales:
             Status.QUANTIZED, self.encoding(group), (*reasons, *choice.notes), choice.range
         )
 
-    def record(self, region: Region) -> None:
+    def record(self, worklist: Worklist) -> None:
         draft, decide = self._draft, cache(self.decision)
-        for id in region.tensors:
+        for id in worklist.tensors:
             if group := self._writes.get(id):
                 draft.written[id] = decide(id, group)
-        for use in region.reads:
+        for use in worklist.reads:
             if group := self._reads.get(use):
                 draft.reads[use] = self._as_read(use, decide(use.tensor, group))
 

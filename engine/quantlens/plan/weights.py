@@ -5,13 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from quantlens.graph import Encoding, Operator, Params, Tensor
-from quantlens.numerics.ranges import SMALLEST_SCALE, Range, range_params
-from quantlens.numerics.weights import (
-    blockwise_params,
-    constant_range,
-    magnitudes,
-    symmetric_params,
-)
+from quantlens.graph.ranges import SMALLEST_SCALE, Range, range_params
+from quantlens.graph.weights import blockwise_params, constant_range, magnitudes, symmetric_params
 from quantlens.ops import Kernel, spec_for
 from quantlens.ops.spec import WeightType
 from quantlens.plan.decision import Decision, Status

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import Any, NamedTuple
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.graph import TensorId
 
 Fact = int | float | str

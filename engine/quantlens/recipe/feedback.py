@@ -1,7 +1,7 @@
 """What `data.stream` and `data.feedback` mean for a model."""
 
-from quantlens import text
-from quantlens.errors import InputError
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.graph import Graph, TensorId
 from quantlens.recipe.settings import Settings
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import tomli_w
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from quantlens.recipe.kinds import shown
 from quantlens.recipe.rule import Rule
 from quantlens.recipe.toml import parse_toml

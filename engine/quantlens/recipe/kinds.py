@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from quantlens.text import listing
+from quantlens._util.text import listing
 
 _LARGEST = float(np.finfo(np.float32).max)
 

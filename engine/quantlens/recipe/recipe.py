@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
 from quantlens.recipe.rule import Rule
 from quantlens.recipe.settings import INTEGER_MODES, Settings
 
@@ -35,18 +35,16 @@ class Recipe:
 
     @property
     def modes(self) -> set[str]:
-        """The model's mode, and those that rules ask for."""
-        ruled = [dict(rule.settings).get("mode") for rule in self.rules if rule.enabled]
-        return {self.settings.mode, *filter(None, ruled)}
+        return self.values_of("mode")
 
     @property
     def needs_ranges(self) -> bool:
         return not self.modes.isdisjoint(INTEGER_MODES)
 
-    def turns_on(self, *keys: str) -> bool:
-        """Whether any of these settings is on, for the model or by a rule."""
-        ruled = [dict(rule.settings) for rule in self.rules if rule.enabled]
-        return any(self.settings.get(key) or any(each.get(key) for each in ruled) for key in keys)
+    def values_of(self, key: str) -> set[Any]:
+        """The model's value of a setting, and those that rules give it."""
+        ruled = (dict(rule.settings) for rule in self.rules if rule.enabled)
+        return {self.settings.get(key), *(each[key] for each in ruled if key in each)}
 
     def check(self) -> None:
         """Refuse values that are each right, but contradict one another."""

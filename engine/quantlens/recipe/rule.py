@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
+from quantlens._util.text import suggestion
 from quantlens.recipe.kinds import Flag, Kind, parse_list, parse_number, shown
 from quantlens.recipe.settings import EDGE_TYPES, SETTINGS
-from quantlens.text import suggestion
 
 
 class HandRange(NamedTuple):

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
+from quantlens._util.text import listing, suggestion
 from quantlens.recipe.class_names import ClassNames
 from quantlens.recipe.kinds import (
     Bounds,
@@ -23,7 +24,7 @@ from quantlens.recipe.kinds import (
     Release,
     shown,
 )
-from quantlens.text import listing, suggestion
+from quantlens.targets import DEFAULT_TARGET, TARGETS
 
 T = TypeVar("T")
 
@@ -47,6 +48,7 @@ class Setting:
     group: str = "settings"  # Or "mode", "passes", "accuracy" or "data".
     modes: tuple[str, ...] = MODES  # Where it has an effect.
     per_operator: bool = False  # Whether a rule may set it.
+    method: bool = False  # It turns on the accuracy method in the file of its name, in `methods`.
     attribute: str = ""
     default: Any = None
 
@@ -79,8 +81,8 @@ class Settings:
         per_operator=True,
     )
     target: str = _declare(
-        "litert",
-        Choice(("litert", "tflm", "ethos_u")),
+        DEFAULT_TARGET,
+        Choice(tuple(TARGETS)),
         "Target",
         "Limits the plan to what the device runs: LiteRT, TFLite Micro, or an Ethos-U beside "
         "TFLite Micro. For an NPU, the input and output types default to the mode's integers.",
@@ -139,6 +141,7 @@ class Settings:
         "that in the next layer's weights. Needs data.",
         group="passes",
         modes=_INTEGER,
+        method=True,
     )
     global_pool_to_mean: bool = _declare(
         False,
@@ -244,6 +247,7 @@ class Settings:
         group="accuracy",
         modes=_INTEGER,
         per_operator=True,
+        method=True,
     )
     percentile: float = _declare(
         99.99,
@@ -262,6 +266,7 @@ class Settings:
         group="accuracy",
         modes=_INTEGER_WEIGHTS,
         per_operator=True,
+        method=True,
     )
     softmax_ranges: bool = _declare(
         False,
@@ -271,6 +276,7 @@ class Settings:
         group="accuracy",
         modes=_INTEGER,
         per_operator=True,
+        method=True,
     )
     refit_weights: bool = _declare(
         False,
@@ -281,6 +287,7 @@ class Settings:
         group="accuracy",
         modes=_INTEGER_WEIGHTS,
         per_operator=True,
+        method=True,
     )
     search_clipping: bool = _declare(
         False,
@@ -291,6 +298,7 @@ class Settings:
         group="accuracy",
         modes=_INTEGER_WEIGHTS,
         per_operator=True,
+        method=True,
     )
     compensate_rounding: bool = _declare(
         False,
@@ -300,6 +308,7 @@ class Settings:
         group="accuracy",
         modes=_INTEGER_WEIGHTS,
         per_operator=True,
+        method=True,
     )
 
     data_mean: tuple[float, ...] = _declare(
@@ -403,8 +412,8 @@ class Settings:
 
     @property
     def _usual_edge(self) -> str:
-        """An NPU has no floats, so converting them would fall to the CPU."""
-        return INTEGER_MODES.get(self.mode, "float32") if self.target == "ethos_u" else "float32"
+        is_integer = TARGETS[self.target].integer_edges
+        return INTEGER_MODES.get(self.mode, "float32") if is_integer else "float32"
 
     def stated(self) -> list[Setting]:
         """What must be written down to get these settings back."""

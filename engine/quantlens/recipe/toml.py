@@ -7,12 +7,12 @@ from typing import Any
 
 import tomli_w
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
+from quantlens._util.text import suggestion
 from quantlens.recipe.kinds import shown
 from quantlens.recipe.recipe import Recipe
 from quantlens.recipe.rule import Rule
 from quantlens.recipe.settings import SETTINGS, Settings
-from quantlens.text import suggestion
 
 FORMAT = 1
 MOST_CHARACTERS, MOST_DEPTH = 4_000_000, 16

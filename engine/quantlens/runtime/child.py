@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
 
-from quantlens.errors import JobError, TimedOut
+from quantlens._util.errors import JobError, TimedOut
+from quantlens._util.progress import Progress
 from quantlens.runtime.process import Process
-from quantlens.task import Task
 
 _POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0  # Any more was spent suspended, by Ctrl-Z or a closed lid.
@@ -21,12 +21,12 @@ class RuntimeFailure(JobError):
 class Child:
     """Requests are served in order, and only `receive` and `call` wait.
 
-    A method named `run` is one run of a model, and is held to the task's timeout. Any failure ends
+    A method named `run` is one run of a model, and is held to the timeout. Any failure ends
     the process and drops the replies that it owes; the next `create` starts another.
     """
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
         self._process: Process | None = None
         self._owed: deque[str | None] = deque()  # The methods sent, with None for a `create`.
 
@@ -63,10 +63,10 @@ class Child:
         return self.receive()
 
     def _result(self, timed: bool) -> Any:
-        process, timeout = self._started(), self._task.timeout
+        process, timeout = self._started(), self._progress.timeout
         waited, reply = 0.0, None
         while reply is None:
-            self._task.raise_if_cancelled()
+            self._progress.raise_if_cancelled()
             if timed and 0 < timeout <= waited:
                 raise TimedOut(
                     f"One run of the model took over {timeout:g} s, so it was stopped. A WHILE "

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from quantlens.graph import Array, Encoding
-from quantlens.numerics.values import decode, encode
+from quantlens.graph.values import decode, encode
 from quantlens.runtime.model import Streaming
 
 _STDERR = 2

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from quantlens.graph import Array, Encoding, Graph, Params, Signature
-from quantlens.numerics.values import decode, encode
+from quantlens.graph.values import decode, encode
 from quantlens.recipe import Settings
 from quantlens.recipe.feedback import feedback_pairs
 

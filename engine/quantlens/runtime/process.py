@@ -10,8 +10,8 @@ import threading
 from contextlib import suppress
 from typing import IO, Any
 
-from quantlens.errors import JobError
-from quantlens.temporary import parents_in_use
+from quantlens._util.errors import JobError
+from quantlens._util.temporary import parents_in_use
 
 Reply = tuple[bool, Any]  # Whether the request succeeded; then its result, or what went wrong.
 

@@ -6,19 +6,19 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from quantlens.errors import JobError
+from quantlens._util.errors import JobError
+from quantlens._util.progress import Progress
+from quantlens._util.temporary import needing_room, private_folder
 from quantlens.formats import write_model
 from quantlens.formats.circle import as_tflite
 from quantlens.graph import Graph, SourceFile
-from quantlens.task import Task
-from quantlens.temporary import needing_room, private_folder
 
 
 class Scratch:
     """Enter this before a `Child`, so that the child has let go of the files when they go."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
         self._stack = ExitStack()
         self._numbers = count()
         self._lent: set[SourceFile] = set()
@@ -42,5 +42,5 @@ class Scratch:
             return graph.source.path
         path = self._folder / f"{next(self._numbers)}.tflite"
         with needing_room():
-            write_model(replace(as_tflite(graph), attachments=None), path, self._task)
+            write_model(replace(as_tflite(graph), attachments=None), path, self._progress)
         return path

@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from quantlens.task import collect_garbage_rarely
-from quantlens.temporary import sweep
+from quantlens._util.progress import collect_garbage_rarely
+from quantlens._util.temporary import sweep
 
 _STDIN, _STDOUT, _STDERR = range(3)
 _SECONDS_TO_UNLOCK = 0.1  # A dying process closes its pipes and its locks in no set order.

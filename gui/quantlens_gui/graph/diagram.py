@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.progress import Progress
 from quantlens.graph import Array, Operator
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
-from quantlens.report import Snapshot
-from quantlens.task import Task
+from quantlens.workspace import Snapshot
 from quantlens_gui.graph.layout import Edge, Layout, lay_out
 from quantlens_gui.state.badge import operator_badge
 from quantlens_gui.state.outline import abbreviate, outline_of
@@ -47,7 +47,9 @@ class Diagram:
     spans: Array  # The top and bottom of each edge.
 
 
-def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: Task) -> Diagram:
+def make_diagram(
+    snapshot: Snapshot, index: int, earlier: Diagram | None, progress: Progress
+) -> Diagram:
     subgraph = snapshot.result.subgraphs[index]
 
     def port(id: str, title: str) -> Node:
@@ -58,7 +60,7 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
 
     parts: list[_Part] = [(port(id, "input"), (), (id,)) for id in subgraph.inputs]
     for operator in subgraph.operators:
-        task.raise_if_cancelled()
+        progress.raise_if_cancelled()
         parts.append((_node(snapshot, operator), operator.inputs, operator.outputs))
     parts += [(port(id, "output"), (id,), ()) for id in subgraph.outputs]
     writers = {id: at for at, (_, _, outputs) in enumerate(parts) for id in outputs}
@@ -79,7 +81,7 @@ def make_diagram(snapshot: Snapshot, index: int, earlier: Diagram | None, task: 
     if earlier and len(earlier.nodes) == len(parts) and earlier.edges.keys() == edges.keys():
         layout = earlier.layout
     else:
-        layout = lay_out(len(parts), list(edges), task)
+        layout = lay_out(len(parts), list(edges), progress)
     centres = np.array(layout.places).reshape(-1, 2) * (COLUMN, LAYER)
     spans = np.sort(centres[np.array(list(edges), int).reshape(-1, 2), 1])
     nodes = [node for node, _, _ in parts]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import fast_sugiyama
 
+from quantlens._util.progress import Progress
 from quantlens.runtime import Child
-from quantlens.task import Task
 
 Edge = tuple[int, int]
 Point = tuple[float, float]  # In columns and layers.
@@ -20,10 +20,10 @@ class Layout(NamedTuple):
     bends: dict[Edge, list[Point]]  # For the edges that cross layers.
 
 
-def lay_out(count: int, edges: Sequence[Edge], task: Task) -> Layout:
+def lay_out(count: int, edges: Sequence[Edge], progress: Progress) -> Layout:
     if count <= _MAX_IN_PROCESS:
         return _Layouter().lay_out(count, edges)
-    with Child(task) as child:
+    with Child(progress) as child:
         child.create(_Layouter)
         layout: Layout = child.call("lay_out", count, edges)
         return layout

@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtGui import QColor, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.plan.decision import Layout
 from quantlens_gui.graph.canvas import Canvas
 from quantlens_gui.graph.diagram import Diagram, Node, make_diagram

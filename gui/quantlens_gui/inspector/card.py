@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PySide6.QtWidgets import QFrame, QWidget
 
-from quantlens.advice import Fix
+from quantlens.explain import Fix
 from quantlens.recipe import Recipe
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.outline import abbreviate

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from quantlens import text
-from quantlens.advice import Advisor, Flag, Step, chain, tuning
-from quantlens.report import Snapshot
-from quantlens.task import Task
-from quantlens.workspace import Workspace
+from quantlens._util import text
+from quantlens._util.progress import Progress
+from quantlens.explain import Advisor, Flag, Step, chain, hand_tuning
+from quantlens.workspace import Snapshot, Workspace
 from quantlens_gui.inspector import sentences
 from quantlens_gui.inspector.card import CardContent, CardList, waiting_card
 from quantlens_gui.state.badge import WAITING, badge_of
@@ -88,7 +87,7 @@ class Cards(CardList):
     def _ties(self) -> str:
         view = self._document.view
         snapshot = view.snapshot
-        leader = tuning.leader(snapshot, self._id)
+        leader = hand_tuning.leader(snapshot, self._id)
         followers = sorted(view.groups.followers(leader), key=view.outline.positions.__getitem__)
         tied = [id for id in (leader, *followers) if id != self._id]
         lines = []
@@ -96,7 +95,9 @@ class Cards(CardList):
             stats, encoding = (snapshot.stats or {}).get(id), snapshot.decision(id).encoding
             levels = ""
             if stats and encoding.params:
-                levels = "uses {:,} of {:,} levels".format(*tuning.levels_used(stats, encoding))
+                levels = "uses {:,} of {:,} levels".format(
+                    *hand_tuning.levels_used(stats, encoding)
+                )
             lines.append(
                 f"<td>Tied to {sentences.link_to(view, id)}</td>"
                 f'<td align="right">{markup.toned(levels, "muted", pixels=12)}</td>'
@@ -108,7 +109,7 @@ class Cards(CardList):
     def _copy(self) -> None:
         id = self._id
 
-        def explain(workspace: Workspace, snapshot: Snapshot, task: Task) -> str:
-            return Advisor(workspace, snapshot, task).explanation(id)
+        def explain(workspace: Workspace, snapshot: Snapshot, progress: Progress) -> str:
+            return Advisor(workspace, snapshot, progress).explanation(id)
 
         self._document.run("Explaining", explain, copy_text)

@@ -2,8 +2,8 @@
 
 from PySide6.QtWidgets import QWidget
 
-from quantlens import text
-from quantlens.advice import Step, tuning
+from quantlens._util import text
+from quantlens.explain import Step, hand_tuning
 from quantlens.graph import Operator
 from quantlens.ops import spec_for
 from quantlens.recipe.settings import MODES
@@ -50,7 +50,7 @@ class OperatorPage(QWidget):
         self._cards.show_cards(cards)
 
     def _set_mode(self, mode: str | None) -> None:
-        self._document.edit(tuning.with_mode(self._document.editable, [self._id], mode))
+        self._document.edit(hand_tuning.with_mode(self._document.editable, [self._id], mode))
 
     def _operands(self, operator: Operator) -> str:
         view, spec = self._document.view, spec_for(operator)

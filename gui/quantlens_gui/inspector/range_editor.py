@@ -6,15 +6,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
-from quantlens import text
-from quantlens.advice import tuning
+from quantlens._util import text
+from quantlens.calibrate import TensorStats
+from quantlens.explain import hand_tuning
 from quantlens.graph import Params
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.plan import Status
 from quantlens.recipe import HandRange, Recipe
 from quantlens.recipe.kinds import parse_number
-from quantlens.report import Snapshot
-from quantlens.stats import TensorStats
+from quantlens.workspace import Snapshot
 from quantlens_gui.plots.histogram import Histogram
 from quantlens_gui.state.badge import kept_range
 from quantlens_gui.state.document import Document
@@ -96,7 +96,7 @@ class RangeEditor(QWidget):
             for field in self.bounds:
                 field.revert()
         self._id, self._stats, self._kept = id, stats, kept_range(decision)
-        lock = tuning.range_lock(snapshot, id)
+        lock = hand_tuning.range_lock(snapshot, id)
         quantized = decision.status is Status.QUANTIZED
         skipped_constant = snapshot.tensors[id].data and not quantized
         settable = not (lock or skipped_constant or self._document.is_plan_pending)
@@ -149,18 +149,20 @@ class RangeEditor(QWidget):
 
     def _with_range(self, low: float | None, high: float | None) -> Recipe:
         if low is None and high is None:
-            return tuning.without_range(self._document.editable, self._id)
-        return tuning.with_range(self._document.editable, self._id, low, high)
+            return hand_tuning.without_range(self._document.editable, self._id)
+        return hand_tuning.with_range(self._document.editable, self._id, low, high)
 
     def _hand(self, snapshot: Snapshot) -> HandRange:
-        ruled = tuning.hand_range(snapshot, self._id)
+        ruled = hand_tuning.hand_range(snapshot, self._id)
         return ruled[0] if ruled else _AUTOMATIC
 
     def _drag(self, side: int, value: float) -> None:
         """The figures follow the mouse at once, and the plan follows as fast as it can."""
         if (kept := self._histogram.picture.kept) is not None:
             self.bounds[side].show_value(value)
-            self._show_figures(tuning.preview(self._document.view.snapshot, self._id, kept), kept)
+            self._show_figures(
+                hand_tuning.preview(self._document.view.snapshot, self._id, kept), kept
+            )
         self._document.preview(self._with_bound(side, value))
 
     def _set_bound(self, side: int, value: float | None) -> None:
@@ -181,7 +183,7 @@ class RangeEditor(QWidget):
 
     def _share(self, percentile: float) -> Range:
         assert self._stats
-        low, high = tuning.percentile_range(self._stats, percentile)
+        low, high = hand_tuning.percentile_range(self._stats, percentile)
         return Range(float(f"{low:.5g}"), float(f"{high:.5g}"))
 
     def _keep_share(self, percentile: float) -> None:

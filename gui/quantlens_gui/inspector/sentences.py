@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from quantlens import text
-from quantlens.advice import Part, Step
+from quantlens._util import text
+from quantlens.explain import Part, Step
 from quantlens_gui.state.outline import abbreviate
 from quantlens_gui.state.view import View
 from quantlens_gui.widgets import markup

@@ -4,14 +4,14 @@ from functools import partial
 
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
-from quantlens import text
-from quantlens.advice import tuning
+from quantlens._util import text
+from quantlens.calibrate import TensorStats
+from quantlens.calibrate.range_methods import choose_range
+from quantlens.explain import hand_tuning
 from quantlens.graph import Array, Tensor
 from quantlens.graph.encoding import BITS, stored_size
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.ops import spec_for
-from quantlens.stats import TensorStats
-from quantlens.stats.range_methods import choose_range
 from quantlens_gui.inspector import sentences
 from quantlens_gui.inspector.cards import Cards
 from quantlens_gui.inspector.range_editor import RangeEditor
@@ -101,7 +101,7 @@ class TensorPage(QWidget):
         self._counts.setText("Min to max of each channel" if by_channel else self._caption(stats))
         self._plots.setCurrentIndex(int(by_channel))
         if by_channel:
-            work = partial(tuning.channel_extremes, snapshot, self._id)
+            work = partial(hand_tuning.channel_extremes, snapshot, self._id)
             self._channels_job.start(lambda _: work(), self._show_channels)
         picture = Picture(
             self._id,

@@ -6,11 +6,12 @@ from functools import partial
 from PySide6.QtCore import QPointF, Signal
 from PySide6.QtWidgets import QWidget
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.progress import Progress
+from quantlens.explain import tuning_warnings
 from quantlens.recipe import Recipe
 from quantlens.recipe.kinds import parse_number
-from quantlens.task import Task
-from quantlens.tune import Budget, Point, Tuning, parse_size, tune
+from quantlens.search import Budget, Point, Tuning, parse_size, tune
 from quantlens.workspace import Workspace
 from quantlens_gui.plots.tradeoff import TradeoffPlot
 from quantlens_gui.state.document import Document
@@ -114,10 +115,10 @@ class BudgetPanel(QWidget):
         if self._last and self._taken():  # Its rules would pin every type already.
             start = self._last.start
 
-        def search(task: Task) -> Tuning:
+        def search(progress: Progress) -> Tuning:
             # A workspace of its own, so that editing goes on meanwhile.
             workspace = Workspace(sources.model, sources.data, sources.stats)
-            return tune(workspace, start, budget, task, self._tried.emit)
+            return tune(workspace, start, budget, progress, self._tried.emit)
 
         self.limit.setModified(False)
         self._points = []
@@ -133,7 +134,7 @@ class BudgetPanel(QWidget):
     def _finish(self, recipe_at_start: Recipe, tuning: Tuning) -> None:
         self._points, self._last = list(tuning.points), tuning
         self._awaited = False
-        self.verdict.setText(" ".join([tuning.verdict, *tuning.warnings]))
+        self.verdict.setText(" ".join([tuning.verdict, *tuning_warnings(tuning)]))
         if self._document.recipe == recipe_at_start:  # Otherwise it would replace newer edits.
             self._document.edit(tuning.best.recipe)
         self._show()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.graph import Params
 from quantlens.plan import Decision, Status
 from quantlens_gui.state.diff_lines import SummaryLine, TensorLine

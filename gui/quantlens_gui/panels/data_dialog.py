@@ -9,13 +9,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QDialog, QWidget
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import QuantlensError
 from quantlens.data import Dataset, RawData, bind, load_data
 from quantlens.data.dataset import Diagnostic
 from quantlens.data.preview import Preview, previews, whole_ranges
-from quantlens.errors import QuantlensError
 from quantlens.graph import Graph, Tensor
-from quantlens.numerics.ranges import Range
+from quantlens.graph.ranges import Range
 from quantlens.recipe import SETTINGS, Settings
 from quantlens.recipe.settings import assignments
 from quantlens_gui.panels.data_settings import DataSettings

@@ -7,8 +7,9 @@ from PySide6.QtCore import QPointF
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from quantlens import text
-from quantlens.evaluate import LayerError, OutputErrors
+from quantlens._util import text
+from quantlens.metrics import Comparison
+from quantlens.metrics.layers.errors import LayerError
 from quantlens_gui.plots.layer_errors import LayerErrorPlot
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.outline import abbreviate
@@ -107,7 +108,7 @@ class ErrorsPanel(QWidget):
         self.rows.set_rows(layers)
         self._follow()
 
-    def _about(self, errors: OutputErrors, stale: bool) -> str:
+    def _about(self, errors: Comparison, stale: bool) -> str:
         tone, short = "muted" if stale else "text", self._document.view.outline.short
         worst = sorted(
             (each.sqnr, each.largest, each.name)

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
-from quantlens import text
+from quantlens._util import text
 from quantlens_gui.commands import TABS
 from quantlens_gui.graph.panel import GraphPanel
 from quantlens_gui.panels.budget import BudgetPanel

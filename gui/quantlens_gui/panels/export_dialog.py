@@ -3,12 +3,13 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
-from quantlens import text
-from quantlens.export.micro import is_installed
+from quantlens._util import text
+from quantlens.explain import warnings_of
 from quantlens.plan.decision import FLOAT_KERNEL
-from quantlens.report import Snapshot
-from quantlens.report.alerts import NoRanges
-from quantlens.report.device import Device
+from quantlens.workspace import Snapshot
+from quantlens.workspace.device import Device
+from quantlens.workspace.export.micro import is_installed
+from quantlens.workspace.obstacles import NoRanges
 from quantlens_gui.widgets.banner import note
 from quantlens_gui.widgets.basic import STRETCH, Text, button, column, copy_text, row
 from quantlens_gui.widgets.fields import Toggle
@@ -45,8 +46,8 @@ class ExportDialog(QDialog):
             self.copy = button("Copy as C++", lambda: copy_text("\n".join(device.resolver)))
             form.addRow("", row(self.copy, STRETCH))
 
-        warnings = list(snapshot.warnings[:_MAX_WARNINGS])
-        if more := len(snapshot.warnings[_MAX_WARNINGS:]):
+        warnings = list(warnings_of(snapshot)[:_MAX_WARNINGS])
+        if more := len(warnings_of(snapshot)[_MAX_WARNINGS:]):
             warnings.append(f"{more:,} more are listed under Findings.")
         notes = [note("amber", warning) for warning in warnings]
         if obstacle:

@@ -6,10 +6,10 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QPushButton, QToolButton
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.plan import Status
 from quantlens.recipe import SETTINGS
-from quantlens.report.alerts import NoRanges
+from quantlens.workspace.obstacles import NoRanges
 from quantlens_gui.commands import Commands
 from quantlens_gui.panels.setting_editor import editor_for
 from quantlens_gui.state.document import Document

@@ -6,8 +6,8 @@ from functools import partial
 from PySide6.QtCore import QFileSystemWatcher
 from PySide6.QtWidgets import QWidget
 
-from quantlens.errors import InputError, QuantlensError
-from quantlens.report.alerts import NoRanges
+from quantlens._util.errors import InputError, QuantlensError
+from quantlens.workspace.obstacles import NoRanges
 from quantlens_gui.commands import Commands
 from quantlens_gui.state.document import Document
 from quantlens_gui.widgets.banner import Actions, Banner

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from quantlens import text
+from quantlens._util import text
+from quantlens.calibrate import TensorStats
 from quantlens.graph import Operator
-from quantlens.stats import TensorStats
 from quantlens_gui.plots.sparkline import Sparkline
 from quantlens_gui.state.badge import badge_of, kept_range
 from quantlens_gui.state.document import Document

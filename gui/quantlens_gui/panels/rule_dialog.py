@@ -3,12 +3,12 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCompleter, QDialog, QFormLayout, QLineEdit, QWidget
 
-from quantlens.advice import tuning
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
+from quantlens.explain import hand_tuning
 from quantlens.recipe import SETTINGS, Rule
 from quantlens.recipe.kinds import Choice
 from quantlens.recipe.rule import RULE_KEYS
-from quantlens.report import Snapshot
+from quantlens.workspace import Snapshot
 from quantlens_gui.panels.setting_editor import help_for
 from quantlens_gui.widgets import markup
 from quantlens_gui.widgets.basic import PADDING, STRETCH, Text, button, column, row
@@ -94,4 +94,4 @@ def _about(snapshot: Snapshot, key: str | None) -> Rule:
         return Rule()
     if key in snapshot.graph.operators:
         return Rule(op=snapshot.graph.operators[key].display_kind)
-    return Rule(tensor=tuning.selector(snapshot, key) if key in snapshot.tensors else None)
+    return Rule(tensor=hand_tuning.selector(snapshot, key) if key in snapshot.tensors else None)

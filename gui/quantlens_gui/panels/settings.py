@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
-from quantlens import text
+from quantlens._util import text
 from quantlens.recipe import SETTINGS, Setting
 from quantlens_gui.panels.setting_editor import FieldError, editor_for, help_for
 from quantlens_gui.state.document import Document
@@ -118,7 +118,7 @@ class SettingsPanel(QWidget):
         compared = view.baseline_recipe.settings if view.baseline_recipe else settings
         for key, each in self.rows.items():
             each.dot.setVisible(settings.get(key) != compared.get(key))
-            choice = view.chosen.get(key, settings.get(key))
+            choice = view.snapshot.choice.settings.get(key, settings.get(key))
             each.chosen.setVisible(choice != settings.get(key))
             value = "on" if choice is True else each.setting.kind.text(choice)
             each.chosen.setText(f"{value}, by effort=best")

@@ -2,11 +2,11 @@
 
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
-from quantlens import text
+from quantlens._util import text
 from quantlens_gui.commands import Commands
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.evaluation import MEASURING_ERROR
-from quantlens_gui.state.jobs import Progress
+from quantlens_gui.state.jobs import Status
 from quantlens_gui.widgets.basic import PADDING, STRETCH, Icon, Text, button, frame, row
 
 
@@ -35,10 +35,10 @@ class StatusBar(QStatusBar):
 
     def _show(self) -> None:
         document = self._document
-        work = document.scheduler.progress
+        work = document.scheduler.status
         if work is None and document.analysis.about_to_evaluate and self._error_is_stale:
-            work = Progress(MEASURING_ERROR)
-        stage, done, total = work or Progress("")
+            work = Status(MEASURING_ERROR)
+        stage, done, total = work or Status("")
         if document.previewing:
             icon, message = "gesture-tap", "Let go to keep this range; Esc takes it back"
         elif work:

@@ -7,10 +7,10 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter
 
-from quantlens import text
+from quantlens._util import text
+from quantlens.calibrate import TensorStats
 from quantlens.graph import Encoding
-from quantlens.numerics.ranges import LIMITS, Range, union
-from quantlens.stats import TensorStats
+from quantlens.graph.ranges import LIMITS, Range, union
 from quantlens_gui.plots.base import Plot, bars
 from quantlens_gui.plots.overlay import Overlay
 from quantlens_gui.widgets import theme

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyqtgraph as pg
 
-from quantlens.evaluate import LayerError
+from quantlens.metrics.layers.errors import LayerError
 from quantlens_gui.plots.base import Plot
 from quantlens_gui.widgets import theme
 

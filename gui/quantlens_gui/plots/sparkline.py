@@ -7,8 +7,8 @@ import numpy as np
 from PySide6.QtCore import QRect, QRectF
 from PySide6.QtGui import QPainter
 
-from quantlens.numerics.ranges import Range
-from quantlens.stats import TensorStats
+from quantlens.calibrate import TensorStats
+from quantlens.graph.ranges import Range
 from quantlens_gui.widgets import theme
 
 _MAX_BARS, _HEIGHT = 32, 15

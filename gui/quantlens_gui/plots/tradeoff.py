@@ -6,8 +6,8 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF
 
-from quantlens import text
-from quantlens.tune import Point
+from quantlens._util import text
+from quantlens.search import Point
 from quantlens_gui.plots.base import Plot
 from quantlens_gui.widgets import theme
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from quantlens.advice import Advisor, Fix
+from quantlens.explain import Advisor, Fix
 from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.jobs import Job, Queue, Scheduler
 
@@ -31,7 +31,7 @@ class Advice(QObject):
             self._asked[topic] = subject
             job = Job(self._scheduler, "Planning fixes", Queue.WORKSPACE)
             self._jobs.setdefault(topic, job).start(
-                lambda task: ask(Advisor(workspace, view.snapshot, task)),
+                lambda progress: ask(Advisor(workspace, view.snapshot, progress)),
                 partial(self._take, (topic, subject)),
             )
         return answer

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from quantlens.graph import OperatorId, TensorId
-from quantlens.numerics.ranges import LIMITS, Range, representable
+from quantlens.graph.ranges import LIMITS, Range, representable
 from quantlens.plan import Decision, Status
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 from quantlens.reasons import ranges, weights
 from quantlens.reasons.operators import MODE_KEEPS_FLOAT
-from quantlens.report import Snapshot
+from quantlens.workspace import Snapshot
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.view import Stage
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quantlens import text
+from quantlens._util import text
+from quantlens.explain import Change, Diff
 from quantlens.plan import Decision
-from quantlens.report import Change, Diff, Snapshot
+from quantlens.workspace import Snapshot
 
 
 @dataclass(frozen=True, eq=False, slots=True)  # Comparing decisions by value is slow.

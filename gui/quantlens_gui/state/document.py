@@ -8,11 +8,10 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
-from quantlens.history import History
+from quantlens._util.progress import Progress
 from quantlens.recipe import Recipe
-from quantlens.report import Snapshot
-from quantlens.task import Task
-from quantlens.workspace import Workspace
+from quantlens.search import searched_snapshot
+from quantlens.workspace import History, Snapshot, Workspace
 from quantlens_gui.state.advice import Advice
 from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.baseline import Against, Baseline
@@ -158,18 +157,26 @@ class Document(QObject):
         self.compare_with(Against.PINNED)
 
     def run(
-        self, name: str, work: Callable[[Workspace, Snapshot, Task], T], done: Callable[[T], object]
+        self,
+        name: str,
+        work: Callable[[Workspace, Snapshot, Progress], T],
+        done: Callable[[T], object],
     ) -> None:
         """Slow work on the finished plan of the present recipe, such as an export."""
         workspace, recipe = self.workspace, self.recipe
         job = Job(self.scheduler, name, Queue.WORKSPACE)  # A new one, so it cancels no other.
-        job.start(lambda task: work(workspace, workspace.snapshot(recipe, task), task), done)
+        job.start(
+            lambda progress: work(
+                workspace, searched_snapshot(workspace, recipe, progress), progress
+            ),
+            done,
+        )
 
     @property
     def can_cancel(self) -> bool:
         """Cancelling an edit's plan would only start it again."""
-        progress = self.scheduler.progress
-        return progress is not None and progress.stage != Stage.PLAN
+        status = self.scheduler.status
+        return status is not None and status.stage != Stage.PLAN
 
     def cancel(self) -> None:
         self.planning.paused |= self.planning.stop()

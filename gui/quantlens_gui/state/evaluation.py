@@ -4,8 +4,10 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from quantlens.errors import QuantlensError
-from quantlens.evaluate import Evaluator, LayerError, OutputErrors, layer_errors
+from quantlens._util.errors import QuantlensError
+from quantlens.explain import layer_errors
+from quantlens.metrics import Comparison
+from quantlens.metrics.layers.errors import LayerError
 from quantlens.recipe import Recipe
 from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.jobs import Job, Queue, Scheduler
@@ -40,11 +42,10 @@ class Evaluation(QObject):
             self._layers_job.cancel()
 
     def _forget(self) -> None:
-        self.outputs: OutputErrors | None = None
+        self.outputs: Comparison | None = None
         self.layers: dict[str, LayerError] = {}  # By the id of a layer's output.
         self.sqnr_of: dict[Recipe, float] = {}  # Of every step that was measured.
         self.why_not = ""
-        self._evaluator = Evaluator()
         self._stop()
 
     def _stop(self) -> None:
@@ -65,13 +66,13 @@ class Evaluation(QObject):
         view = self._analysis.subject.view
         assert view.dataset is not None
         if self.outputs_stale and not self._outputs_job.is_running:
-            work = partial(self._evaluator.outputs, view.snapshot, view.dataset)
+            work = partial(view.workspace.evaluate, view.snapshot, view.snapshot.recipe.settings)
             self._outputs_job.start(work, partial(self._take, view.snapshot.recipe), self._give_up)
         if self._wants_layers and self.layers_stale and not self._layers_job.is_running:
             measure = partial(layer_errors, view.snapshot, view.dataset)
             self._layers_job.start(measure, self._take_layers, self._give_up)
 
-    def _take(self, recipe: Recipe, outputs: OutputErrors) -> None:
+    def _take(self, recipe: Recipe, outputs: Comparison) -> None:
         self.outputs, self.outputs_stale = outputs, False
         if outputs.sqnr is not None:
             self.sqnr_of[recipe] = outputs.sqnr

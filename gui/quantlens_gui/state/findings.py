@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from quantlens import text
-from quantlens.advice import SkippedGroup, flags_of, skipped_groups
+from quantlens._util import text
+from quantlens._util.progress import Progress
+from quantlens.explain import SkippedGroup, flags_of, skipped_groups, warnings_of
 from quantlens.graph import TensorId
-from quantlens.report import Snapshot
-from quantlens.task import Task
+from quantlens.workspace import Snapshot
 from quantlens_gui.state.tensor_groups import touched_tensors
 
 
@@ -37,11 +37,11 @@ class Findings(NamedTuple):
 NO_FINDINGS = Findings(None, {}, {})
 
 
-def findings_of(snapshot: Snapshot, earlier: Findings, task: Task) -> Findings:
+def findings_of(snapshot: Snapshot, earlier: Findings, progress: Progress) -> Findings:
     """Flags are slow to find, so only the tensors that may have changed are looked at."""
     flagged = dict(earlier.flagged)
     for id in touched_tensors(earlier.snapshot, snapshot):
-        task.raise_if_cancelled()
+        progress.raise_if_cancelled()
         if id in snapshot.plan.tensors and (flags := flags_of(snapshot, id)):
             flagged[id] = [flag.title for flag in flags]
         else:
@@ -66,7 +66,7 @@ def _sections(snapshot: Snapshot, flagged: dict[TensorId, list[str]]) -> Iterato
     for title, ids in by_title.items():
         heading = Finding(title, title, text.count(len(ids), "tensor"), "flag")
         yield Section(heading, members(title, ids))
-    if warnings := [Finding("Warnings", each) for each in snapshot.warnings]:
+    if warnings := [Finding("Warnings", each) for each in warnings_of(snapshot)]:
         yield Section(
             Finding("Warnings", "Warnings", f"{len(warnings):,}", "information"), warnings
         )

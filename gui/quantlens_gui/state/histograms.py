@@ -4,9 +4,9 @@ from collections import deque
 
 from PySide6.QtCore import QObject, Signal
 
+from quantlens.calibrate import TensorStats, constant_stats
 from quantlens.graph import Tensor, TensorId
-from quantlens.report import Snapshot
-from quantlens.stats import TensorStats, constant_stats
+from quantlens.workspace import Snapshot
 from quantlens_gui.state.jobs import Job, Scheduler
 
 _SMALL_BYTES = 10_000_000

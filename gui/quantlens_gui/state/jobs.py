@@ -14,8 +14,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from quantlens.errors import Cancelled
-from quantlens.task import TIMEOUT, Task
+from quantlens._util.errors import Cancelled
+from quantlens._util.progress import TIMEOUT, Progress
 
 T = TypeVar("T")
 OnError = Callable[[Exception], object]
@@ -35,7 +35,7 @@ class Queue(IntEnum):
     ANALYSIS = auto()  # Findings, counts, and the error on LiteRT.
 
 
-class Progress(NamedTuple):
+class Status(NamedTuple):
     stage: str
     done: int = 0
     total: int = 0
@@ -54,7 +54,10 @@ class Job:
         return any(run.job is self and run.is_wanted for run in self.scheduler.runs)
 
     def start(
-        self, work: Callable[[Task], T], done: Callable[[T], object], failed: OnError | None = None
+        self,
+        work: Callable[[Progress], T],
+        done: Callable[[T], object],
+        failed: OnError | None = None,
     ) -> None:
         self.cancel()
         self.scheduler.add(_Run(self, work, done, failed or self.scheduler.failed.emit))
@@ -64,7 +67,7 @@ class Job:
 
 
 class Scheduler(QObject):
-    changed = Signal()  # In `progress`.
+    changed = Signal()  # In `status`.
     failed = Signal(object)  # The error of a job that has no handler of its own.
     posted = Signal(object)  # From any thread: a function to call on the UI thread.
 
@@ -78,9 +81,9 @@ class Scheduler(QObject):
         self.posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
 
     @property
-    def progress(self) -> Progress | None:
+    def status(self) -> Status | None:
         shown = [run for run in self.runs if run.is_wanted and not run.job.quiet]
-        return min(shown, key=lambda run: run.job.queue).progress if shown else None
+        return min(shown, key=lambda run: run.job.queue).status if shown else None
 
     def add(self, run: "_Run") -> None:
         if not self._is_shut_down:  # Timers still fire and panels still paint while it closes.
@@ -127,17 +130,21 @@ class Scheduler(QObject):
         function()
 
 
-class _Run(Task):
-    """One run of a job. It is also the task through which the work reports and is cancelled."""
+class _Run(Progress):
+    """One run of a job. The work reports through it, and is cancelled through it."""
 
     def __init__(
-        self, job: Job, work: Callable[[Task], Any], done: Callable[[Any], object], failed: OnError
+        self,
+        job: Job,
+        work: Callable[[Progress], Any],
+        done: Callable[[Any], object],
+        failed: OnError,
     ) -> None:
         super().__init__(timeout=Scheduler.timeout)
         self.job, self.work, self.done, self.failed = job, work, done, failed
         self.queue = job if job.queue is Queue.OWN else job.queue
         self.future: Future[Any] | None = None
-        self.progress = Progress(job.title)
+        self.status = Status(job.title)
         self.is_wanted = True
         self._next_report = self._next_yield = 0.0
 
@@ -148,8 +155,8 @@ class _Run(Task):
     def report(self, stage: str, done: int, total: int) -> None:
         """Work may report thousands of times a second, and Qt merges no signals."""
         self.raise_if_cancelled()
-        is_due = stage != self.progress.stage or time.monotonic() > self._next_report
-        self.progress = Progress(stage, done, total)
+        is_due = stage != self.status.stage or time.monotonic() > self._next_report
+        self.status = Status(stage, done, total)
         if is_due:
             self._next_report = time.monotonic() + _REPORT_SECONDS
             self.job.scheduler.posted.emit(self.job.scheduler.changed.emit)

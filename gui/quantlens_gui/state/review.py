@@ -4,9 +4,9 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from quantlens.advice import Flag, affected, flags_of
+from quantlens.explain import Flag, affected, flags_of
 from quantlens.graph import TensorId
-from quantlens.report import Snapshot
+from quantlens.workspace import Snapshot
 from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.findings import NO_FINDINGS, Findings, findings_of
 from quantlens_gui.state.jobs import Job, Queue, Scheduler

@@ -5,7 +5,7 @@ from collections import deque
 from PySide6.QtCore import QObject, Signal
 
 from quantlens.graph import Graph
-from quantlens.report import Snapshot
+from quantlens.workspace import Snapshot
 
 
 class Selection(QObject):

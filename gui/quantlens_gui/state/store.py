@@ -10,10 +10,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from PySide6.QtCore import QByteArray, QSettings
 
-from quantlens.errors import JobError
-from quantlens.files import Writer
+from quantlens._util.errors import JobError
+from quantlens._util.files import Writer
+from quantlens._util.temporary import locked
 from quantlens.recipe import Recipe, recipe_from_toml, recipe_to_toml
-from quantlens.temporary import locked
 from quantlens_gui.state.sources import Sources
 
 FORMAT = 1

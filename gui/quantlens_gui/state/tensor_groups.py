@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 
-from quantlens.advice import tuning
+from quantlens.explain import hand_tuning
 from quantlens.graph import TensorId
 from quantlens.plan import Status, touched
 from quantlens.reasons import Cause
-from quantlens.report import Snapshot
+from quantlens.workspace import Snapshot
 
 _EMPTY: frozenset[TensorId] = frozenset()
 
@@ -63,6 +63,6 @@ def _keys(snapshot: Snapshot | None, id: TensorId) -> set[Hashable]:
     if snapshot is None or (decision := snapshot.plan.tensors.get(id)) is None:
         return set()
     keys: set[Hashable] = {decision.status, decision.reasons[0].cause}
-    if decision.range and (leader := tuning.leader(snapshot, id)) != id:
+    if decision.range and (leader := hand_tuning.leader(snapshot, id)) != id:
         keys.add(("follows", leader))
     return keys

@@ -1,17 +1,15 @@
 """Everything that the panels show for one recipe. Made off the UI thread, and then frozen."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from quantlens.data import Dataset
 from quantlens.graph import TensorId
-from quantlens.history import History
 from quantlens.plan import Status
 from quantlens.recipe import Recipe
-from quantlens.report import Snapshot
+from quantlens.workspace import History, Snapshot, Workspace
 from quantlens_gui.state.diff_lines import Changes
 from quantlens_gui.state.outline import Outline, abbreviate
 from quantlens_gui.state.tensor_groups import TensorGroups
@@ -44,7 +42,7 @@ class View:
     baseline_recipe: Recipe | None  # None where the diff is against a model, or there is none.
     changes: Changes
     groups: TensorGroups
-    chosen: Mapping[str, Any]  # The settings that effort=best turned on.
+    workspace: Workspace  # The one that made the snapshot.
     next_stage: Stage | None  # What it would take to finish this view.
 
     @property

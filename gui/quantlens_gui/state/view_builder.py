@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from quantlens.errors import InputError
+from quantlens._util.errors import InputError
+from quantlens._util.progress import Progress
+from quantlens.explain import Diff, diff_models, diff_plans, warnings_of
 from quantlens.formats import read_model
 from quantlens.graph import Graph
-from quantlens.history import History
 from quantlens.recipe import SETTINGS, Recipe, Settings, read_recipe
-from quantlens.report import Diff, Snapshot, as_it_is, diff, diff_models
-from quantlens.task import Task
-from quantlens.workspace import Workspace
+from quantlens.search import searched_snapshot
+from quantlens.workspace import History, Snapshot, Workspace, as_it_is
 from quantlens_gui.state.diff_lines import NO_CHANGES, Changes, changes_of
 from quantlens_gui.state.outline import outline_of
 from quantlens_gui.state.sources import Sources
@@ -39,34 +39,37 @@ class ViewBuilder:
         self._files: dict[Path, Graph | Recipe] = {}
         self._groups = TensorGroups()
 
-    def first_view(self, request: Request, task: Task) -> View:
+    def first_view(self, request: Request, progress: Progress) -> View:
         """A large model gets a placeholder, so that its structure shows at once."""
         if self.workspace.path.stat().st_size <= _MAX_BYTES_TO_AWAIT:
-            return self.view(request, task)
+            return self.view(request, progress)
         in_float = Recipe(request.recipe.settings).with_settings(_IN_FLOAT)
-        bare = self.workspace.snapshot(in_float, task, "never", refine=False)
+        bare = self.workspace.snapshot(in_float, progress, "never", refine=False)
         placeholder = replace(bare, selection=bare.prepared.selection(request.recipe))
         return self._view(request, placeholder, None, NO_CHANGES, Stage.PLAN)
 
-    def view(self, request: Request, task: Task) -> View:
+    def view(self, request: Request, progress: Progress) -> View:
         """Uses what has been measured and refined so far, and runs no model."""
         against = self._read(request.against)
-        sides = [self._side(request.recipe, task, keep=not request.is_preview)]
+        sides = [self._side(request.recipe, progress, keep=not request.is_preview)]
         snapshot, changes, baseline = sides[0].snapshot, NO_CHANGES, None
         if isinstance(against, Recipe):
             baseline = self._fitting_the_data(against, request.recipe)
-            sides.append(self._side(baseline, task))
-            changes = changes_of(diff(sides[1].snapshot, snapshot), snapshot)
+            sides.append(self._side(baseline, progress))
+            changes = changes_of(diff_plans(sides[1].snapshot, snapshot), snapshot)
         elif against:
             changes = changes_of(self._diff_with_file(against, snapshot), snapshot)
         lacking = {side.next_stage for side in sides}
         stage = next((each for each in Stage if each in lacking), None)
         return self._view(request, snapshot, baseline, changes, stage)
 
-    def advance(self, recipes: list[Recipe], stage: Stage, task: Task) -> None:
+    def advance(self, recipes: list[Recipe], stage: Stage, progress: Progress) -> None:
         """Do a slow stage's work, for the views that follow."""
         for recipe in recipes:
-            snapshot = self.workspace.snapshot(recipe, task, "always", stage is Stage.REFINE)
+            if stage is Stage.REFINE:
+                snapshot = searched_snapshot(self.workspace, recipe, progress, "always")
+            else:
+                snapshot = self.workspace.snapshot(recipe, progress, "always", refine=False)
             # Caching the result keeps a stage that failed to help from being run again.
             unrefined = stage is Stage.MEASURE and not self.workspace.is_refined(recipe)
             self._keep(recipe, _Side(snapshot, Stage.REFINE if unrefined else None))
@@ -80,6 +83,7 @@ class ViewBuilder:
         stage: Stage | None,
     ) -> View:
         snapshot.warm_up()
+        warnings_of(snapshot)  # Likewise, so that the UI thread finds them ready.
         self._groups = self._groups.updated(snapshot)
         return View(
             request,
@@ -89,15 +93,15 @@ class ViewBuilder:
             baseline,
             changes,
             self._groups,
-            self.workspace.chosen_methods(request.recipe),
+            self.workspace,
             stage,
         )
 
-    def _side(self, recipe: Recipe, task: Task, keep: bool = True) -> _Side:
+    def _side(self, recipe: Recipe, progress: Progress, keep: bool = True) -> _Side:
         side = self._kept.get(recipe)
         if side is None:
             refined = self.workspace.is_refined(recipe)  # Read first: another thread may refine.
-            snapshot = self.workspace.snapshot(recipe, task, "never", refine=False)
+            snapshot = self.workspace.snapshot(recipe, progress, "never", refine=False)
             if snapshot.pending:
                 return _Side(snapshot, Stage.MEASURE)
             side = _Side(snapshot, None if refined else Stage.REFINE)
@@ -132,7 +136,7 @@ class ViewBuilder:
 
     def _diff_with_file(self, model: Graph, snapshot: Snapshot) -> Diff:
         if model is self.workspace.source:
-            return diff(self._untouched, snapshot)
+            return diff_plans(self._untouched, snapshot)
         return diff_models(model, snapshot.result)
 
     @cached_property
@@ -147,14 +151,14 @@ class Opened(NamedTuple):
     refusal: InputError | None  # Of the data. The model is still worth showing.
 
 
-def open_model(sources: Sources, history: History, task: Task) -> Opened:
+def open_model(sources: Sources, history: History, progress: Progress) -> Opened:
     workspace, refusal = Workspace(sources.model, None, sources.stats), None
     try:
         workspace = with_data(workspace, sources.data, history.recipe.settings)
     except InputError as error:
         sources, refusal = replace(sources, data=None), error
     builder = ViewBuilder(workspace)
-    view = builder.first_view(Request(history, history.recipe, None), task)
+    view = builder.first_view(Request(history, history.recipe, None), progress)
     return Opened(sources, builder, view, refusal)
 
 

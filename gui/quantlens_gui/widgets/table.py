@@ -8,7 +8,7 @@ from PySide6.QtCore import QItemSelectionModel, QRect, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
-from quantlens.report.sheet import as_text
+from quantlens.report.csv_table import as_text
 from quantlens_gui.widgets import theme
 from quantlens_gui.widgets.basic import PADDING, copy_text
 from quantlens_gui.widgets.table_model import RIGHT, Index, Rows, Span, paint_spans, text_width

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.data.readers.csv_names import is_identifier_name, is_label_name, normalized
 from quantlens.data.readers.csv_table import CsvTable
-from quantlens.errors import InputError
 from quantlens.graph import Tensor
 from quantlens.recipe import Settings
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.data.readers.csv_names import is_summary_name, is_total_name
 from quantlens.data.readers.csv_numbers import is_missing, to_numbers, to_numbers_with_any_mark
 from quantlens.data.readers.csv_summaries import find_samples
 from quantlens.data.readers.csv_table import CsvTable
 from quantlens.data.storage import LazyArray, Spool
-from quantlens.errors import InputError
 from quantlens.graph import Array
 
 _PROBED_COLUMNS = 8  # Summary rows are found by this many columns, which are held in memory.

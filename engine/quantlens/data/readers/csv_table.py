@@ -11,10 +11,10 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 
+from quantlens._util.errors import InputError
 from quantlens.data.readers.csv_names import is_identifier_name, is_label_name, is_summary_name
 from quantlens.data.readers.csv_numbers import is_missing, to_numbers_with_any_mark
 from quantlens.data.storage import opening, source_file
-from quantlens.errors import InputError
 from quantlens.graph import Array
 from quantlens.recipe.kinds import shown
 

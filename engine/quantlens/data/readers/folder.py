@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from quantlens._util.errors import InputError
 from quantlens.data.readers.image import IMAGE_ENDINGS
 from quantlens.data.readers.numpy_files import FORMS
 from quantlens.data.storage import opening
-from quantlens.errors import InputError
 from quantlens.graph import Array
 
 _ENDINGS = {".npy", *IMAGE_ENDINGS}

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from quantlens import text
+from quantlens._util import text
+from quantlens._util.errors import InputError
 from quantlens.data.image_layout import ImageLayout, image_layout
-from quantlens.errors import InputError
 from quantlens.graph import Array, Tensor
 from quantlens.recipe import Settings
 

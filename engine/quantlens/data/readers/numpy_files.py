@@ -15,8 +15,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
+from quantlens._util.errors import InputError, QuantlensError
 from quantlens.data.storage import LazyArray, Reader, Spool, file_reader, opening, source_file
-from quantlens.errors import InputError, QuantlensError
 from quantlens.graph import Array
 from quantlens.graph.constant import CHUNK_BYTES, SourceFile
 

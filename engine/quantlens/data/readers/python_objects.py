@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from quantlens._util.errors import InputError
 from quantlens.data.readers.numpy_files import ONLY_INPUT
 from quantlens.data.storage import Column, SpooledSamples
-from quantlens.errors import InputError
 from quantlens.graph import Array
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from quantlens.graph import Graph, TensorId
 from quantlens.ops import OPERATORS
-from quantlens.ops.targets import TARGETS
 from quantlens.passes.lstm.build import FUSED_KIND
 from quantlens.passes.lstm.layer import Fusion
 from quantlens.reasons import Reason
 from quantlens.reasons import passes as why
 from quantlens.recipe import INTEGER_MODES, Selection, Settings
 from quantlens.recipe.settings import SETTINGS, WEIGHT_MODES
+from quantlens.targets import TARGETS
 
 
 def rule_objection(graph: Graph, fusion: Fusion, selection: Selection) -> Reason | None:

@@ -6,7 +6,6 @@ from typing import Literal
 from quantlens.graph import Graph, Operator, OperatorId, TensorId
 from quantlens.ops import spec_for
 from quantlens.ops.spec import HYBRID, RESTORED, Kernel
-from quantlens.ops.targets import TARGETS
 from quantlens.passes.lstm.build import FUSED_KIND
 from quantlens.passes.lstm.layer import Fusion, Layer, is_zero
 from quantlens.passes.lstm.objections import kernel_objection
@@ -14,6 +13,7 @@ from quantlens.reasons import Reason
 from quantlens.reasons import passes as why
 from quantlens.recipe import INTEGER_MODES, Settings
 from quantlens.recipe.settings import WEIGHT_MODES
+from quantlens.targets import TARGETS
 
 
 def target_objection(graph: Graph, fusion: Fusion, settings: Settings) -> Reason | None:

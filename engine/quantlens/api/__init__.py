@@ -1,0 +1,20 @@
+"""The Python API. Its values copy or wrap the engine's, so that those stay free to change."""
+
+from quantlens.api.results import Check, Device, Evaluation, Export, Output, Top1
+from quantlens.api.rows import Change, Fix, Flag, Reason, Row
+from quantlens.api.session import Session
+
+__all__ = [
+    "Change",
+    "Check",
+    "Device",
+    "Evaluation",
+    "Export",
+    "Fix",
+    "Flag",
+    "Output",
+    "Reason",
+    "Row",
+    "Session",
+    "Top1",
+]

@@ -1,0 +1,109 @@
+"""What an export and an evaluation return. The attributes are keys of the commands' JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from quantlens.explain import export_warnings
+from quantlens.metrics import Comparison
+from quantlens.workspace import Exported
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """How an export ran beside its source."""
+
+    status: str
+    """Either "passed" or "unchecked". An export that fails its check raises instead."""
+    message: str
+    sqnr: Mapping[str, Mapping[str, float]]
+    """The signal to error in dB, by kernel set and then by output."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    """What firmware needs to know of an export."""
+
+    resolver: Sequence[str]
+    """Lines of C++ that register its operators."""
+    arena_bytes: int | None
+    """Its working memory; None unless the check measured that on TFLite Micro."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """A model that has been written."""
+
+    path: Path
+    bytes: int
+    """The size of the model."""
+    file_bytes: int
+    """The size of the file, which is larger only for a C array."""
+    check: Check
+    warnings: Sequence[str]
+    device: Device | None
+    """None for target=litert."""
+
+    @classmethod
+    def _of(cls, exported: Exported) -> Self:
+        check, device = exported.check, exported.device
+        return cls(
+            path=exported.path,
+            bytes=exported.bytes,
+            file_bytes=exported.file_bytes,
+            check=Check(status=check.status, message=check.message, sqnr=check.sqnr),
+            warnings=export_warnings(exported),
+            device=Device(resolver=device.resolver, arena_bytes=device.arena_bytes)
+            if device
+            else None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """The error at one output."""
+
+    id: str
+    name: str
+    sqnr: float | None
+    """The signal to error in dB; None for an output that holds no real values."""
+    largest: float | None
+    """The largest error of one real value."""
+    equal: float | None
+    """For other outputs, such as indices: the share of values that agree."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Top1:
+    """The share of the labelled samples that the source, and the quantized model, get right."""
+
+    reference: float
+    other: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """A plan's error against its source."""
+
+    samples: int
+    kernels: str
+    outputs: Sequence[Output]
+    sqnr: float | None
+    """Of the worst output, in dB; None if no output holds real values."""
+    top1: Top1 | None
+    """None without labels."""
+
+    @classmethod
+    def _of(cls, errors: Comparison) -> Self:
+        top1 = errors.top1
+        return cls(
+            samples=errors.samples,
+            kernels=errors.kernels,
+            outputs=tuple(
+                Output(id=o.id, name=o.name, sqnr=o.sqnr, largest=o.largest, equal=o.equal)
+                for o in errors.outputs
+            ),
+            sqnr=errors.sqnr,
+            top1=Top1(reference=top1.reference, other=top1.other) if top1 else None,
+        )

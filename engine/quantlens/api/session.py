@@ -1,0 +1,167 @@
+"""A model, its data and a history of recipes, for scripts and notebooks."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from quantlens._util.errors import InputError, JobError
+from quantlens._util.progress import TIMEOUT, Progress
+from quantlens.api.results import Evaluation, Export
+from quantlens.api.rows import Change, Fix, Row
+from quantlens.data import DataSource
+from quantlens.explain import Advisor, diff_plans, warnings_of
+from quantlens.recipe import Recipe, Rule, read_recipe, recipe_from_toml, recipe_to_toml
+from quantlens.report.files import write_report
+from quantlens.search import searched_snapshot
+from quantlens.workspace import History, Snapshot, Workspace
+
+PathLike = str | os.PathLike[str]
+
+
+class Session:
+    """A model being tuned. One thread at a time may use it.
+
+    `data` is a path, a mapping of input names to arrays, or an iterable of samples. `stats` is one
+    or several files from `quantlens calibrate`. `timeout` is the seconds that one run of the model
+    may take, or 0 for no limit.
+
+    Each edit is one undo step and returns what it changed; an edit that raises changes nothing.
+    """
+
+    def __init__(
+        self,
+        model: PathLike,
+        data: DataSource | None = None,
+        *,
+        recipe: PathLike | None = None,
+        stats: PathLike | Iterable[PathLike] | None = None,
+        timeout: float = TIMEOUT,
+    ) -> None:
+        if not (isinstance(timeout, int | float) and timeout >= 0):
+            raise InputError(f"timeout cannot be {timeout!r}. Give seconds, or 0 for no limit.")
+        self._progress = Progress(timeout=timeout)
+        recipe_path = None if recipe is None else _source(recipe, "recipe")
+        self._history = History((read_recipe(recipe_path) if recipe_path else Recipe(),))
+        self._history.recipe.check()
+        if isinstance(data, str | os.PathLike):
+            data = _source(data, "data")
+        workspace = Workspace(_source(model, "model"), data, _statistics(stats))
+        self._workspace = workspace.also_reading(recipe=recipe_path)
+        self._workspace.dataset(self._history.recipe.settings)  # Wrong data is refused here.
+        self._planned: Snapshot | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Between calls a session holds no process, and none of the user's files open."""
+
+    def set(self, /, **settings: object) -> Sequence[Change]:
+        """Change settings. `data.mean` may be written `data_mean`, and so on."""
+        return self._go(self._history.pushed(self._history.recipe.with_settings(settings)))
+
+    def add_rule(self, /, **rule: object) -> Sequence[Change]:
+        """Add a rule, with the keys of a recipe's `[[rule]]`. It wins over earlier ones."""
+        return self._go(self._history.pushed(self._history.recipe.with_rule(Rule.parse(rule))))
+
+    def apply(self, fix: Fix) -> Sequence[Change]:
+        """Go to a fix's recipe. That is whole, so it replaces any edit made since the offer."""
+        if not isinstance(fix, Fix):
+            raise InputError(f"apply takes one of a row's fixes, not {_kind(fix)}.")
+        return self._go(self._history.pushed(recipe_from_toml(fix.recipe)))
+
+    def undo(self) -> Sequence[Change]:
+        """Go back one step, if there is one."""
+        return self._go(self._history.undone())
+
+    def redo(self) -> Sequence[Change]:
+        """Go forward one step, if there is one."""
+        return self._go(self._history.redone())
+
+    def explain(self, tensor: str) -> Row:
+        """The report's row for a tensor, by name or id."""
+        if not isinstance(tensor, str):
+            raise InputError(f"Give a tensor's name, or an id such as '0:2', not {_kind(tensor)}.")
+        return Row(self._advisor(self._snapshot).row(self._snapshot.find(tensor)))
+
+    def report(self) -> dict[str, Any]:
+        """What `--report` writes as JSON, but for its `export`."""
+        return self._advisor(self._snapshot).report()
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """Such as a rule that matches nothing."""
+        return warnings_of(self._snapshot)
+
+    def evaluate(self, data: DataSource | None = None) -> Evaluation:
+        """Run the plan beside the source, on these samples or else on the session's."""
+        workspace = self._workspace if data is None else self._workspace.with_data(data)
+        if data is not None and workspace.data:
+            self._workspace = self._workspace.also_reading(
+                *map(Path.absolute, workspace.data.files)
+            )
+        settings = self._history.recipe.settings
+        return Evaluation._of(workspace.evaluate(self._snapshot, settings, self._progress))
+
+    def export(self, path: PathLike, *, check: bool = True) -> Export:
+        """Write the model. With `check`, it replaces `path` only after it has run on LiteRT."""
+        target = _path(path, "path")
+        self._workspace.writer.check(target)
+        return Export._of(self._workspace.export(self._snapshot, target, check, self._progress))
+
+    def save_recipe(self, path: PathLike) -> None:
+        """As TOML, which `--recipe` and `Session(recipe=...)` read."""
+        self._workspace.writer.for_recipe().write_text(
+            _path(path, "path"), recipe_to_toml(self._history.recipe)
+        )
+
+    def save_report(self, path: PathLike) -> None:
+        """As .json, .csv or .html."""
+        target, writer = _path(path, "path"), self._workspace.writer
+        writer.check(target)
+        write_report(self._advisor(self._snapshot), writer, target)
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        self._planned = self._planned or searched_snapshot(
+            self._workspace, self._history.recipe, self._progress
+        )
+        return self._planned
+
+    def _advisor(self, snapshot: Snapshot) -> Advisor:
+        return Advisor(self._workspace, snapshot, self._progress)
+
+    def _go(self, history: History) -> Sequence[Change]:
+        after = searched_snapshot(self._workspace, history.recipe, self._progress)
+        # Only the new recipe may fail here, or a model that cannot run could never leave int8.
+        try:
+            before = self._snapshot
+        except JobError:
+            before = self._workspace.snapshot(self._history.recipe, self._progress, measure="never")
+        sides = self._advisor(before), self._advisor(after)
+        changes = tuple(Change._of(each, *sides) for each in diff_plans(before, after).by_tensor())
+        self._history, self._planned = history, after
+        return changes
+
+
+def _path(value: object, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a file's path, not {_kind(value)}.")
+    return Path(value)
+
+
+def _source(value: object, name: str) -> Path:
+    """Absolute, since it is read when it is needed, and a notebook may have changed folder."""
+    return _path(value, name).absolute()
+
+
+def _statistics(stats: object) -> list[Path]:
+    if stats is None:
+        return []
+    paths = stats if isinstance(stats, Iterable) and not isinstance(stats, str) else [stats]
+    return [_source(each, "stats") for each in paths]
+
+
+def _kind(value: object) -> str:
+    return f"a value of type {type(value).__name__}"

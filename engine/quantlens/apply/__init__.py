@@ -1,5 +1,0 @@
-"""Carrying out a plan. Nothing is decided here."""
-
-from quantlens.apply.rewrite import apply_plan
-
-__all__ = ["apply_plan"]

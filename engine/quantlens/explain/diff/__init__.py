@@ -1,0 +1,1 @@
+"""What differs between two plans, or between two models."""

@@ -1,0 +1,93 @@
+"""A fix: proposed as a candidate, and offered once it has been planned."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from quantlens._util import text
+from quantlens.explain import hand_tuning
+from quantlens.graph import Operator
+from quantlens.recipe import Recipe, edits, recipe_to_toml
+from quantlens.workspace import Snapshot
+
+
+class Scope(IntEnum):
+    TENSOR = 0
+    OPERATOR = 1
+    KIND = 2
+    MODEL = 3
+
+
+class Candidate(NamedTuple):
+    label: str
+    scope: Scope
+    recipe: Recipe
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A whole recipe, and what planning it showed."""
+
+    label: str
+    planned: Recipe
+    quantizes: int  # Tensors that it quantizes, and that were not.
+    unquantizes: int
+    bytes: int  # The change in the estimated size.
+
+    def __repr__(self) -> str:
+        return f"<Fix {self.label!r}: {self.effect}>"
+
+    @cached_property
+    def recipe(self) -> str:
+        """As TOML."""
+        return recipe_to_toml(self.planned)
+
+    @property
+    def effect(self) -> str:
+        parts = [
+            f"quantizes {text.count(self.quantizes, 'tensor')}" if self.quantizes else "",
+            f"leaves {text.count(self.unquantizes, 'tensor')} in float" if self.unquantizes else "",
+            "+" * (self.bytes > 0) + text.byte_size(self.bytes) if self.bytes else "same size",
+        ]
+        effect = " · ".join(filter(None, parts))
+        return effect[0].upper() + effect[1:]
+
+    def to_json(self) -> dict[str, Any]:
+        keys = "label", "recipe", "effect", "quantizes", "unquantizes", "bytes"
+        return {key: getattr(self, key) for key in keys}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A flag in words, with the fixes that clear it."""
+
+    code: str  # Stable; the wording is not.
+    message: str
+    fixes: list[Fix]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "fixes": [fix.to_json() for fix in self.fixes]}
+
+
+def for_operators(
+    snapshot: Snapshot, operators: Iterable[Operator], action: str, **values: Any
+) -> Iterator[Candidate]:
+    if chosen := list(dict.fromkeys(operators)):
+        labels = text.listing((operator.label for operator in chosen), most=3)
+        recipe = hand_tuning.with_operator_values(snapshot, chosen, snapshot.recipe, **values)
+        yield Candidate(f"{action} for {labels}", Scope.OPERATOR, recipe)
+
+
+def for_kinds(
+    snapshot: Snapshot, operators: Iterable[Operator], action: str, **values: Any
+) -> Iterator[Candidate]:
+    if kinds := sorted({operator.display_kind for operator in operators}):
+        recipe = edits.with_values(snapshot.recipe, [{"op": kind} for kind in kinds], **values)
+        yield Candidate(f"{action} for every {text.listing(kinds)}", Scope.KIND, recipe)
+
+
+def for_model(snapshot: Snapshot, action: str, **values: Any) -> Iterator[Candidate]:
+    recipe = snapshot.recipe.with_settings(values)
+    yield Candidate(f"{action} for the whole model", Scope.MODEL, recipe)

@@ -1,0 +1,72 @@
+"""Planning the recipes that might be offered as fixes."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from quantlens._util.errors import InputError, JobError
+from quantlens._util.progress import Progress
+from quantlens.explain.fix import Fix
+from quantlens.explain.hand_tuning import is_quantized
+from quantlens.graph import TensorId
+from quantlens.plan import Status
+from quantlens.recipe import Recipe
+from quantlens.workspace import Snapshot, Workspace
+from quantlens.workspace.unsupported import unsupported
+
+_KEPT_SNAPSHOTS = 6
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a recipe's plan differs from the present one."""
+
+    gained: frozenset[TensorId]
+    lost: frozenset[TensorId]
+    bytes: int
+
+    def as_fix(self, label: str, recipe: Recipe) -> Fix:
+        return Fix(label, recipe, len(self.gained), len(self.lost), self.bytes)
+
+
+def _refused(snapshot: Snapshot) -> int:
+    return sum(each.is_refused for each in unsupported(snapshot).all)
+
+
+class Trials:
+    def __init__(self, workspace: Workspace, snapshot: Snapshot, progress: Progress) -> None:
+        self._workspace, self._present, self._progress = workspace, snapshot, progress
+        self.count = 0
+        # Snapshots are large and outcomes are small, so only a few of the former are kept.
+        self.snapshot = lru_cache(_KEPT_SNAPSHOTS)(self._snapshot)
+        self.outcome = lru_cache(None)(self._outcome)
+
+    def _snapshot(self, recipe: Recipe) -> Snapshot | None:
+        """None for a recipe that cannot be planned, or that newly stops the export or device."""
+        self._progress.raise_if_cancelled()
+        self.count += 1
+        try:
+            planned = self._workspace.snapshot(recipe, self._progress, refine=False)
+        except (InputError, JobError):
+            return None
+        if _refused(planned) > _refused(self._present):
+            return None
+        return None if planned.obstacle and not self._present.obstacle else planned
+
+    @cached_property
+    def _quantized(self) -> set[TensorId]:
+        return {id for id in self._present.plan.tensors if is_quantized(self._present, id)}
+
+    def _outcome(self, recipe: Recipe) -> Outcome | None:
+        present, planned = self._present, self.snapshot(recipe)
+        if planned is None:
+            return None
+        gained = (
+            id for id in present.plan.tensors.keys() - self._quantized if is_quantized(planned, id)
+        )
+        lost = (
+            id
+            for id in self._quantized & planned.plan.tensors.keys()
+            if planned.decision(id).status in (Status.SKIPPED, Status.NOT_APPLICABLE)
+        )
+        bytes = planned.summary.estimated_bytes - present.summary.estimated_bytes
+        return Outcome(frozenset(gained), frozenset(lost), bytes)

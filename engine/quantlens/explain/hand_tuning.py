@@ -1,0 +1,164 @@
+"""Tuning by hand: what can be set on a tensor or an operator, and the recipe that sets it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from quantlens.calibrate import TensorStats
+from quantlens.graph import Array, Encoding, Operator, OperatorId, Params, TensorId
+from quantlens.graph.ranges import LIMITS, Range, range_params, representable
+from quantlens.graph.weights import extremes
+from quantlens.ops import Role, spec_for
+from quantlens.plan import Status
+from quantlens.reasons import ranges, weights
+from quantlens.reasons.operators import NO_RANGE, NOT_FINITE
+from quantlens.recipe import HandRange, Recipe, edits
+from quantlens.workspace import Snapshot
+
+_FIXED = (ranges.FIXED, ranges.EXISTING)
+_AS_WEIGHTS = (weights.PER_CHANNEL, weights.PER_TENSOR, weights.BLOCKWISE)
+
+
+def selector(snapshot: Snapshot, id: TensorId) -> str:
+    return edits.selector(id, snapshot.source, snapshot.graph)
+
+
+def leader(snapshot: Snapshot, id: TensorId) -> TensorId:
+    """The tensor whose range this one shares; itself, if it follows none."""
+    ties = (each for each in snapshot.decision(id).reasons if each.cause is ranges.TIED)
+    return next((tie.caused_by[0] for tie in ties), id)
+
+
+def tied_to(snapshot: Snapshot, id: TensorId) -> list[TensorId]:
+    """The other tensors that share its scale because a kernel demands it."""
+    first = leader(snapshot, id)
+    return [
+        each for each in snapshot.plan.tensors if each != id and leader(snapshot, each) == first
+    ]
+
+
+def range_lock(snapshot: Snapshot, id: TensorId) -> str | None:
+    """Why a range set by hand would have no effect, if it would have none."""
+    decision = snapshot.decision(id)
+    if decision.range is None:
+        if any(each.cause in (NO_RANGE, NOT_FINITE) for each in decision.reasons):
+            return None
+        return decision.reasons[0].message(snapshot.name_of)
+    first = leader(snapshot, id)
+    for reason in snapshot.decision(first).reasons:
+        if reason.cause in _FIXED:
+            tie = f"It shares the scale of {snapshot.name_of(first)}. " if first != id else ""
+            return tie + reason.message(snapshot.name_of)
+    return None
+
+
+def hand_range(snapshot: Snapshot, id: TensorId) -> tuple[HandRange, int] | None:
+    """The range that a rule gives it or a tensor tied to it, and that rule's number."""
+    ruled = snapshot.selection.ranges
+    return ruled.get(leader(snapshot, id)) or ruled.get(id)
+
+
+def with_range(snapshot: Snapshot, id: TensorId, low: float | None, high: float | None) -> Recipe:
+    """A bound of None is automatic."""
+    selected = [{"tensor": selector(snapshot, id)}]
+    return edits.with_values(_without_own_rules(snapshot, id), selected, range=(low, high))
+
+
+def without_range(snapshot: Snapshot, id: TensorId) -> Recipe:
+    """A rule that selects other tensors as well stays, and is overruled for this one."""
+    recipe = _without_own_rules(snapshot, id)
+    remaining = snapshot.prepared.selection(recipe).ranges
+    if remaining.keys().isdisjoint(_ruled_ties(snapshot, id)):
+        return recipe
+    return with_range(snapshot, id, None, None)
+
+
+def _ruled_ties(snapshot: Snapshot, id: TensorId) -> set[TensorId]:
+    first = leader(snapshot, id)
+    return {id, *(each for each in snapshot.selection.ranges if leader(snapshot, each) == first)}
+
+
+def _without_own_rules(snapshot: Snapshot, id: TensorId) -> Recipe:
+    return _without(snapshot, _ruled_ties(snapshot, id), "range")
+
+
+def _without(snapshot: Snapshot, ids: Iterable[TensorId], key: str) -> Recipe:
+    selected = {(None, name) for id in ids for name in (id, selector(snapshot, id))}
+    return edits.without_keys(snapshot.recipe, selected, [key])
+
+
+def percentile_range(stats: TensorStats, percentile: float) -> Range:
+    """Clips what lies beyond the percentile at each end, but never towards 0."""
+    low, high = stats.finite_range
+    share = percentile / 100
+    return Range(
+        min(stats.quantile(1 - share), 0.0) if low < 0 else low,
+        max(stats.quantile(share), 0.0) if high > 0 else high,
+    )
+
+
+def is_weights(snapshot: Snapshot, id: TensorId) -> bool:
+    return any(reason.cause in _AS_WEIGHTS for reason in snapshot.decision(id).reasons)
+
+
+def preview(snapshot: Snapshot, id: TensorId, range: Range) -> Params:
+    """The parameters that this range gives, before a kernel's floors; of the widest channel."""
+    dtype = snapshot.decision(id).encoding.dtype
+    symmetric = is_weights(snapshot, id) and dtype != "uint8"
+    return range_params(range, dtype if dtype in LIMITS else "int8", symmetric)
+
+
+def levels_used(stats: TensorStats, encoding: Encoding) -> tuple[int, int]:
+    """How many of the type's integers lie between the least and the greatest value, of how many."""
+    assert encoding.params is not None
+    covered, scale = representable(encoding), encoding.params.largest_scale
+    low, high = (min(max(bound, covered.low), covered.high) for bound in stats.finite_range)
+    lowest, highest = LIMITS[encoding.dtype]
+    return round(high / scale) - round(low / scale) + 1, highest - lowest + 1
+
+
+def channel_extremes(snapshot: Snapshot, id: TensorId) -> tuple[Array, Array] | None:
+    """The least and greatest value of each output channel, if it is float weights."""
+    graph, tensor = snapshot.graph, snapshot.tensors[id]
+    if not tensor.has_values or "float" not in tensor.dtype or len(tensor.shape) < 2:
+        return None
+    for use in graph.uses(id):
+        reader = graph.operators.get(use.reader)
+        if reader and spec_for(reader).role(reader, use.slot, graph) is Role.WEIGHTS:
+            return extremes(tensor, spec_for(reader).channel_axis(reader, graph) or 0)
+    return None
+
+
+def with_operator_values(
+    snapshot: Snapshot, operators: Iterable[Operator], recipe: Recipe, **values: Any
+) -> Recipe:
+    """A rule selects one operator by its first output."""
+    outputs = [operator.outputs[0] for operator in operators if operator.outputs]
+    return edits.with_values(
+        recipe, [{"tensor": selector(snapshot, id)} for id in outputs], **values
+    )
+
+
+def with_mode(snapshot: Snapshot, operators: Iterable[OperatorId], mode: str | None) -> Recipe:
+    """With None, the operators lose the mode that rules of their own gave them."""
+    chosen = [snapshot.graph.operators[id] for id in operators]
+    recipe = _without(snapshot, (id for operator in chosen for id in operator.outputs), "mode")
+    return with_operator_values(snapshot, chosen, recipe, mode=mode) if mode else recipe
+
+
+def operators_after(snapshot: Snapshot, id: TensorId) -> list[OperatorId]:
+    """Every operator that the tensor's values reach, with the subgraphs that those call."""
+    graph = snapshot.graph
+    found: set[OperatorId] = set()
+    pending = graph.readers(id)
+    while pending:
+        if (operator := pending.pop()).id not in found:
+            found.add(operator.id)
+            pending += [reader for output in operator.outputs for reader in graph.readers(output)]
+            pending += [op for index in operator.callees for op in graph.subgraphs[index].operators]
+    return [each for each in graph.operators if each in found]
+
+
+def is_quantized(snapshot: Snapshot, id: TensorId) -> bool:
+    """Itself, or all that a pass made of it."""
+    forms = [id] if id in snapshot.plan.tensors else snapshot.prepared.became.get(id, ())
+    return bool(forms) and all(snapshot.decision(each).status is Status.QUANTIZED for each in forms)

@@ -1,0 +1,78 @@
+"""The float and the quantized model, run side by side one operator at a time, in the child.
+
+The quantized one is the float graph with every value rounded as the plan says, which is what the
+integer kernels compute to within a step, and lets a layer's weights change as the walk reaches it.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quantlens.graph import Array, Encoding, TensorId
+from quantlens.graph.ranges import LIMITS
+from quantlens.runtime.model import LoadedModel
+
+
+@dataclass(frozen=True)
+class Step:
+    """One operator, as a model for the float and the quantized side."""
+
+    exact: Path
+    noisy: Path
+    inputs: Mapping[TensorId, Encoding]  # As the plan has each read, and each output written.
+    outputs: Mapping[TensorId, Encoding]
+
+
+def _rounded(values: Array, encoding: Encoding) -> Array:
+    if encoding.params is None or values.dtype.kind != "f":
+        return values
+    scale, zero_point = encoding.params.largest_scale, int(encoding.params.zero_point[0])
+    lowest, highest = LIMITS[encoding.dtype]
+    return np.asarray(
+        np.clip(np.rint(values / scale), lowest - zero_point, highest - zero_point) * scale
+    )
+
+
+class Activations:
+    def __init__(self, kernels: str) -> None:
+        self._kernels = kernels
+        # For each tensor that is still to be read, its value in each sample.
+        self.exact: dict[TensorId, list[Array]] = {}
+        self._noisy: dict[TensorId, list[Array]] = {}
+
+    def add_sample(self, inputs: Mapping[TensorId, Array]) -> None:
+        for id, value in inputs.items():
+            self.exact.setdefault(id, []).append(value)
+            self._noisy.setdefault(id, []).append(value)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(self, *arguments)
+
+    def as_read(self, id: TensorId, encoding: Encoding) -> list[Array]:
+        """What a reader of the quantized model gets."""
+        return [_rounded(value, encoding) for value in self._noisy[id]]
+
+    def errors(self, id: TensorId) -> list[Array]:
+        return list(map(np.subtract, self.exact[id], self._noisy[id]))
+
+    def advance(self, step: Step, samples: int, finished: Sequence[TensorId]) -> None:
+        for path, values in (step.exact, self.exact), (step.noisy, self._noisy):
+            model, rounds = LoadedModel(path, self._kernels), values is self._noisy
+            results = []
+            for sample in range(samples):
+                model.reset_state()
+                inputs = [values[id][sample] for id in step.inputs]
+                outputs = model.run(
+                    _all_rounded(inputs, step.inputs.values()) if rounds else inputs
+                )
+                results.append(_all_rounded(outputs, step.outputs.values()) if rounds else outputs)
+            values.update(zip(step.outputs, map(list, zip(*results, strict=True)), strict=True))
+            for id in finished:
+                del values[id]
+
+
+def _all_rounded(values: Sequence[Array], encodings: Iterable[Encoding]) -> list[Array]:
+    return [_rounded(*each) for each in zip(values, encodings, strict=True)]

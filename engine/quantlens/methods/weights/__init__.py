@@ -1,0 +1,1 @@
+"""What the methods that fit a layer's weights share."""

@@ -1,0 +1,1 @@
+"""The error at each operator's result."""

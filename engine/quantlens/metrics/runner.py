@@ -1,0 +1,59 @@
+"""Running models on samples in one child process, and keeping a source's outputs."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+from quantlens._util.progress import Progress
+from quantlens.data import Sample
+from quantlens.data.storage import Spool
+from quantlens.graph import Graph
+from quantlens.recipe import Settings
+from quantlens.runtime import Child, Scratch
+from quantlens.runtime.outputs import Outputs, run_samples
+
+
+class StoredOutputs:
+    """A model's outputs for a run of samples. Many of them go to a temporary file."""
+
+    def __init__(self, outputs: Iterable[Outputs]) -> None:
+        self._spool, self._ends = Spool(), [0]
+        for each in outputs:
+            self._spool.write(pickle.dumps(each))
+            self._ends.append(self._spool.size)
+
+    def __iter__(self) -> Iterator[Outputs]:
+        for start, end in pairwise(self._ends):
+            yield pickle.loads(self._spool.read(start, end - start))
+
+
+class Runner:
+    """One child process for many models. Any run may raise RuntimeFailure, and more may follow."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+        self._child = Child(progress)
+        # Windows cannot delete a file that the child has loaded, so each goes one run late.
+        self._earlier_files, self._files = ExitStack(), ExitStack()
+
+    def __enter__(self) -> Self:
+        self._child.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._earlier_files, self._files:
+            self._child.__exit__(*exception)
+
+    def written(self, graph: Graph) -> Path:
+        self._earlier_files.close()
+        self._earlier_files = self._files.pop_all()
+        return self._files.enter_context(Scratch(self.progress)).runnable(graph)
+
+    def run(
+        self, file: Path, graph: Graph, kernels: str, samples: Iterable[Sample], settings: Settings
+    ) -> Iterator[Outputs]:
+        """`graph` describes the inputs and outputs of `file`."""
+        return run_samples(self._child, file, graph, kernels, samples, settings)

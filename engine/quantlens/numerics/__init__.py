@@ -1,1 +1,0 @@
-"""The arithmetic of quantizing: ranges to parameters, and reals to integers and back."""

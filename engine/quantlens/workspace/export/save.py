@@ -1,0 +1,106 @@
+"""The export itself."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from quantlens._util import text
+from quantlens._util.files import Writer
+from quantlens._util.progress import Progress
+from quantlens.data import Sample, Samples, noise_samples
+from quantlens.formats import write_model
+from quantlens.metrics import Runner
+from quantlens.workspace.device import Device, device_of
+from quantlens.workspace.edge_formulas import edge_formulas
+from quantlens.workspace.export.c_array import is_c_source, write_c_array
+from quantlens.workspace.export.check import CHECK_SAMPLES, Check, check_export
+from quantlens.workspace.export.micro import check_on_micro
+from quantlens.workspace.snapshot import Snapshot
+
+_NOT_RUN = Check("unchecked", "Unchecked: it was not run.")
+
+
+@dataclass(frozen=True)
+class Exported:
+    snapshot: Snapshot
+    path: Path
+    bytes: int  # Of the model, also where the file is its C array.
+    check: Check
+    device: Device | None
+    file_bytes: int
+
+    @property
+    def device_warnings(self) -> tuple[str, ...]:
+        return self.device.array_warnings if self.device and is_c_source(self.path) else ()
+
+    @property
+    def size_text(self) -> str:
+        model = text.byte_size(self.bytes)
+        if is_c_source(self.path):
+            return f"an array of {model}, as {text.byte_size(self.file_bytes)} of source code"
+        return model
+
+
+def export_model(
+    snapshot: Snapshot,
+    samples: Samples,
+    writer: Writer,
+    target: Path,
+    check: bool,
+    progress: Progress,
+) -> Exported:
+    if snapshot.obstacle:
+        raise snapshot.obstacle
+    device, as_array = device_of(snapshot), is_c_source(target)
+    with writer.replacing(target) as draft:
+        model = draft.with_name("model") if as_array else draft
+        # The runner's process starts up while the model is written.
+        with Runner(progress) if check else nullcontext() as runner:
+            write_model(snapshot.applied(progress), model, progress)
+            checked = _check(snapshot, samples, model, runner, progress) if runner else _NOT_RUN
+        size = model.stat().st_size
+        if check and device and device.runs_on_micro:
+            for_micro = _micro_samples(snapshot, samples)
+            checked, device = check_on_micro(snapshot, device, model, for_micro, checked, progress)
+        if as_array:
+            write_c_array(model, draft, target, _firmware_notes(snapshot, device), progress)
+        file_size = draft.stat().st_size
+        progress.raise_if_cancelled()
+    return Exported(snapshot, target, size, checked, device, file_size)
+
+
+def _firmware_notes(snapshot: Snapshot, device: Device | None) -> Iterator[str]:
+    """With no tensor's name, since that could hold anything."""
+    for edge in edge_formulas(snapshot.result):
+        yield f"An {edge.side} is {edge.type}: {edge.formula}"
+    if device:
+        yield from (f"{title}: {fact}." for title, fact in device.facts().items())
+        yield from ("", *device.resolver)
+
+
+def _micro_samples(snapshot: Snapshot, samples: Samples) -> list[Sample]:
+    """Micro runs the first subgraph only, in its stored shapes."""
+    source = snapshot.source
+    shapes = [source.tensors[id].shape for id in source.subgraphs[0].inputs]
+    real = [
+        sample
+        for sample in islice(samples, CHECK_SAMPLES)
+        if sample.entry == 0 and [value.shape for value in sample.inputs] == shapes
+    ]
+    return real or noise_samples(source, CHECK_SAMPLES, skipped=range(1, len(source.subgraphs)))
+
+
+def _check(
+    snapshot: Snapshot, samples: Samples, written: Path, runner: Runner, progress: Progress
+) -> Check:
+    """On the data, and on noise for each signature that has none."""
+    source = snapshot.source
+    real = list(islice(samples, CHECK_SAMPLES))
+    covered = {sample.entry for sample in real}
+    noise = noise_samples(source, CHECK_SAMPLES, skipped=covered)
+    checked = check_export(snapshot, written, real, noise, runner, progress)
+    if checked.status == "unchecked" and real and noise:  # The source may refuse the noise alone.
+        return check_export(snapshot, written, real, [], runner, progress)
+    return checked
