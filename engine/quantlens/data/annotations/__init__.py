@@ -1,0 +1,30 @@
+"""Labels that lie beside a folder of images: boxes and masks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from quantlens._util.errors import InputError
+from quantlens.data.annotations.coco import CocoFile
+from quantlens.data.annotations.folder import LabelFolder
+from quantlens.data.annotations.values import IGNORED, Annotations, Boxes, placed_mask
+
+__all__ = ["IGNORED", "Annotations", "Boxes", "placed_mask", "read_annotations"]
+
+
+def read_annotations(
+    path: Path, class_names: Sequence[str] = (), class_count: int | None = None
+) -> Annotations:
+    """A folder of YOLO text files or PNG masks, named like the images, or a COCO JSON file.
+
+    The model's classes, where they are known, say how COCO's categories are numbered.
+    """
+    if path.is_dir():
+        return LabelFolder(path)
+    if not path.exists():
+        raise InputError(f"There are no labels at {path}. Check the path.")
+    if path.suffix.lower() != ".json":
+        raise InputError(
+            f"Cannot read labels from {path}. Give a folder of YOLO text files or PNG masks, "
+            "named like the images, or a COCO JSON file."
+        )
+    return CocoFile(path, class_names, class_count)

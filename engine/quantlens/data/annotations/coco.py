@@ -1,0 +1,75 @@
+"""Boxes from a COCO JSON file."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from quantlens._util import text
+from quantlens._util.errors import InputError
+from quantlens.data.annotations.values import Boxes, name_key, nearest
+
+
+class CocoFile:
+    def __init__(self, path: Path, class_names: Sequence[str], class_count: int | None) -> None:
+        self._path = path
+        self._images: dict[str, list[tuple[tuple[str, ...], Any]]] = defaultdict(list)
+        self._boxes: dict[str, list[tuple[int, list[float], bool]]] = defaultdict(list)
+        try:
+            self._index(json.loads(path.read_bytes()), class_names, class_count)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+            cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
+            raise InputError(
+                f"Cannot read {path} as COCO labels: {cause}. It must be JSON with the lists "
+                "'images', 'annotations' and 'categories'."
+            ) from error
+
+    def label_for(self, image: Path) -> Boxes:
+        if not (found := self._images.get(name_key(image.stem))):
+            raise InputError(f"{image} has no label: {self._path} lists no image of that name.")
+        id, size = nearest(image, found, self._path)
+        rows = self._boxes.get(id, [])
+        boxes = np.array([box for _, box, _ in rows], np.float64).reshape(-1, 4)
+        corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]) / np.tile(size, 2)
+        classes = np.array([label for label, _, _ in rows], np.int64)
+        return Boxes(classes, corners, np.array([is_crowd for _, _, is_crowd in rows], bool))
+
+    def _index(self, content: Any, class_names: Sequence[str], class_count: int | None) -> None:
+        for image in content["images"]:
+            name = PureWindowsPath(image["file_name"])  # It takes both kinds of slash.
+            size = float(image["width"]), float(image["height"])
+            if not all(side > 0 for side in size):
+                raise ValueError(f"the image {image['file_name']!r} has no size")
+            self._images[name_key(name.stem)].append((name.parent.parts, (str(image["id"]), size)))
+        categories = {int(each["id"]): str(each.get("name", "")) for each in content["categories"]}
+        used = {int(each["category_id"]) for each in content["annotations"]}
+        if unknown := sorted(used - categories.keys()):
+            raise ValueError(f"'categories' lacks the id {text.listing(map(str, unknown))}")
+        classes = _class_numbers(categories, used, class_names, class_count)
+        for each in content["annotations"]:
+            box = np.array(each["bbox"], np.float64).ravel().tolist()
+            if len(box) != 4 or not np.isfinite(box).all() or min(box[2:]) < 0:
+                raise ValueError(f"{each['bbox']} is not a box's left, top, width and height")
+            row = classes[int(each["category_id"])], box, bool(int(each.get("iscrowd") or 0))
+            self._boxes[str(each["image_id"])].append(row)
+
+
+def _class_numbers(
+    categories: Mapping[int, str], used: set[int], names: Sequence[str], count: int | None
+) -> dict[int, int]:
+    """The model's class for each category's id."""
+    known = {name_key(name.strip()): at for at, name in enumerate(names)}
+    if known and all(name_key(categories[id]) in known for id in used):
+        return {id: known[name_key(categories[id])] for id in used}
+    ids = sorted(categories)
+    if count == len(ids) - 1 and ids[0] not in used:  # Some tools put a parent category first.
+        ids = ids[1:]
+    # A model that keeps the gaps in the ids has 90 or 91 classes for COCO's 80.
+    if count and ids and count != len(ids) and count - ids[-1] in (0, 1):
+        return {id: id - 1 if count == ids[-1] else id for id in ids}
+    return {id: at for at, id in enumerate(ids)}

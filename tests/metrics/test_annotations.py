@@ -1,0 +1,136 @@
+"""Reading boxes and masks, and placing them in a model's input."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from quantlens._util.errors import InputError
+from quantlens.data.annotations import Boxes, placed_mask, read_annotations
+
+PHOTO = Path("photos/a.jpg")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "3 0.5 0.5 0.2 0.4",
+        "\ufeff\r\n3.0\t.5  5e-1 0.2 0.4 \r\n\r\n",
+        "3 0.5 0.5 0.2 0.4 0.93\n",
+        "3 0.4 0.3 0.6 0.3 0.5 0.7\n",
+    ],
+)
+def test_yolo_text(tmp_path, content):
+    (tmp_path / "A.TXT").write_text(content, encoding="utf-8", newline="")
+    (tmp_path / "classes.txt").write_text("cat\n")
+    boxes = read_annotations(tmp_path).label_for(PHOTO)
+    assert boxes.classes.tolist() == [3]
+    np.testing.assert_allclose(boxes.corners, [[0.4, 0.3, 0.6, 0.7]])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("cat 0.5 0.5 0.2 0.4", "'cat' is not a number"),
+        ("0 0,5 0,5 0,2 0,4", "'0,5' is not a number"),
+        ("0 320 240 50 60", "320 is not between 0 and 1"),
+        ("0 0.5 0.5 0.2", "4 of the 5 numbers"),
+        ("0.5 0.5 0.2 0.4 1", "its class is 0.5"),
+        ("0 nan 0.5 0.2 0.4", "'nan' is not a number"),
+    ],
+)
+def test_a_wrong_line_is_named(tmp_path, line, cause):
+    (tmp_path / "a.txt").write_text(f"\n{line}")
+    with pytest.raises(InputError, match=rf"Line 2 of .*a\.txt.*{cause}"):
+        read_annotations(tmp_path).label_for(PHOTO)
+
+
+def test_an_empty_file_has_no_boxes_and_a_missing_one_is_named(tmp_path):
+    (tmp_path / "a.txt").touch()
+    labels = read_annotations(tmp_path)
+    assert len(labels.label_for(PHOTO)) == 0
+    with pytest.raises(InputError, match=r"b\.txt is missing"):
+        labels.label_for(Path("b.jpg"))
+
+
+def test_labels_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    for label, split in enumerate(["train", "val"]):
+        (tmp_path / split).mkdir()
+        (tmp_path / split / "a.txt").write_text(f"{label} 0.5 0.5 1 1")
+    labels = read_annotations(tmp_path)
+    assert labels.label_for(Path("images/val/a.jpg")).classes.tolist() == [1]
+    with pytest.raises(InputError, match="2 labels named like"):
+        labels.label_for(PHOTO)
+
+
+def test_masks(tmp_path):
+    classes = np.uint8([[0, 7], [255, 2]])
+    palette = Image.fromarray(classes)
+    palette.putpalette(np.random.default_rng(0).bytes(768))
+    palette.save(tmp_path / "palette.png")
+    palette.convert("RGB").save(tmp_path / "colour.png")
+    Image.fromarray(classes).convert("RGBA").save(tmp_path / "grey.png")
+    Image.fromarray(np.uint8([[0, 255]])).save(tmp_path / "binary.png")
+    (tmp_path / "cut.png").write_bytes((tmp_path / "grey.png").read_bytes()[:30])
+    labels = read_annotations(tmp_path)
+    for name in ("palette.jpg", "grey.jpg"):
+        np.testing.assert_array_equal(labels.label_for(Path(name)), classes)
+    assert labels.label_for(Path("binary.jpg")).tolist() == [[0, 1]]
+    for name in ("colour", "cut"):
+        with pytest.raises(InputError, match=rf"{name}\.png"):
+            labels.label_for(Path(f"{name}.jpg"))
+
+
+def coco(tmp_path, **changes):
+    content = {
+        "images": [{"id": 9, "file_name": "val\\a.jpg", "width": 200, "height": 100}],
+        "categories": [{"id": 5, "name": "dog"}, {"id": 1, "name": "cat"}],
+        "annotations": [
+            {"image_id": 9, "category_id": 5, "bbox": [20, 10, 100, 50]},
+            {"image_id": 9, "category_id": 1, "bbox": [0, 0, 200, 100], "iscrowd": 1},
+        ],
+    }
+    (tmp_path / "boxes.json").write_text(json.dumps(content | changes), encoding="utf-8-sig")
+    return tmp_path / "boxes.json"
+
+
+@pytest.mark.parametrize(
+    ("model", "classes"),
+    [
+        ({}, [1, 0]),
+        ({"class_count": 5}, [4, 0]),
+        ({"class_count": 6}, [5, 1]),
+        ({"class_names": ["Dog", "bird", "cat"]}, [0, 2]),
+    ],
+)
+def test_coco(tmp_path, model, classes):
+    boxes = read_annotations(coco(tmp_path), **model).label_for(PHOTO)
+    assert (boxes.classes.tolist(), boxes.is_crowd.tolist()) == (classes, [False, True])
+    np.testing.assert_allclose(boxes.corners[0], [0.1, 0.1, 0.6, 0.6])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"images": [{"id": 9}]}, "'file_name' is missing"),
+        ({"images": []}, "lists no image"),
+        ({"categories": []}, "lacks the id 1 and 5"),
+        ({"annotations": [{"image_id": 9, "category_id": 1, "bbox": [1]}]}, "not a box"),
+    ],
+)
+def test_a_wrong_coco_file_is_named(tmp_path, changes, cause):
+    with pytest.raises(InputError, match=rf"boxes\.json.*{cause}"):
+        read_annotations(coco(tmp_path, **changes)).label_for(PHOTO)
+
+
+def test_boxes_and_masks_are_placed_alike():
+    corners = np.array([[0.25, 0, 0.5, 0.5], [0, 0, 0.2, 1], [0.7, 0, 1, 1]])
+    boxes = Boxes(np.arange(3), corners, np.zeros(3, bool))
+    scale, offset = (2, 0.5), (-0.5, 0.25)  # Cropped across, and padded above and below.
+    placed = boxes.placed(scale, offset)
+    assert (placed.classes.tolist(), placed.is_crowd.tolist()) == ([0, 2], [False, True])
+    np.testing.assert_allclose(placed.corners[0], [0, 0.25, 0.5, 0.5])
+    mask = placed_mask(np.uint8([[0, 1, 0, 0], [0, 0, 0, 0]]), scale, offset, (4, 2))
+    assert mask.tolist() == [[255, 255], [1, 0], [0, 0], [255, 255]]
