@@ -1,0 +1,101 @@
+"""How samples are read."""
+
+from dataclasses import dataclass
+
+from quantlens.recipe.class_names import ClassNames
+from quantlens.recipe.kinds import (
+    Choice,
+    ColumnName,
+    ColumnNames,
+    NamePairs,
+    PerChannel,
+)
+from quantlens.recipe.settings.declare import declare
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    data_mean: tuple[float, ...] = declare(
+        (0.0,),
+        PerChannel(),
+        "Mean",
+        "The model's input is (sample - mean) / std. A number, or one for each channel.",
+        group="data",
+    )
+    data_std: tuple[float, ...] = declare(
+        (1.0,),
+        PerChannel(nonzero=True),
+        "Std",
+        "What samples are divided by: 255 turns pixels into 0 to 1.",
+        group="data",
+    )
+    data_resize: str = declare(
+        "stretch",
+        Choice(("stretch", "crop", "pad")),
+        "Resize",
+        "How an image file gets the input's size: stretched, cut to its middle, or framed in "
+        "black. crop and pad keep its proportions.",
+        group="data",
+    )
+    data_channel_order: str = declare(
+        "rgb",
+        Choice(("rgb", "bgr")),
+        "Channel order",
+        "The order that the model takes. Samples count as RGB, so bgr swaps red and blue, before "
+        "the mean and std.",
+        group="data",
+    )
+    data_channels: str = declare(
+        "auto",
+        Choice(("auto", "last", "first")),
+        "Channels",
+        "Where the model's input has its channels; auto tells by its shape. Naming it also moves "
+        "the channels of arrays that have them at the other end.",
+        group="data",
+    )
+    data_label_column: str = declare(
+        "auto",
+        ColumnName(),
+        "Label column",
+        "The column of a CSV file that holds labels, by name or by number from 1, or none. auto "
+        "takes one named label, labels, class or target, or a y that the model has no use for.",
+        group="data",
+    )
+    data_skip_columns: tuple[str, ...] = declare(
+        (),
+        ColumnNames(),
+        "Skip columns",
+        "Columns of a CSV file that are not for the model, such as a time, by name or number.",
+        group="data",
+    )
+    data_input_columns: tuple[str, ...] = declare(
+        (),
+        ColumnNames(),
+        "Input columns",
+        "The columns of a CSV file that the model takes, in its order, by name or number. With "
+        "none, they are told from the header.",
+        group="data",
+    )
+    data_class_names: tuple[str, ...] = declare(
+        (),
+        ClassNames(),
+        "Class names",
+        "The model's classes in the order of its output, for labels that are names; or sorted. "
+        "With none, the model's own label file gives the order.",
+        group="data",
+    )
+    data_stream: str | bool = declare(
+        "auto",
+        Choice(("auto", True, False)),
+        "Stream",
+        "Whether state carries over from one sample to the next. With auto, resource variables "
+        "do and an LSTM's state does not.",
+        group="data",
+    )
+    data_feedback: tuple[tuple[str, str], ...] = declare(
+        (),
+        NamePairs(),
+        "Feedback",
+        "Feed outputs back as the next sample's inputs, as a table of input = output.",
+        group="data",
+    )

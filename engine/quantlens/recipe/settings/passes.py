@@ -1,0 +1,76 @@
+"""The toggles of the passes."""
+
+from dataclasses import dataclass
+
+from quantlens.recipe.kinds import (
+    Flag,
+)
+from quantlens.recipe.settings.declare import WITH_INTEGER_ACTIVATIONS, declare
+
+
+@dataclass(frozen=True)
+class PassSettings:
+    fuse_lstm: bool = declare(
+        True,
+        Flag(),
+        "Fuse LSTM",
+        "Replace each LSTM cell that is written as basic operators with the runtime's own LSTM.",
+        group="passes",
+    )
+    split_lstm_weights: bool = declare(
+        True,
+        Flag(),
+        "Split LSTM weights",
+        "Rewrite a float LSTM of the basic kernel as the operator with one weight tensor a gate.",
+        group="passes",
+    )
+    fold_constants: bool = declare(
+        True,
+        Flag(),
+        "Fold constants",
+        "Turn float16, sparse and computed weights into plain ones, and store those of a loop or "
+        "branch inside it, so that they can be quantized. Integer weights keep their values.",
+        group="passes",
+    )
+    propagate_ranges: bool = declare(
+        True,
+        Flag(),
+        "Propagate ranges",
+        "Derive missing ranges through split, concatenation, pools and reshaping operators. Off, "
+        "an operator with a tensor that has no range stays float.",
+        group="passes",
+        modes=WITH_INTEGER_ACTIVATIONS,
+    )
+    conv_to_depthwise: bool = declare(
+        False,
+        Flag(),
+        "Conv to depthwise",
+        "Rewrite a convolution over one input channel as the equal depthwise one.",
+        group="passes",
+    )
+    equalize_channels: bool = declare(
+        False,
+        Flag(),
+        "Equalize channels",
+        "Raise the channels around each depthwise layer towards their tensor's range, and undo "
+        "that in the next layer's weights. Needs data.",
+        group="passes",
+        modes=WITH_INTEGER_ACTIVATIONS,
+        method=True,
+    )
+    global_pool_to_mean: bool = declare(
+        False,
+        Flag(),
+        "Global pool to mean",
+        "Rewrite an average pool over the whole image as MEAN, whose result has its own scale.",
+        group="passes",
+        modes=WITH_INTEGER_ACTIVATIONS,
+    )
+    remove_final_dequantize: bool = declare(
+        False,
+        Flag(),
+        "Remove final dequantize",
+        "Drop each DEQUANTIZE that no operator reads, inserted ones too, so that the output is "
+        "integer. It wins over output_type=float32.",
+        group="passes",
+    )
