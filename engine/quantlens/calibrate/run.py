@@ -1,9 +1,10 @@
 """Running a dataset through a graph, shared out among child processes."""
 
 from collections import deque
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from contextlib import ExitStack
 from itertools import cycle
+from typing import Any
 
 from quantlens._util.progress import Progress
 from quantlens.calibrate import TensorStats, merge
@@ -49,7 +50,8 @@ def calibrate(
             with ExitStack() as running:  # If one fails, the others' replies are void too.
                 for child in map(running.enter_context, children):
                     child.create(Stepper, program, streaming, kernels, cores() // processes)
-                return _share_out(samples, children, progress)
+                requests = ((sample.entry, sample.inputs) for sample in samples)
+                return merge(share_out(requests, len(samples), children, progress, "Measuring"))
 
         return on_first_that_runs(run, _quickest_first(graph))
 
@@ -75,18 +77,25 @@ def _values(graph: Graph) -> int:
     return sum(each.size for each in graph.tensors.values())
 
 
-def _share_out(
-    samples: Samples, children: Sequence[Child], progress: Progress
-) -> dict[TensorId, TensorStats]:
-    """In turns, so that the result does not depend on which is quicker."""
+def share_out(
+    requests: Iterable[Sequence[Any]],
+    count: int,
+    children: Sequence[Child],
+    progress: Progress,
+    stage: str,
+) -> list[Any]:
+    """Have the children `run` each request, and return what each gives on `finish`.
+
+    They take turns, so that the result does not depend on which is quicker.
+    """
     running: deque[Child] = deque()
-    for sent, (sample, child) in enumerate(zip(samples, cycle(children)), start=1):
-        child.send("run", sample.entry, sample.inputs)
+    for sent, (request, child) in enumerate(zip(requests, cycle(children)), start=1):
+        child.send("run", *request)
         running.append(child)
         # One more waits for each child, so that none idles while the next is read.
-        while len(running) > (2 * len(children) if sent < len(samples) else 0):
+        while len(running) > (2 * len(children) if sent < count else 0):
             running.popleft().receive()
-            progress.report("Measuring", sent - len(running), len(samples))
+            progress.report(stage, sent - len(running), count)
     for child in children:
         child.send("finish")
-    return merge(child.receive() for child in children)
+    return [child.receive() for child in children]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from quantlens.data.annotations import Boxes
 from quantlens.data.preprocess import preprocess, with_channels_moved
 from quantlens.data.readers.image import read_image
 from quantlens.data.readers.numpy_files import read_sample
@@ -22,6 +23,8 @@ class Sample(NamedTuple):
     labels: Array | None = None
     name: str = "A sample"  # For messages: a file's path, or "data.npz: sample 17".
     padding: int = 0  # How many of its last rows only fill up a fixed batch.
+    file: Path | None = None  # The image or the recording that it comes from.
+    annotation: Boxes | Array | None = None  # Its boxes or its mask, placed as the image is.
 
 
 @dataclass(frozen=True)

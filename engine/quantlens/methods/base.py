@@ -5,10 +5,9 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from quantlens.calibrate import Stats
-from quantlens.graph import Graph, Operator, TensorId
+from quantlens.graph import Operator, TensorId
 from quantlens.passes.base import Pass
 from quantlens.plan.draft import Draft, TensorRange
-from quantlens.recipe import Selection
 
 if TYPE_CHECKING:
     from quantlens.methods.layerwise import Visitor
@@ -48,14 +47,8 @@ class Method:
         """A pass over the float graph, which runs once that graph has been measured."""
         return None
 
-    def choose_ranges(
-        self,
-        graph: Graph,
-        selection: Selection,
-        stats: Stats,
-        ranges: Mapping[TensorId, TensorRange],
-    ) -> Mapping[TensorId, TensorRange]:
-        """The ranges to use in place of some of those given."""
+    def choose_ranges(self, draft: Draft) -> Mapping[TensorId, TensorRange]:
+        """The ranges to use in place of some of the draft's."""
         return {}
 
     def adjust_layers(self, draft: Draft, operators: Sequence[Operator]) -> None:

@@ -2,29 +2,23 @@
 
 from collections.abc import Mapping
 
-from quantlens.calibrate import Stats
 from quantlens.calibrate.range_methods import choose_range
-from quantlens.graph import Graph, TensorId
+from quantlens.graph import TensorId
 from quantlens.methods.base import Method, Trial
-from quantlens.plan.draft import TensorRange
+from quantlens.plan.draft import Draft, TensorRange
 from quantlens.plan.known_ranges import is_plainly_measured, tensor_range
 from quantlens.reasons.accuracy import LEAST_SQUARES, PERCENTILE
-from quantlens.recipe import INTEGER_MODES, Selection
+from quantlens.recipe import INTEGER_MODES
 
 
 class RangeMethod(Method):
     setting, off = "range_method", "minmax"
     trials = (Trial({"range_method": "mse"}, least_gain=1.0),)
 
-    def choose_ranges(
-        self,
-        graph: Graph,
-        selection: Selection,
-        stats: Stats,
-        ranges: Mapping[TensorId, TensorRange],
-    ) -> Mapping[TensorId, TensorRange]:
+    def choose_ranges(self, draft: Draft) -> Mapping[TensorId, TensorRange]:
+        graph, selection, stats = draft.graph, draft.selection, draft.stats or {}
         narrowed = {}
-        for id, own in ranges.items():
+        for id, own in draft.ranges.items():
             owner = next(iter(graph.owners(id)), None)
             if not owner or (settings := selection.settings(owner)).range_method == self.off:
                 continue

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from quantlens.graph import Operator, Params, Table
+from quantlens.graph import Graph, Operator, Params, Table, TensorId
 from quantlens.ops import fillers
 from quantlens.ops.layers import LAYERS
 from quantlens.ops.limits import (
@@ -218,3 +218,11 @@ _NO_ROW = OpSpec(activations=None)
 def spec_for(operator: Operator) -> OpSpec:
     spec = OPERATORS.get(operator.kind, _NO_ROW)
     return (spec.variant and spec.variant(operator)) or spec
+
+
+def moved_from(graph: Graph, id: TensorId) -> TensorId | None:
+    """The one tensor whose values a tensor holds, if its writer only moves or picks them."""
+    if (writer := graph.writers.get(id)) is None or not (spec := spec_for(writer)).same_scale:
+        return None
+    slots = spec.activation_slots(writer)
+    return writer.inputs[slots[0]] if len(slots) == 1 else None

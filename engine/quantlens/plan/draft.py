@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from quantlens.calibrate import Stats
+from quantlens.calibrate.sensitivity import Sensitivities
 from quantlens.graph import Array, Encoding, Graph, Operator, OperatorId, Tensor, TensorId, Use
 from quantlens.graph.ranges import Range
 from quantlens.ops import HYBRID, Kernel, spec_for
@@ -28,13 +29,7 @@ class TensorRange(NamedTuple):
 class PlanMethod(Protocol):
     """The steps in which an accuracy method takes part in planning. See `methods.base`."""
 
-    def choose_ranges(
-        self,
-        graph: Graph,
-        selection: Selection,
-        stats: Stats,
-        ranges: Mapping[TensorId, TensorRange],
-    ) -> Mapping[TensorId, TensorRange]: ...
+    def choose_ranges(self, draft: "Draft") -> Mapping[TensorId, TensorRange]: ...
 
     def adjust_layers(self, draft: "Draft", operators: Sequence[Operator]) -> None: ...
 
@@ -48,6 +43,7 @@ class Draft:
     refused: Mapping[OperatorId, Reason]  # Kept in float by what an earlier iteration found.
     refinements: Refinements
     methods: Sequence[PlanMethod]
+    sensitivities: Sensitivities | None  # Where a method that is on needs them.
 
     operators: dict[OperatorId, OperatorDecision] = field(default_factory=dict)
     # Of each integer layer, before its bias has a say.
@@ -107,15 +103,8 @@ class Draft:
     def heeding_objections(self) -> "Draft":
         """An empty draft for the next iteration."""
         refused = {**self.refused, **self.objections}
-        return Draft(
-            self.graph,
-            self.selection,
-            self.stats,
-            self.ranges,
-            refused,
-            self.refinements,
-            self.methods,
-        )
+        given = self.graph, self.selection, self.stats, self.ranges
+        return Draft(*given, refused, self.refinements, self.methods, self.sensitivities)
 
     def copy(self, selection: Selection) -> "Draft":
         """One to revise, while the plan that was made from this one stays as it is."""

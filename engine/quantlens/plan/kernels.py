@@ -14,8 +14,10 @@ from quantlens.plan.precision.exact import exact_operators
 from quantlens.plan.states import state_fault
 from quantlens.reasons import Reason
 from quantlens.reasons import operators as why
+from quantlens.reasons.accuracy import WIDENED_FOR_TASK
 from quantlens.reasons.targets import NOT_ON_TARGET
 from quantlens.recipe import INTEGER_MODES
+from quantlens.recipe.selection import BY_SEARCH
 from quantlens.targets.available import available_mode
 
 
@@ -24,6 +26,8 @@ def choose_kernels(draft: Draft) -> None:
     for operator in draft.graph.operators.values():
         mode = available_mode(operator, draft.graph, draft.selection.settings(operator))
         kernel, reasons = _choose(draft, operator, mode, refused.get(operator.id))
+        if draft.selection.mode_rules.get(operator.id) == BY_SEARCH and kernel != UNCHANGED:
+            reasons = reasons or (WIDENED_FOR_TASK(operator=operator.label, mode=mode),)
         draft.operators[operator.id] = OperatorDecision(mode, kernel, reasons, operator.version)
 
 

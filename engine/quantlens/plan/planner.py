@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from quantlens.calibrate import Stats
+from quantlens.calibrate.sensitivity import Sensitivities
 from quantlens.graph import Graph, OperatorId, TensorId
 from quantlens.plan.decision import Plan
 from quantlens.plan.draft import Draft, PlanMethod
@@ -36,6 +37,7 @@ class _Derivation:
         own = self.iterations[0].draft
         same = own.graph is draft.graph and own.stats is draft.stats
         same = same and own.refinements is draft.refinements
+        same = same and own.sensitivities is draft.sensitivities
         if not same or own.selection.apart_from_ranges != draft.selection.apart_from_ranges:
             return None
         edited = {id for id, _ in own.selection.ranges.items() ^ draft.selection.ranges.items()}
@@ -56,8 +58,11 @@ class Planner:
         selection: Selection,
         stats: Stats | None,
         refinements: Refinements | None = None,
+        sensitivities: Sensitivities | None = None,
     ) -> Plan:
-        empty = Draft(graph, selection, stats, {}, {}, refinements or UNREFINED, self._methods)
+        empty = Draft(
+            graph, selection, stats, {}, {}, refinements or UNREFINED, self._methods, sensitivities
+        )
         with self._lock:
             known = dict(self._derivations)
         edits = {
@@ -87,7 +92,7 @@ def _afresh(empty: Draft) -> tuple[Plan, _Derivation]:
         refused = Fillers(graph, stats or {}, ranges).saturate()
         decisive.update(reason.caused_by[0] for reason in refused.values())
         for method in empty.methods:
-            ranges |= method.choose_ranges(graph, selection, stats or {}, ranges)
+            ranges |= method.choose_ranges(replace(empty, ranges=ranges))
         pixels = pixel_inputs(graph, selection)
         ranges |= {id: pixel_range(graph, id) for id in pixels if id not in selection.ranges}
         decisive.update(pixels)

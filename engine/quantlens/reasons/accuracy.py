@@ -86,3 +86,33 @@ POOL_AS_MEAN = Cause(
     "Turn global_pool_to_mean off to keep the pool.",
     "global_pool_to_mean",
 )
+FOR_THE_TASK = Cause(
+    "task_range",
+    "Range chosen for the task",
+    "Its values ran from {seen_low} to {seen_high}. Weighing each by what it does to the task, and "
+    "allowing for other samples, {low} to {high} loses the least.",
+    "effort=fast keeps the measured range, and a rule with a range sets it by hand.",
+    "task_ranges",
+)
+RESCALED = Cause(
+    "channels_rescaled",
+    "Channels rescaled",
+    "Its channels are multiplied by {least} to {most}, and the layers that read them undo that, so "
+    "that the channels which matter to the task get more of the levels.",
+    "effort=fast keeps the model's own channels.",
+    "rescale_channels",
+)
+NOT_RESCALED = Cause(
+    "channels_not_rescaled",
+    "Channels not rescaled",
+    "The channels here are not rescaled, because {why}.",
+    setting="rescale_channels",
+)
+WIDENED_FOR_TASK = Cause(
+    "widened_for_task",
+    "Widened to keep the task",
+    "{operator} is in {mode} mode, because the search found that rounding the values around it "
+    "cost the task the most.",
+    "A rule that gives it a mode overrides this, and min_agreement=0 widens nothing.",
+    "min_agreement",
+)

@@ -61,6 +61,7 @@ class Rule:
     edge_type: str | None = None
     enabled: bool = True
     settings: tuple[tuple[str, Any], ...] = ()  # For the selected operators.
+    by_search: bool = False  # The search added it. A recipe's file has it as an ordinary rule.
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

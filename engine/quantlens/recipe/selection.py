@@ -15,6 +15,8 @@ from quantlens.recipe.settings import Settings
 
 T = TypeVar("T")
 
+BY_SEARCH = 0  # The number of every rule that the search added.
+
 # Every edit selects again, and must not search a large model again for each rule.
 _SEARCHES: WeakKeyDictionary[Graph, dict[Hashable, Any]] = WeakKeyDictionary()
 
@@ -47,7 +49,10 @@ class Selection:
         self.edge_types: dict[TensorId, str] = {}
         self.named: dict[TensorId, int] = {}  # The tensors that a rule selects by name.
         self.unmatched: list[int] = []
-        for number, rule in enumerate(recipe.rules, start=1):
+        own = (rule for rule in recipe.rules if not rule.by_search)
+        for rule in (rule for rule in recipe.rules if rule.by_search):
+            self._add(rule, BY_SEARCH)
+        for number, rule in enumerate(own, start=1):
             if rule.enabled:
                 self._add(rule, number)
 

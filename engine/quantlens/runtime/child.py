@@ -25,8 +25,9 @@ class Child:
     the process and drops the replies that it owes; the next `create` starts another.
     """
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, threads: int | None = None) -> None:
+        """`threads` limits NumPy's, for children that work side by side."""
+        self._progress, self._threads = progress, threads
         self._process: Process | None = None
         self._owed: deque[str | None] = deque()  # The methods sent, with None for a `create`.
 
@@ -81,7 +82,7 @@ class Child:
         return result
 
     def _started(self) -> Process:
-        self._process = self._process or Process()
+        self._process = self._process or Process(self._threads)
         return self._process
 
     def _stop(self) -> None:

@@ -14,10 +14,14 @@ from quantlens._util.errors import JobError
 from quantlens._util.temporary import parents_in_use
 
 Reply = tuple[bool, Any]  # Whether the request succeeded; then its result, or what went wrong.
+_THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 class Process:
-    def __init__(self) -> None:
+    def __init__(self, threads: int | None) -> None:
+        variables = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        if threads:
+            variables |= dict.fromkeys(_THREAD_LIMITS, str(threads))
         try:
             # Not multiprocessing, which would run the user's script again. -P keeps files in the
             # working folder from shadowing modules, and the path is ours so that imports agree.
@@ -26,7 +30,7 @@ class Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env=os.environ | variables,
                 # Out of Ctrl-C's reach, which is ours to handle: on POSIX, and on Windows.
                 process_group=0,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),

@@ -13,6 +13,7 @@ import numpy as np
 from quantlens.graph import Operator, TensorId
 from quantlens.graph.weights import magnitudes
 from quantlens.ops import spec_for
+from quantlens.ops.table import moved_from
 from quantlens.plan.decision import FLOAT_KERNEL
 from quantlens.plan.draft import Draft
 from quantlens.plan.group import WORST_RATIO
@@ -200,15 +201,9 @@ def _narrow_cut(draft: Draft, operator: Operator, ratio: int) -> Reason | None:
 
 def _source(draft: Draft, id: TensorId) -> Operator | None:
     """The operator that computed a tensor's values, before any that only moved them."""
-    while (writer := draft.graph.writers.get(id)) and (moved := _moved(writer)):
+    while moved := moved_from(draft.graph, id):
         id = moved
-    return writer
-
-
-def _moved(operator: Operator) -> TensorId | None:
-    spec = spec_for(operator)
-    slots = spec.activation_slots(operator)
-    return operator.inputs[slots[0]] if spec.same_scale and len(slots) == 1 else None
+    return draft.graph.writers.get(id)
 
 
 def _write_in_float(draft: Draft, id: TensorId, parts: dict[TensorId, _Part]) -> Iterator[TensorId]:
@@ -217,7 +212,7 @@ def _write_in_float(draft: Draft, id: TensorId, parts: dict[TensorId, _Part]) ->
     if writer is None or writer.id in draft.selection.mode_rules or id not in draft.ranges:
         return
     ratio = WORST_RATIO[INTEGER_MODES.get(draft.operators[writer.id].mode, "int8")]
-    moved = _moved(writer)
+    moved = moved_from(draft.graph, id)
     mixed = [moved] if moved else [each for each in writer.inputs if each and each in parts]
     if spec_for(writer).weights:
         mixed = []

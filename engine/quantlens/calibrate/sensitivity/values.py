@@ -1,0 +1,52 @@
+"""The sensitivity of one tensor, and the loss that it predicts for a range."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from quantlens.graph import Array, OperatorId, TensorId
+from quantlens.graph.ranges import Range
+
+# Clipping errors all point one way, so they add up where rounding errors cancel.
+CLIPPING_FACTOR = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """A value's weight is its squared gradient: the task's loss for each unit of squared error.
+
+    Weights are summed over one sample. Zeros are left out, since they round without error.
+    """
+
+    channel_weights: Array  # Along the last axis, or one sum where that axis varies.
+    channel_powers: Array  # The mean square of each channel's values.
+    values: Array  # The middles of the bins of a histogram, in order.
+    weights: Array  # The weight in each of those bins.
+
+    @property
+    def total(self) -> float:
+        return float(self.channel_weights.sum())
+
+    def rounding_loss(self, step: Array | float) -> Array:
+        return np.asarray(self.total * np.square(step) / 12)
+
+    def clipping_loss(self, low: Array | float, high: Array | float) -> Array:
+        """For one range, or for arrays of bounds."""
+        clipped = np.clip(self.values, np.expand_dims(low, -1), np.expand_dims(high, -1))
+        return np.asarray(CLIPPING_FACTOR * (np.square(self.values - clipped) @ self.weights))
+
+    def loss(self, covered: Range, step: float) -> float:
+        # A bin's middle may lie a little beyond the extreme value in it.
+        margin = 1 + 2.0**-6
+        clipping = self.clipping_loss(covered.low * margin, covered.high * margin)
+        return float(self.rounding_loss(step) + clipping)
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivities:
+    """Those of one graph's float activations."""
+
+    tensors: Mapping[TensorId, Sensitivity] = field(default_factory=dict)
+    samples: int = 0
+    measured_gains: tuple[OperatorId, ...] = ()  # They have no gradient rule, so were measured.
