@@ -40,12 +40,12 @@ class Process:
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self._last_line = ""
-        self._writer, self._logger, self._reader = threads = (
+        self._writer, self._logger, self._reader = servers = (
             threading.Thread(target=self._feed, args=[self._popen.stdin], daemon=True),
             threading.Thread(target=self._log, args=[self._popen.stderr], daemon=True),
             threading.Thread(target=self._listen, args=[self._popen.stdout], daemon=True),
         )
-        for thread in threads:
+        for thread in servers:
             thread.start()
 
     def write(self, request: object) -> None:
