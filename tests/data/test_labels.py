@@ -71,3 +71,12 @@ def test_numbers_that_are_not_the_model_s_classes(labelled):
         in bound(data, classifier()).warnings[0]
     )
     assert labels_of(bound(data, classifier(), data_class_names=[1, 2, 3, 4])) == [0, 1, 3]
+
+
+def test_as_many_names_as_classes_are_presumed_to_be_in_sorted_order():
+    data = {"x": np.arange(8.0).reshape(4, 2), "y": np.array(["d", "a", "c", "b"])}
+    dataset = bound(data, classifier())
+    assert labels_of(dataset) == [3, 0, 2, 1] and not dataset.warnings
+    assert dataset.labels_are_presumed and "data.class_names" in dataset.presumed_labels_warning
+    assert not bound(data, classifier(), data_class_names="sorted").labels_are_presumed
+    assert not bound(data, classifier("b\na\nc\nd")).labels_are_presumed

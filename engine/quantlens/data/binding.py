@@ -7,7 +7,7 @@ from quantlens._util import text
 from quantlens._util.errors import InputError
 from quantlens.data.dataset import Dataset, Diagnostic, Feed, read_row
 from quantlens.data.diagnostics import diagnose
-from quantlens.data.labels import UnusableLabels, class_labels
+from quantlens.data.labels import WRONGLY_PRESUMED, UnusableLabels, class_labels, model_classes
 from quantlens.data.load import LABELS, RawData
 from quantlens.data.preprocess import matching_shape
 from quantlens.data.readers.numpy_files import ONLY_INPUT
@@ -88,12 +88,17 @@ def _feed(
                 f"{data.name} cannot fill the input {input.name!r}, which is "
                 f"{text.shape(input.shape)}. Give a whole sample of that size, or check the model."
             )
+    labels = labels if labels is not None and len(labels) == rows else None
+    no_accuracy, is_presumed = f"{data.name} gives no accuracy, since", False
     try:
         if labels is not None:
-            labels = class_labels(labels, graph, entry, settings) if len(labels) == rows else None
+            labels, is_presumed = class_labels(labels, graph, entry, settings)
     except UnusableLabels as cause:
         labels = None
-        warnings.append(f"{data.name} gives no accuracy, since {cause}")
+        warnings.append(f"{no_accuracy} {cause}")
+    if annotations := data.annotations:
+        classes = model_classes(graph, entry, settings)
+        annotations = annotations.for_classes(classes, len(classes) or None)
     feed = Feed(
         data.name,
         entry.index,
@@ -104,6 +109,8 @@ def _feed(
         range(rows),
         batch,
         settings,
+        annotations,
+        f"{no_accuracy} {WRONGLY_PRESUMED}" if is_presumed else None,
     )
     return feed, warnings
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quantlens.data.annotations import Boxes
+from quantlens.data.annotations import Annotations, Boxes
+from quantlens.data.annotations.values import sample_annotation
 from quantlens.data.preprocess import preprocess, with_channels_moved
 from quantlens.data.readers.image import read_image
 from quantlens.data.readers.numpy_files import read_sample
@@ -23,8 +24,9 @@ class Sample(NamedTuple):
     labels: Array | None = None
     name: str = "A sample"  # For messages: a file's path, or "data.npz: sample 17".
     padding: int = 0  # How many of its last rows only fill up a fixed batch.
-    file: Path | None = None  # The image or the recording that it comes from.
-    annotation: Boxes | Array | None = None  # Its boxes or its mask, placed as the image is.
+    file: Path | None = None  # The file of a folder that it comes from; in a batch, the first.
+    # Its boxes or its mask, placed as the image is. A batch has `Boxes.by_image`, or stacked masks.
+    annotation: Boxes | Array | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Feed:
     order: Sequence[int]
     batch: int  # Rows in one sample: more than 1 where the model's batch axis is fixed so.
     settings: Settings
+    annotations: Annotations | None = None
+    presumed_labels_warning: str | None = None
 
     @property
     def rows(self) -> int:
@@ -62,22 +66,34 @@ class Feed:
         start = range(len(self))[index] * self.batch
         rows = [self.order[at % self.rows] for at in range(start, start + self.batch)]
         names = [self._name(row) for row in rows]
-        values = []
+        padding = max(start + self.batch - self.rows, 0)
+        values, annotation = [], None
         for input, column in zip(self.inputs, self.columns, strict=True):
             if column is None:
                 values.append(np.zeros(input.shape, np.float32 if input.params else input.dtype))
+                continue
+            if self.annotations:
+                images = [read_image(column[row], input, self.settings) for row in rows]
+                parts = [pixels for pixels, _ in images]
+                places = [(column[row], at) for row, (_, at) in zip(rows, images, strict=True)]
             else:
                 parts = [read_row(column, row, input, self.settings) for row in rows]
-                values.append(preprocess(parts, names, input, self.settings))
+            values.append(preprocess(parts, names, input, self.settings))
+            if self.annotations:
+                annotation = sample_annotation(self.annotations, places, padding)
         labels = None if self.labels is None else np.array([self.labels[row] for row in rows])
-        return Sample(
-            self.entry, tuple(values), labels, names[0], max(start + self.batch - self.rows, 0)
-        )
+        file = self._file(rows[0])
+        return Sample(self.entry, tuple(values), labels, names[0], padding, file, annotation)
+
+    def _file(self, row: int) -> Path | None:
+        for column in self.columns:
+            if isinstance(column, list) and isinstance(path := column[row], Path):
+                return path
+        return None
 
     def _name(self, row: int) -> str:
-        for column in self.columns:
-            if isinstance(column, list) and isinstance(column[row], Path):
-                return str(column[row])
+        if file := self._file(row):
+            return str(file)
         if self.lines is not None:
             return f"{self.where}: line {self.lines[row]}"
         return f"{self.where}: sample {row}"
@@ -88,7 +104,7 @@ def read_row(column: Column, index: int, input: Tensor, settings: Settings) -> A
     value = column[index]
     if isinstance(value, Path):
         if value.suffix.lower() != ".npy":
-            return read_image(value, input, settings)
+            return read_image(value, input, settings)[0]
         value = read_sample(value)
     return with_channels_moved(np.asarray(value), input, settings)
 
@@ -99,6 +115,16 @@ class Dataset:
 
     feeds: tuple[Feed, ...]
     diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def labels_are_presumed(self) -> bool:
+        """Whether class names were numbered in sorted order, for want of a known one."""
+        return self.presumed_labels_warning is not None
+
+    @property
+    def presumed_labels_warning(self) -> str | None:
+        """What to say, in place of an accuracy, if the float model belies presumed labels."""
+        return next(filter(None, (feed.presumed_labels_warning for feed in self.feeds)), None)
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -20,6 +20,32 @@ class ImageLayout(NamedTuple):
     axis: int | None  # Where the channels are: -1, -3, or None if the input has no such axis.
 
 
+class Placement(NamedTuple):
+    """Where an image lies in an input: a share `s` of it is at the share `s * scale + offset`.
+
+    Each pair is across, then down.
+    """
+
+    image_size: tuple[int, int]  # Once it is upright.
+    size: tuple[int, int]
+    scale: tuple[float, float]
+    offset: tuple[float, float]
+
+
+def placement(image_size: tuple[int, int], layout: ImageLayout, settings: Settings) -> Placement:
+    own, wanted = np.array(image_size), np.array([layout.width, layout.height])
+    size = np.where(wanted > 0, wanted, own)
+    inner, margin = size, np.zeros(2)
+    if settings.data_resize == "crop":
+        inner = own * max(size / own)
+        margin = (size - inner) / 2
+    elif settings.data_resize == "pad":
+        inner = np.maximum(np.round(own * min(size / own)), 1)
+        if settings.data_pad_position == "center":
+            margin = np.round((size - inner) / 2)
+    return Placement(image_size, tuple(size.tolist()), tuple(inner / size), tuple(margin / size))
+
+
 def image_layout(input: Tensor, settings: Settings) -> ImageLayout | None:
     shape, side = input.free_shape, settings.data_channels
     if len(shape) in (3, 4):

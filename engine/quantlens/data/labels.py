@@ -16,20 +16,34 @@ from quantlens.recipe.class_names import SORTED
 from quantlens.recipe.kinds import shown
 
 _ADVICE = "List the model's classes, in the order of its output, in data.class_names"
+WRONGLY_PRESUMED = (
+    "its labels are names, and the float model's answers do not bear out their sorted order. "
+    f"{_ADVICE}, or set that to {SORTED} if training did number them so."
+)
 
 
 class UnusableLabels(Exception):
     """An accuracy measured with these labels could be false. The message says why."""
 
 
+def model_classes(graph: Graph, entry: Subgraph, settings: Settings) -> list[str]:
+    """The names of a detector's classes, or none. Any of its outputs may carry them."""
+    if settings.data_class_names not in ((), (SORTED,)):
+        return list(settings.data_class_names)
+    return next(filter(None, (class_names(graph, id) for id in entry.outputs)), [])
+
+
 def class_labels(
     labels: Column, graph: Graph, entry: Subgraph, settings: Settings
-) -> Column | None:
-    """A class number for each sample. Labels of other kinds, such as one-hot rows, are kept."""
+) -> tuple[Column | None, bool]:
+    """A class number for each sample, and whether the classes' order is only presumed.
+
+    Labels of other kinds, such as one-hot rows, are kept.
+    """
     rows = []
     for index in range(len(labels)):
         if (row := np.asarray(labels[index])).size != 1:
-            return labels
+            return labels, False
         rows.append(row.item())
     scores = _class_scores(graph, entry)
     classes = max(scores.shape[1:] or scores.shape) if scores else None
@@ -37,17 +51,20 @@ def class_labels(
     if not order and scores:
         order = class_names(graph, scores.id) or []
     if any(isinstance(row, float) and not row.is_integer() for row in rows):
-        return labels
+        return labels, False
     names = [_name(row) for row in rows]
+    in_sorted_order = list({_key(name): name for name in sorted(set(names))}.values())
     if order == [SORTED]:
-        order = list({_key(name): name for name in sorted(set(names))}.values())
+        order = in_sorted_order
     are_numbers = all(re.fullmatch(r"-?\d{1,9}", name) for name in set(names))
     # Classes can be named by numbers, such as 10, 20 and 50.
     if are_numbers and (settings.data_class_names == (SORTED,) or not set(names) <= set(order)):
-        return _checked_numbers(np.array(list(map(int, names))), classes)
+        return _checked_numbers(np.array(list(map(int, names))), classes), False
     if not order and not scores:
-        return None  # There is no accuracy to measure.
-    return _matched(names, order, classes)
+        return None, False  # There is no accuracy to measure.
+    if not order and len(in_sorted_order) == classes:
+        return _matched(names, in_sorted_order, classes), True
+    return _matched(names, order, classes), False
 
 
 def _class_scores(graph: Graph, entry: Subgraph) -> Tensor | None:
@@ -86,8 +103,7 @@ def _checked_numbers(numbers: Array, classes: int | None) -> Array:
 def _matched(names: Sequence[str], order: Sequence[str], classes: int | None) -> Array:
     if not order:
         raise UnusableLabels(
-            f"its labels are names, and the model has no label file to give their order. "
-            f"{_ADVICE}, or set that to {SORTED} if training numbered them in sorted order."
+            f"its labels are names, and the model has no label file to give their order. {_ADVICE}."
         )
     if classes and len(order) != classes:
         raise UnusableLabels(

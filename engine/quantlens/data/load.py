@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from quantlens._util.errors import InputError
+from quantlens.data.annotations import Annotations, read_annotations
 from quantlens.data.readers.folder import read_folder
 from quantlens.data.readers.image import IMAGE_ENDINGS
 from quantlens.data.readers.numpy_files import ONLY_INPUT, read_arrays
@@ -30,18 +32,40 @@ class RawData:
     columns: Mapping[str | int, Column]  # By an input's name, or by its position.
     path: Path | None = None
     csv: "CsvFile | None" = None  # In place of `columns`, which depend on the model's inputs.
+    annotations: Annotations | None = None
+    label_files: tuple[Path, ...] = ()
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """Every file that the samples are read from, those inside a folder too."""
+        """Every file that the samples and their labels are read from, those inside a folder too."""
         rows = (
             row for column in self.columns.values() if isinstance(column, list) for row in column
         )
         listed = tuple(row for row in rows if isinstance(row, Path))
-        return listed or ((self.path,) if self.path else ())
+        return (listed or ((self.path,) if self.path else ())) + self.label_files
 
 
-def load_data(source: DataSource) -> RawData:
+def load_data(source: DataSource, labels: Path | None = None) -> RawData:
+    """`labels` holds the boxes or the masks of a folder of images. Each image must have its own."""
+    data = _opened(source, labels)
+    if labels is None:
+        return data
+    if not data.files or any(each.suffix.lower() not in IMAGE_ENDINGS for each in data.files):
+        raise InputError(
+            f"{labels} can label only images, and {data.name} is no folder of images. Other "
+            f"samples have their labels in the array {LABELS!r}, a CSV column or class folders."
+        )
+    with opening(labels):
+        annotations = read_annotations(labels)
+    return replace(
+        data,
+        columns={ONLY_INPUT: data.columns[ONLY_INPUT]},  # Its subfolders are then no classes.
+        annotations=annotations,
+        label_files=tuple(dict.fromkeys(map(annotations.file_for, data.files))),
+    )
+
+
+def _opened(source: DataSource, labels: Path | None) -> RawData:
     if not isinstance(source, str | os.PathLike):
         return RawData("The data", read_objects(source))
     path = Path(source)
@@ -50,13 +74,13 @@ def load_data(source: DataSource) -> RawData:
             from quantlens.data.readers.csv_file import CsvFile  # Only now, since it loads pandas.
 
             return RawData(str(path), {}, path, CsvFile(path))
-        return RawData(str(path), _columns_at(path), path)
+        return RawData(str(path), _columns_at(path, labels), path)
 
 
-def _columns_at(path: Path) -> dict[str | int, Column]:
+def _columns_at(path: Path, labels: Path | None) -> dict[str | int, Column]:
     if path.is_dir():
-        paths, labels = read_folder(path)
-        return {ONLY_INPUT: paths} if labels is None else {ONLY_INPUT: paths, LABELS: labels}
+        paths, names = read_folder(path, labels)
+        return {ONLY_INPUT: paths} if names is None else {ONLY_INPUT: paths, LABELS: names}
     if path.suffix.lower() in IMAGE_ENDINGS:
         return {ONLY_INPUT: [path]}
     return dict(read_arrays(path).items())

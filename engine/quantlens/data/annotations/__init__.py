@@ -1,6 +1,5 @@
 """Labels that lie beside a folder of images: boxes and masks."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from quantlens._util.errors import InputError
@@ -11,13 +10,8 @@ from quantlens.data.annotations.values import IGNORED, Annotations, Boxes, place
 __all__ = ["IGNORED", "Annotations", "Boxes", "placed_mask", "read_annotations"]
 
 
-def read_annotations(
-    path: Path, class_names: Sequence[str] = (), class_count: int | None = None
-) -> Annotations:
-    """A folder of YOLO text files or PNG masks, named like the images, or a COCO JSON file.
-
-    The model's classes, where they are known, say how COCO's categories are numbered.
-    """
+def read_annotations(path: Path) -> Annotations:
+    """A folder of YOLO text files or PNG masks, named like the images, or a COCO JSON file."""
     if path.is_dir():
         return LabelFolder(path)
     if not path.exists():
@@ -27,4 +21,4 @@ def read_annotations(
             f"Cannot read labels from {path}. Give a folder of YOLO text files or PNG masks, "
             "named like the images, or a COCO JSON file."
         )
-    return CocoFile(path, class_names, class_count)
+    return CocoFile(path)

@@ -1,5 +1,6 @@
 """Boxes from a COCO JSON file."""
 
+import copy
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,16 +11,16 @@ import numpy as np
 
 from quantlens._util import text
 from quantlens._util.errors import InputError
-from quantlens.data.annotations.values import Boxes, name_key, nearest
+from quantlens.data.annotations.values import Boxes, Pair, check_upright, name_key, nearest
 
 
 class CocoFile:
-    def __init__(self, path: Path, class_names: Sequence[str], class_count: int | None) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self._images: dict[str, list[tuple[tuple[str, ...], Any]]] = defaultdict(list)
+        self._images: dict[str, list[tuple[tuple[str, ...], tuple[str, Pair]]]] = defaultdict(list)
         self._boxes: dict[str, list[tuple[int, list[float], bool]]] = defaultdict(list)
         try:
-            self._index(json.loads(path.read_bytes()), class_names, class_count)
+            self._index(json.loads(path.read_bytes()))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
@@ -29,17 +30,30 @@ class CocoFile:
                 "'images', 'annotations' and 'categories'."
             ) from error
 
-    def label_for(self, image: Path) -> Boxes:
-        if not (found := self._images.get(name_key(image.stem))):
-            raise InputError(f"{image} has no label: {self._path} lists no image of that name.")
-        id, size = nearest(image, found, self._path)
+    def for_classes(self, names: Sequence[str], count: int | None) -> "CocoFile":
+        numbered = copy.copy(self)
+        numbered._classes = _class_numbers(self._categories, self._used, names, count)
+        return numbered
+
+    def file_for(self, image: Path) -> Path:
+        self._entry(image)
+        return self._path
+
+    def label_for(self, image: Path, size: Pair | None = None) -> Boxes:
+        id, stated = self._entry(image)
+        check_upright(image, size, self._path, stated)
         rows = self._boxes.get(id, [])
         boxes = np.array([box for _, box, _ in rows], np.float64).reshape(-1, 4)
-        corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]) / np.tile(size, 2)
-        classes = np.array([label for label, _, _ in rows], np.int64)
+        corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]) / np.tile(stated, 2)
+        classes = np.array([self._classes[category] for category, _, _ in rows], np.int64)
         return Boxes(classes, corners, np.array([is_crowd for _, _, is_crowd in rows], bool))
 
-    def _index(self, content: Any, class_names: Sequence[str], class_count: int | None) -> None:
+    def _entry(self, image: Path) -> tuple[str, Pair]:
+        if not (found := self._images.get(name_key(image.stem))):
+            raise InputError(f"{image} has no label: {self._path} lists no image of that name.")
+        return nearest(image, found, self._path)
+
+    def _index(self, content: Any) -> None:
         for image in content["images"]:
             name = PureWindowsPath(image["file_name"])  # It takes both kinds of slash.
             size = float(image["width"]), float(image["height"])
@@ -50,12 +64,13 @@ class CocoFile:
         used = {int(each["category_id"]) for each in content["annotations"]}
         if unknown := sorted(used - categories.keys()):
             raise ValueError(f"'categories' lacks the id {text.listing(map(str, unknown))}")
-        classes = _class_numbers(categories, used, class_names, class_count)
+        self._categories, self._used = categories, used
+        self._classes = _class_numbers(categories, used, (), None)
         for each in content["annotations"]:
             box = np.array(each["bbox"], np.float64).ravel().tolist()
             if len(box) != 4 or not np.isfinite(box).all() or min(box[2:]) < 0:
                 raise ValueError(f"{each['bbox']} is not a box's left, top, width and height")
-            row = classes[int(each["category_id"])], box, bool(int(each.get("iscrowd") or 0))
+            row = int(each["category_id"]), box, bool(int(each.get("iscrowd") or 0))
             self._boxes[str(each["image_id"])].append(row)
 
 

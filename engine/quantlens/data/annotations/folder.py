@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from quantlens._util.errors import InputError
-from quantlens.data.annotations.values import IGNORED, Boxes, name_key, nearest
+from quantlens.data.annotations.values import IGNORED, Boxes, Pair, check_upright, name_key, nearest
 from quantlens.graph import Array
 
 _NOT_LABELS = ("classes.txt", "labels.txt", "readme.txt", "license.txt")
@@ -36,7 +37,18 @@ class LabelFolder:
         for path in texts if is_yolo else pictures:
             self._files[name_key(path.stem)].append((path.parent.relative_to(folder).parts, path))
 
-    def label_for(self, image: Path) -> Boxes | Array:
+    def for_classes(self, names: Sequence[str], count: int | None) -> "LabelFolder":
+        return self  # These files hold the model's own numbers.
+
+    def label_for(self, image: Path, size: Pair | None = None) -> Boxes | Array:
+        path = self.file_for(image)
+        if self._ending == ".txt":
+            return read_yolo(path)
+        mask = read_mask(path)
+        check_upright(image, size, path, (mask.shape[1], mask.shape[0]))
+        return mask
+
+    def file_for(self, image: Path) -> Path:
         found = self._files.get(name_key(image.stem)) or self._files.get(name_key(image.name))
         if not found:
             empty = " An image with no objects has an empty file." if self._ending == ".txt" else ""
@@ -45,9 +57,9 @@ class LabelFolder:
                 + empty
             )
         path = nearest(image, found, self._folder)
-        if path.resolve() == image.resolve():
+        if self._ending == ".png" and path.resolve() == image.resolve():
             raise InputError(f"{path} is the image itself. Give the folder of its masks.")
-        return read_yolo(path) if self._ending == ".txt" else read_mask(path)
+        return path
 
 
 def read_yolo(path: Path) -> Boxes:

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from quantlens._util.errors import InputError
+from quantlens.data.image_layout import Placement
 from quantlens.graph import Array
 
 T = TypeVar("T")
@@ -23,9 +24,16 @@ class Boxes:
     classes: Array
     corners: Array  # Rows of left, top, right and bottom, in shares of the image.
     is_crowd: Array  # Such a box need not be found, and what is found inside it is not wrong.
+    counts: tuple[int, ...] = ()  # In a batch, how many of them each image has.
 
     def __len__(self) -> int:
         return len(self.classes)
+
+    def by_image(self) -> list["Boxes"]:
+        """Those of each image of a batch, without the images that only fill it up."""
+        ends = np.cumsum(self.counts[:-1], dtype=int)
+        parts = (np.split(each, ends) for each in (self.classes, self.corners, self.is_crowd))
+        return list(map(Boxes, *parts))
 
     def placed(self, scale: Pair, offset: Pair) -> "Boxes":
         """The boxes in an input where a share `s` of the image lies at `s * scale + offset`.
@@ -41,8 +49,47 @@ class Boxes:
 
 
 class Annotations(Protocol):
-    def label_for(self, image: Path) -> Boxes | Array:
-        """The image's boxes or its mask. It raises `InputError` if there is no sound label."""
+    """Its methods raise `InputError` for an image that has no sound label."""
+
+    def file_for(self, image: Path) -> Path:
+        """The file that holds the image's label. It reads nothing."""
+
+    def label_for(self, image: Path, size: Pair | None = None) -> Boxes | Array:
+        """The boxes or the mask of the image, which has this size once it is upright."""
+
+    def for_classes(self, names: Sequence[str], count: int | None) -> "Annotations":
+        """These labels, numbered as a model with these classes numbers them."""
+
+
+def sample_annotation(
+    annotations: Annotations, images: Sequence[tuple[Path, Placement]], padding: int
+) -> Boxes | Array:
+    """The labels of a sample's images, of which the last `padding` count for nothing."""
+    boxes, masks = [], []
+    for image, (image_size, size, scale, offset) in images[: len(images) - padding]:
+        if isinstance(label := annotations.label_for(image, image_size), Boxes):
+            boxes.append(label.placed(scale, offset))
+        else:
+            masks.append(placed_mask(label, scale, offset, size[::-1]))
+    if len(images) == 1:
+        return boxes[0] if boxes else masks[0]
+    if masks:
+        return np.stack(masks + [np.full_like(masks[0], IGNORED)] * padding)
+    return Boxes(
+        np.concatenate([each.classes for each in boxes]),
+        np.concatenate([each.corners for each in boxes]),
+        np.concatenate([each.is_crowd for each in boxes]),
+        tuple(map(len, boxes)),
+    )
+
+
+def check_upright(image: Path, size: Pair | None, source: Path, label_size: Pair) -> None:
+    """A label may have another size than its image, but it may not lie on its side."""
+    if size and size[0] != size[1] and label_size == size[::-1]:
+        raise InputError(
+            f"{source} labels {image} as {size[1]:g} wide and {size[0]:g} high, but turned upright "
+            "by its EXIF tag it is the other way round. Label the upright image, or remove the tag."
+        )
 
 
 def placed_mask(

@@ -15,13 +15,18 @@ from quantlens.graph import Array
 _ENDINGS = {".npy", *IMAGE_ENDINGS}
 # Hidden files, and what macOS, Windows and network drives leave, which can be named like images.
 _STRAY = (".", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir")
+_BESIDE_IMAGES = {"labels", "masks", "annotations"}
 
 
-def read_folder(folder: Path) -> tuple[list[Path], Array | None]:
-    """The files, with frame_9 before frame_10, and the name of each one's class folder."""
+def read_folder(folder: Path, labels: Path | None = None) -> tuple[list[Path], Array | None]:
+    """The files, with frame_9 before frame_10, and the name of each one's class folder.
+
+    A folder of labels inside it holds no samples, though masks are images too.
+    """
     from natsort import natsorted
 
-    paths = natsorted(sorted(_walk(folder, frozenset())), key=Path.as_posix)
+    left_out = {labels.resolve()} - {folder.resolve()} if labels else set()
+    paths = natsorted(sorted(_walk(folder, left_out)), key=Path.as_posix)
     if not paths:
         raise InputError(f"{folder} has no images and no .npy files. {FORMS}")
     for names in zip(*(path.parent.relative_to(folder).parts for path in paths), strict=False):
@@ -31,16 +36,20 @@ def read_folder(folder: Path) -> tuple[list[Path], Array | None]:
     return paths, None
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+def _walk(folder: Path, left_out: set[Path]) -> Iterator[Path]:
     """Follows links to folders, though not in a circle."""
     with opening(folder):
-        if (real := folder.resolve()) in above:
+        if (real := folder.resolve()) in left_out:
             return
-        for entry in list(os.scandir(folder)):
-            if entry.name.startswith(_STRAY):
+        entries = list(os.scandir(folder))
+        has_images = any(entry.name.lower() == "images" for entry in entries)
+        for entry in entries:
+            if entry.name.startswith(_STRAY) or (
+                has_images and entry.name.lower() in _BESIDE_IMAGES
+            ):
                 continue
             path = folder / entry.name
             if entry.is_dir():
-                yield from _walk(path, above | {real})
+                yield from _walk(path, left_out | {real})
             elif path.suffix.lower() in _ENDINGS and (entry.is_file() or not path.exists()):
                 yield path  # A link to nothing is kept, so that reading it names it.

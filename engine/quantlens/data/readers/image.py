@@ -9,7 +9,7 @@ import numpy as np
 
 from quantlens._util import text
 from quantlens._util.errors import InputError
-from quantlens.data.image_layout import ImageLayout, image_layout
+from quantlens.data.image_layout import ImageLayout, Placement, image_layout, placement
 from quantlens.graph import Array, Tensor
 from quantlens.recipe import Settings
 
@@ -35,8 +35,8 @@ _DAMAGE = (
 )
 
 
-def read_image(path: Path, input: Tensor, settings: Settings) -> Array:
-    """RGB pixels, at the size and in the order of axes that the input takes.
+def read_image(path: Path, input: Tensor, settings: Settings) -> tuple[Array, Placement]:
+    """RGB pixels, at the size and in the order of axes that the input takes, and where they lie.
 
     Those of 8 and 16 bits run from 0 to 255. Floats and other integers keep their values.
     """
@@ -56,14 +56,16 @@ def read_image(path: Path, input: Tensor, settings: Settings) -> Array:
         )
     try:
         if (deep := read_deep_pixels(path)) is not None:
-            pixels = _from_deep_pixels(deep, input, layout, settings.data_resize)
+            place = placement((deep.shape[1], deep.shape[0]), layout, settings)
+            pixels = _from_deep_pixels(deep, input, layout, place, settings)
         else:
             with Image.open(path) as opened:
                 image = ImageOps.exif_transpose(opened)
             if image.mode == "P":  # Straight to RGB, a palette with alpha prints a warning.
                 image = image.convert("RGBA")
             image = image.convert(_MODES[layout.channels])
-            pixels = np.asarray(_resized(image, layout, settings.data_resize))
+            place = placement(image.size, layout, settings)
+            pixels = np.asarray(_resized(image, place, settings))
     except (*_DAMAGE, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         if isinstance(error, UnidentifiedImageError):
@@ -73,10 +75,12 @@ def read_image(path: Path, input: Tensor, settings: Settings) -> Array:
             "uncompressed TIFF."
         ) from error
     pixels = np.atleast_3d(pixels)
-    return pixels.transpose(2, 0, 1) if layout.axis == -3 else pixels
+    return pixels.transpose(2, 0, 1) if layout.axis == -3 else pixels, place
 
 
-def _from_deep_pixels(deep: Array, input: Tensor, layout: ImageLayout, how: str) -> Array:
+def _from_deep_pixels(
+    deep: Array, input: Tensor, layout: ImageLayout, place: Placement, settings: Settings
+) -> Array:
     """Pillow resizes floats only in images of one channel, so each channel is resized alone."""
     from PIL import Image
 
@@ -92,20 +96,18 @@ def _from_deep_pixels(deep: Array, input: Tensor, layout: ImageLayout, how: str)
         opaque = np.full(deep.shape[:2], 255 if is_16_bit else 1)
         bands.append(values[..., -1] if has_alpha else opaque)
     images = (Image.fromarray(band.astype(np.float32)) for band in bands)
-    pixels = np.dstack([np.asarray(_resized(image, layout, how)) for image in images])
+    pixels = np.dstack([np.asarray(_resized(image, place, settings)) for image in images])
     if "float" in input.dtype or deep.dtype.kind == "f":
         return pixels
     return pixels.round().astype(np.uint8 if is_16_bit else deep.dtype)
 
 
-def _resized(image: "Image.Image", layout: ImageLayout, how: str) -> "Image.Image":
+def _resized(image: "Image.Image", place: Placement, settings: Settings) -> "Image.Image":
     from PIL import Image, ImageOps
 
-    size = (
-        layout.width if layout.width > 0 else image.width,
-        layout.height if layout.height > 0 else image.height,
-    )
-    if how == "stretch":
-        return image.resize(size, Image.Resampling.BILINEAR)
-    resize = ImageOps.fit if how == "crop" else ImageOps.pad
-    return resize(image, size, Image.Resampling.BILINEAR)
+    if settings.data_resize == "crop":
+        return ImageOps.fit(image, place.size, Image.Resampling.BILINEAR)
+    inner, corner = np.multiply([place.scale, place.offset], place.size).round().astype(int)
+    canvas = Image.new(image.mode, place.size, (settings.data_pad_value,) * len(image.getbands()))
+    canvas.paste(image.resize(tuple(inner), Image.Resampling.BILINEAR), tuple(corner))
+    return canvas

@@ -1,5 +1,6 @@
 """How samples are read."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from quantlens.recipe.class_names import ClassNames
@@ -7,10 +8,19 @@ from quantlens.recipe.kinds import (
     Choice,
     ColumnName,
     ColumnNames,
+    Count,
     NamePairs,
     PerChannel,
 )
 from quantlens.recipe.settings.declare import declare
+
+
+class PixelValue(Count):
+    def parse(self, value: object) -> int:
+        with suppress(ValueError):
+            if (level := super().parse(value)) <= 255:
+                return level
+        raise ValueError("a whole number from 0 to 255")
 
 
 @dataclass(frozen=True)
@@ -33,8 +43,22 @@ class DataSettings:
         "stretch",
         Choice(("stretch", "crop", "pad")),
         "Resize",
-        "How an image file gets the input's size: stretched, cut to its middle, or framed in "
-        "black. crop and pad keep its proportions.",
+        "How an image file gets the input's size: stretched, cut to its middle, or letterboxed. "
+        "crop and pad keep its proportions.",
+        group="data",
+    )
+    data_pad_value: int = declare(
+        0,
+        PixelValue(),
+        "Pad value",
+        "The grey that fills a letterbox, from 0 to 255, before the mean and std. YOLO uses 114.",
+        group="data",
+    )
+    data_pad_position: str = declare(
+        "center",
+        Choice(("center", "top_left")),
+        "Pad position",
+        "Where the picture sits in a letterbox: center as in YOLOv5, or top_left as in YOLOX.",
         group="data",
     )
     data_channel_order: str = declare(

@@ -8,7 +8,10 @@ import pytest
 from PIL import Image
 
 from quantlens._util.errors import InputError
+from quantlens.data import bind, load_data
 from quantlens.data.annotations import Boxes, placed_mask, read_annotations
+from quantlens.recipe import Settings
+from support.samples import bound, model
 
 PHOTO = Path("photos/a.jpg")
 
@@ -97,16 +100,16 @@ def coco(tmp_path, **changes):
 
 
 @pytest.mark.parametrize(
-    ("model", "classes"),
+    ("known", "classes"),
     [
-        ({}, [1, 0]),
-        ({"class_count": 5}, [4, 0]),
-        ({"class_count": 6}, [5, 1]),
-        ({"class_names": ["Dog", "bird", "cat"]}, [0, 2]),
+        (((), None), [1, 0]),
+        (((), 5), [4, 0]),
+        (((), 6), [5, 1]),
+        ((["Dog", "bird", "cat"], 3), [0, 2]),
     ],
 )
-def test_coco(tmp_path, model, classes):
-    boxes = read_annotations(coco(tmp_path), **model).label_for(PHOTO)
+def test_coco(tmp_path, known, classes):
+    boxes = read_annotations(coco(tmp_path)).for_classes(*known).label_for(PHOTO)
     assert (boxes.classes.tolist(), boxes.is_crowd.tolist()) == (classes, [False, True])
     np.testing.assert_allclose(boxes.corners[0], [0.1, 0.1, 0.6, 0.6])
 
@@ -134,3 +137,76 @@ def test_boxes_and_masks_are_placed_alike():
     np.testing.assert_allclose(placed.corners[0], [0, 0.25, 0.5, 0.5])
     mask = placed_mask(np.uint8([[0, 1, 0, 0], [0, 0, 0, 0]]), scale, offset, (4, 2))
     assert mask.tolist() == [[255, 255], [1, 0], [0, 0], [255, 255]]
+
+
+def labelled(folder, kind, count=1, is_turned=False):
+    """Photos of 80 × 40 with a white box, in images/, and their labels beside it."""
+    mask = np.zeros((40, 80), np.uint8)
+    mask[10:20, 30:50] = 1
+    photo, exif = Image.fromarray(mask * 255), Image.Exif()
+    if is_turned:
+        photo, exif[0x0112] = photo.transpose(Image.Transpose.ROTATE_90), 6
+    (folder / "images").mkdir(), (folder / "labels").mkdir()
+    for at in range(count):
+        photo.save(folder / f"images/{at}.png", exif=exif)
+        if kind == "mask":
+            Image.fromarray(mask).save(folder / f"labels/{at}.png")
+        else:
+            (folder / f"labels/{at}.txt").write_text(f"{at} 0.5 0.375 0.25 0.25")
+    return load_data(folder, folder / "labels")
+
+
+@pytest.mark.parametrize("kind", ["boxes", "mask"])
+@pytest.mark.parametrize("is_turned", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"data_resize": "crop"},
+        {"data_resize": "pad"},
+        {"data_resize": "pad", "data_pad_position": "top_left", "data_pad_value": 114},
+    ],
+)
+def test_a_label_lies_where_its_object_is_in_the_input(tmp_path, kind, is_turned, settings):
+    data = labelled(tmp_path, kind, is_turned=is_turned)
+    (sample,) = bind(data, model(x=(1, 80, 40, 1)), Settings().changed(settings))
+    pixels = sample.inputs[0][0, ..., 0]
+    assert data.files == (sample.file, *(tmp_path / "labels").iterdir())
+    if kind == "mask":
+        np.testing.assert_array_equal(sample.annotation == 1, pixels > 127)
+        assert (pixels[sample.annotation == 255] == settings.get("data_pad_value", 0)).all()
+    else:
+        rows, columns = np.nonzero(pixels > 127)
+        wanted = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        np.testing.assert_allclose(sample.annotation.corners[0] * [40, 80, 40, 80], wanted)
+
+
+def test_images_that_fill_up_a_batch_have_no_boxes(tmp_path):
+    samples = bind(labelled(tmp_path, "boxes", 3), model(x=(2, 8, 8, 1)), Settings())
+    classes = [[each.classes.item() for each in one.annotation.by_image()] for one in samples]
+    assert classes == [[0, 1], [2]]
+
+
+def test_masks_that_fill_up_a_batch_are_ignored(tmp_path):
+    last = bind(labelled(tmp_path, "mask", 3), model(x=(2, 8, 8, 1)), Settings())[1]
+    assert [np.unique(each).tolist() for each in last.annotation] == [[0, 1], [255]]
+
+
+def test_masks_beside_the_images_are_no_samples_and_no_class(tmp_path):
+    labelled(tmp_path, "mask")
+    (sample,) = bound(tmp_path, model(x=(1, 8, 8, 1)))
+    assert sample.labels is None and sample.file.parent.name == "images"
+    (tmp_path / "labels").rename(tmp_path / "truth")
+    assert len(load_data(tmp_path, tmp_path / "truth").files) == 2
+
+
+def test_labels_that_do_not_suit_the_data_are_refused(tmp_path):
+    data = labelled(tmp_path, "mask", 2, is_turned=True)
+    Image.new("L", (40, 80)).save(tmp_path / "labels/0.png")
+    with pytest.raises(InputError, match=r"0\.png labels .* 40 wide and 80 high.*EXIF"):
+        bind(data, model(x=(1, 8, 8, 1)), Settings())
+    (tmp_path / "labels/1.png").unlink()
+    with pytest.raises(InputError, match=r"1\.png is missing"):
+        load_data(tmp_path, tmp_path / "labels")
+    with pytest.raises(InputError, match="no folder of images"):
+        load_data({"x": np.zeros((2, 3))}, tmp_path / "labels")
