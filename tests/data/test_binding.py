@@ -120,7 +120,7 @@ def test_files_that_cannot_be_read_name_the_cause(tmp_path):
         (tmp_path / "data.npz").write_bytes(content)
         with pytest.raises(InputError, match=f"data.npz .*{message}"):
             samples(tmp_path / "data.npz")
-    with pytest.raises(InputError, match=r"no images and no .npy files"):
+    with pytest.raises(InputError, match=r"no images, recordings or .npy files"):
         samples(tmp_path)
 
 

@@ -21,8 +21,8 @@ def model(**inputs):
     return Graph((net.subgraph(),), (Signature("serving_default", 0, positions, {}),))
 
 
-def metadata(mean=(0,), std=(1,), label_file="labels.txt"):
-    """ModelMetadata with the first input's normalization and the first output's label file."""
+def metadata(mean=(0,), std=(1,), label_file="labels.txt", audio=None):
+    """ModelMetadata for the first input and output. `audio` is a sample rate and the channels."""
     builder = Builder()
 
     def table(offsets, small=()):
@@ -39,7 +39,13 @@ def metadata(mean=(0,), std=(1,), label_file="labels.txt"):
         return builder.EndVector()
 
     options = table(dict(enumerate(builder.CreateNumpyVector(np.float32(v)) for v in (mean, std))))
-    input = table({4: vector(table({1: options}, [(0, 1)]))})
+    fields = {4: vector(table({1: options}, [(0, 1)]))}
+    if audio:
+        builder.StartObject(2)
+        for field, value in enumerate(audio):
+            builder.PrependUint32Slot(field, value, 0)
+        fields[3] = table({1: builder.EndObject()}, [(0, 4)])
+    input = table(fields)
     output = table({6: vector(table({0: builder.CreateString(label_file)}, [(2, 2)]))})
     builder.Finish(table({3: vector(table({2: vector(input), 3: vector(output)}))}), b"M001")
     return np.frombuffer(builder.Output(), np.uint8)

@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from quantlens._util import text
 from quantlens._util.errors import InputError
 from quantlens.data.dataset import Dataset, Diagnostic, Feed, read_row
 from quantlens.data.diagnostics import diagnose
-from quantlens.data.labels import WRONGLY_PRESUMED, UnusableLabels, class_labels, model_classes
+from quantlens.data.labels import WRONGLY_PRESUMED, UnusableLabels, class_labels, detector_classes
 from quantlens.data.load import LABELS, RawData
 from quantlens.data.preprocess import matching_shape
+from quantlens.data.readers.audio import framed
 from quantlens.data.readers.numpy_files import ONLY_INPUT
 from quantlens.data.storage import Column
 from quantlens.graph import Graph, Subgraph, Tensor
@@ -81,6 +84,10 @@ def _feed(
         columns, lines, warnings = {input: data.columns[keys[input]] for input in keys}, None, []
         labels = data.columns.get(LABELS) if LABELS not in keys.values() else None
         rows = _row_count(data, {key: data.columns[key] for key in keys.values()})
+        if data.recordings and (input := next(iter(keys), None)):
+            frames, warnings = framed(data.recordings, input, graph, settings)
+            columns, rows = {input: frames}, len(frames)
+            labels = None if labels is None else np.repeat(np.asarray(labels), frames.counts)
     batch = min((_batch(column, input, settings) for input, column in columns.items()), default=1)
     for input in inputs:
         if input.size > _MOST_MADE_UP and (input not in columns or rows < batch):
@@ -97,8 +104,7 @@ def _feed(
         labels = None
         warnings.append(f"{no_accuracy} {cause}")
     if annotations := data.annotations:
-        classes = model_classes(graph, entry, settings)
-        annotations = annotations.for_classes(classes, len(classes) or None)
+        annotations = annotations.for_classes(*detector_classes(graph, entry, settings))
     feed = Feed(
         data.name,
         entry.index,

@@ -11,6 +11,7 @@ import numpy as np
 from quantlens.data.annotations import Annotations, Boxes
 from quantlens.data.annotations.values import sample_annotation
 from quantlens.data.preprocess import preprocess, with_channels_moved
+from quantlens.data.readers.audio import Frames
 from quantlens.data.readers.image import read_image
 from quantlens.data.readers.numpy_files import read_sample
 from quantlens.data.storage import Column
@@ -73,25 +74,30 @@ class Feed:
                 values.append(np.zeros(input.shape, np.float32 if input.params else input.dtype))
                 continue
             if self.annotations:
-                images = [read_image(column[row], input, self.settings) for row in rows]
-                parts = [pixels for pixels, _ in images]
-                places = [(column[row], at) for row, (_, at) in zip(rows, images, strict=True)]
+                files = [column[row] for row in rows]
+                parts, places = zip(
+                    *(read_image(each, input, self.settings) for each in files), strict=True
+                )
+                annotation = sample_annotation(self.annotations, files, places, padding)
             else:
-                parts = [read_row(column, row, input, self.settings) for row in rows]
+                parts = tuple(read_row(column, row, input, self.settings) for row in rows)
             values.append(preprocess(parts, names, input, self.settings))
-            if self.annotations:
-                annotation = sample_annotation(self.annotations, places, padding)
         labels = None if self.labels is None else np.array([self.labels[row] for row in rows])
         file = self._file(rows[0])
         return Sample(self.entry, tuple(values), labels, names[0], padding, file, annotation)
 
     def _file(self, row: int) -> Path | None:
         for column in self.columns:
+            if isinstance(column, Frames):
+                return column.file(row)
             if isinstance(column, list) and isinstance(path := column[row], Path):
                 return path
         return None
 
     def _name(self, row: int) -> str:
+        for column in self.columns:
+            if isinstance(column, Frames):
+                return column.name(row)
         if file := self._file(row):
             return str(file)
         if self.lines is not None:

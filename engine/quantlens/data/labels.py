@@ -4,13 +4,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from quantlens._util import text
 from quantlens.data.storage import Column
 from quantlens.formats.metadata import class_names
-from quantlens.graph import Array, Graph, Subgraph, Tensor
+from quantlens.graph import Array, Graph, Operator, Subgraph, Tensor
 from quantlens.recipe import Settings
 from quantlens.recipe.class_names import SORTED
 from quantlens.recipe.kinds import shown
@@ -26,11 +28,23 @@ class UnusableLabels(Exception):
     """An accuracy measured with these labels could be false. The message says why."""
 
 
-def model_classes(graph: Graph, entry: Subgraph, settings: Settings) -> list[str]:
-    """The names of a detector's classes, or none. Any of its outputs may carry them."""
-    if settings.data_class_names not in ((), (SORTED,)):
-        return list(settings.data_class_names)
-    return next(filter(None, (class_names(graph, id) for id in entry.outputs)), [])
+def detector_classes(
+    graph: Graph, entry: Subgraph, settings: Settings
+) -> tuple[Sequence[str], int | None]:
+    """Their names and their number, as far as known. Any output may carry the names."""
+    names: Sequence[str] = settings.data_class_names
+    if names in ((), (SORTED,)):
+        names = next(filter(None, (class_names(graph, id) for id in entry.outputs)), [])
+    counts = map(post_process_class_count, entry.operators)
+    return names, len(names) or next(filter(None, counts), None)
+
+
+def post_process_class_count(operator: Operator) -> int | None:
+    """The classes of a TFLite_Detection_PostProcess, without the background."""
+    if operator.custom_options is not None:
+        with suppress(Exception):  # Other operators lack it, and the runtime reports damage.
+            return int(flexbuffers.Loads(operator.custom_options.read().tobytes())["num_classes"])
+    return None
 
 
 def class_labels(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from quantlens._util.errors import InputError
 from quantlens.data.annotations import Annotations, read_annotations
+from quantlens.data.readers.audio import AUDIO_ENDINGS, Recording, read_recording
 from quantlens.data.readers.folder import read_folder
 from quantlens.data.readers.image import IMAGE_ENDINGS
 from quantlens.data.readers.numpy_files import ONLY_INPUT, read_arrays
@@ -21,7 +22,7 @@ DataSource = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any]
 
 LABELS = "y"
 _CSV_ENDINGS = {".csv", ".tsv", ".txt"}
-DATA_ENDINGS = {".npz", ".npy", *_CSV_ENDINGS}
+DATA_ENDINGS = {".npz", ".npy", *_CSV_ENDINGS, *AUDIO_ENDINGS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class RawData:
     columns: Mapping[str | int, Column]  # By an input's name, or by its position.
     path: Path | None = None
     csv: "CsvFile | None" = None  # In place of `columns`, which depend on the model's inputs.
+    recordings: tuple[Recording, ...] = ()  # The headers of the files, if they are audio.
     annotations: Annotations | None = None
     label_files: tuple[Path, ...] = ()
 
@@ -74,13 +76,14 @@ def _opened(source: DataSource, labels: Path | None) -> RawData:
             from quantlens.data.readers.csv_file import CsvFile  # Only now, since it loads pandas.
 
             return RawData(str(path), {}, path, CsvFile(path))
-        return RawData(str(path), _columns_at(path, labels), path)
-
-
-def _columns_at(path: Path, labels: Path | None) -> dict[str | int, Column]:
-    if path.is_dir():
-        paths, names = read_folder(path, labels)
-        return {ONLY_INPUT: paths} if names is None else {ONLY_INPUT: paths, LABELS: names}
-    if path.suffix.lower() in IMAGE_ENDINGS:
-        return {ONLY_INPUT: [path]}
-    return dict(read_arrays(path).items())
+        if path.is_dir():
+            paths, names = read_folder(path, labels)
+        elif path.suffix.lower() in IMAGE_ENDINGS | AUDIO_ENDINGS:
+            paths, names = [path], None
+        else:
+            return RawData(str(path), dict(read_arrays(path).items()), path)
+    columns: dict[str | int, Column] = {ONLY_INPUT: paths}
+    if names is not None:
+        columns[LABELS] = names
+    recordings = (read_recording(each) for each in paths if each.suffix.lower() in AUDIO_ENDINGS)
+    return RawData(str(path), columns, path, recordings=tuple(recordings))

@@ -17,15 +17,18 @@ from quantlens.graph import Array, Graph, TensorId
 # The position of each field in its table, in metadata_schema.fbs.
 _MODEL_SUBGRAPHS = 3
 _SUBGRAPH_INPUTS, _SUBGRAPH_OUTPUTS = 2, 3
-_TENSOR_PROCESS_UNITS, _TENSOR_FILES = 4, 6
+_TENSOR_CONTENT, _TENSOR_PROCESS_UNITS, _TENSOR_FILES = 3, 4, 6
+_CONTENT_PROPERTIES_TYPE, _CONTENT_PROPERTIES = 0, 1
+_AUDIO_SAMPLE_RATE, _AUDIO_CHANNELS = 0, 1
 _UNIT_OPTIONS_TYPE, _UNIT_OPTIONS = 0, 1
 _OPTIONS_MEAN, _OPTIONS_STD = 0, 1
 _FILE_NAME, _FILE_TYPE = 0, 2
 
 _NORMALIZATION_OPTIONS = 1  # Of the union ProcessUnitOptions.
+_AUDIO_PROPERTIES = 4  # Of the union ContentProperties.
 _TENSOR_AXIS_LABELS = 2  # Of the enum AssociatedFileType.
 
-_DAMAGE = (struct.error, TypeError, ValueError)
+_ABSENT_OR_DAMAGED = (struct.error, TypeError, ValueError, LookupError)
 
 
 def normalization(graph: Graph, input_tensor_id: TensorId) -> tuple[Array, Array] | None:
@@ -33,18 +36,25 @@ def normalization(graph: Graph, input_tensor_id: TensorId) -> tuple[Array, Array
 
     Each has one value, or one for each channel. They are as the file has them, so a std may be 0.
     """
-    inputs = graph.subgraphs[0].inputs
-    if input_tensor_id not in inputs:
-        return None
-    with suppress(*_DAMAGE):
-        position = inputs.index(input_tensor_id)
-        for unit in _tensor_field(graph, _SUBGRAPH_INPUTS, position, _TENSOR_PROCESS_UNITS):
+    with suppress(*_ABSENT_OR_DAMAGED):
+        tensor = _tensor(graph, _SUBGRAPH_INPUTS, input_tensor_id)
+        for unit in _tables(tensor, _TENSOR_PROCESS_UNITS):
             if _byte(unit, _UNIT_OPTIONS_TYPE) != _NORMALIZATION_OPTIONS:
                 continue
-            options = Table(unit.Bytes, unit.Indirect(unit.Pos + _offset(unit, _UNIT_OPTIONS)))
+            options = _child(unit, _UNIT_OPTIONS)
             mean, std = _floats(options, _OPTIONS_MEAN), _floats(options, _OPTIONS_STD)
             if np.broadcast(mean, std).size:
                 return mean, std
+    return None
+
+
+def audio_properties(graph: Graph, input_tensor_id: TensorId) -> tuple[int, int] | None:
+    """The sample rate and the number of channels of an audio input. One that is not given is 0."""
+    with suppress(*_ABSENT_OR_DAMAGED):
+        content = _child(_tensor(graph, _SUBGRAPH_INPUTS, input_tensor_id), _TENSOR_CONTENT)
+        if _byte(content, _CONTENT_PROPERTIES_TYPE) == _AUDIO_PROPERTIES:
+            audio = _child(content, _CONTENT_PROPERTIES)
+            return _uint(audio, _AUDIO_SAMPLE_RATE), _uint(audio, _AUDIO_CHANNELS)
     return None
 
 
@@ -53,32 +63,22 @@ def class_names(graph: Graph, output_tensor_id: TensorId) -> list[str] | None:
 
     Where there is one file for each language, this is the first, as in the Task Library.
     """
-    outputs = graph.subgraphs[0].outputs
-    if output_tensor_id not in outputs:
-        return None
     attached = {each.name: each.content for each in graph.attachments or ()}
-    with suppress(*_DAMAGE):
-        position = outputs.index(output_tensor_id)
-        for file in _tensor_field(graph, _SUBGRAPH_OUTPUTS, position, _TENSOR_FILES):
+    with suppress(*_ABSENT_OR_DAMAGED):
+        for file in _tables(_tensor(graph, _SUBGRAPH_OUTPUTS, output_tensor_id), _TENSOR_FILES):
             name = file.String(file.Pos + _offset(file, _FILE_NAME)).decode()
             if _byte(file, _FILE_TYPE) == _TENSOR_AXIS_LABELS and name in attached:
                 return attached[name].decode("utf-8-sig").rstrip().splitlines()
     return None
 
 
-def _tensor_field(graph: Graph, side: int, position: int, field: int) -> Iterator[Table]:
-    """The tables in one field of the metadata of the first subgraph's input or output."""
-    stored = dict(graph.metadata).get("TFLITE_METADATA")
-    if stored is None:
-        return
-    content = stored.read().tobytes()
+def _tensor(graph: Graph, side: int, id: TensorId) -> Table:
+    """The metadata of an input or an output of the first subgraph."""
+    first = graph.subgraphs[0]
+    position = (first.inputs if side == _SUBGRAPH_INPUTS else first.outputs).index(id)
+    content = dict(graph.metadata)["TFLITE_METADATA"].read().tobytes()
     model = Table(content, struct.unpack_from("<I", content)[0])
-    subgraph = _element(model, _MODEL_SUBGRAPHS, 0)
-    tensor = _element(subgraph, side, position) if subgraph else None
-    index = 0
-    while tensor and (table := _element(tensor, field, index)):
-        yield table
-        index += 1
+    return _element(_element(model, _MODEL_SUBGRAPHS, 0), side, position)
 
 
 def _offset(table: Table, field: int) -> int:
@@ -86,11 +86,29 @@ def _offset(table: Table, field: int) -> int:
     return int(table.Offset(4 + 2 * field))
 
 
-def _element(table: Table, field: int, index: int) -> Table | None:
+def _child(table: Table, field: int) -> Table:
+    if not (offset := _offset(table, field)):
+        raise KeyError(field)
+    return Table(table.Bytes, table.Indirect(table.Pos + offset))
+
+
+def _length(table: Table, field: int) -> int:
     offset = _offset(table, field)
-    if not offset or index >= table.VectorLen(offset):
-        return None
-    return Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * index))
+    return int(table.VectorLen(offset)) if offset else 0
+
+
+def _element(table: Table, field: int, index: int) -> Table:
+    if index >= _length(table, field):
+        raise IndexError(index)
+    return Table(table.Bytes, table.Indirect(table.Vector(_offset(table, field)) + 4 * index))
+
+
+def _tables(table: Table, field: int) -> Iterator[Table]:
+    return (_element(table, field, index) for index in range(_length(table, field)))
+
+
+def _uint(table: Table, field: int) -> int:
+    return int(table.GetSlot(4 + 2 * field, 0, number_types.Uint32Flags))
 
 
 def _byte(table: Table, field: int) -> int:

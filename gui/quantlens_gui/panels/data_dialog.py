@@ -173,11 +173,18 @@ class DataDialog(QDialog):
 
     def _show_form(self) -> None:
         is_csv = bool(self._data and self._data.csv)
-        is_folder = bool(self._path and self._path.is_dir())
+        is_audio = bool(self._data and self._data.recordings)
+        is_folder = bool(self._path and self._path.is_dir()) and not is_audio
+        is_letterboxed = is_folder and self._settings.data_resize == "pad"
         tiles = [each.tiles[0] for each in self._look.previews] if self._look else []
-        has_pictures = any(tile.picture is not None for tile in tiles) if tiles else not is_csv
+        has_pictures = (
+            any(tile.picture is not None for tile in tiles) if tiles else not (is_csv or is_audio)
+        )
         bearing = {
             "data.resize": is_folder,
+            "data.pad_value": is_letterboxed,
+            "data.pad_position": is_letterboxed,
+            "data.sample_rate": is_audio,
             "data.channel_order": is_folder or has_pictures,
             "data.channels": is_folder or has_pictures,
             "data.label_column": is_csv,

@@ -62,11 +62,13 @@ class Annotations(Protocol):
 
 
 def sample_annotation(
-    annotations: Annotations, images: Sequence[tuple[Path, Placement]], padding: int
+    annotations: Annotations, images: Sequence[Path], places: Sequence[Placement], padding: int
 ) -> Boxes | Array:
     """The labels of a sample's images, of which the last `padding` count for nothing."""
     boxes, masks = [], []
-    for image, (image_size, size, scale, offset) in images[: len(images) - padding]:
+    for image, (image_size, size, scale, offset) in zip(
+        images[: len(images) - padding], places, strict=False
+    ):
         if isinstance(label := annotations.label_for(image, image_size), Boxes):
             boxes.append(label.placed(scale, offset))
         else:

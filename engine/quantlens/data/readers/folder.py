@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from quantlens._util.errors import InputError
+from quantlens.data.readers.audio import AUDIO_ENDINGS
 from quantlens.data.readers.image import IMAGE_ENDINGS
 from quantlens.data.readers.numpy_files import FORMS
 from quantlens.data.storage import opening
 from quantlens.graph import Array
 
-_ENDINGS = {".npy", *IMAGE_ENDINGS}
+_ENDINGS = {".npy", *IMAGE_ENDINGS, *AUDIO_ENDINGS}
 # Hidden files, and what macOS, Windows and network drives leave, which can be named like images.
 _STRAY = (".", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir")
 _BESIDE_IMAGES = {"labels", "masks", "annotations"}
@@ -28,7 +29,11 @@ def read_folder(folder: Path, labels: Path | None = None) -> tuple[list[Path], A
     left_out = {labels.resolve()} - {folder.resolve()} if labels else set()
     paths = natsorted(sorted(_walk(folder, left_out)), key=Path.as_posix)
     if not paths:
-        raise InputError(f"{folder} has no images and no .npy files. {FORMS}")
+        raise InputError(f"{folder} has no images, recordings or .npy files. {FORMS}")
+    # An album has its cover, and a camera's folder its voice notes.
+    recordings = [path for path in paths if path.suffix.lower() in AUDIO_ENDINGS]
+    others = [path for path in paths if path.suffix.lower() not in AUDIO_ENDINGS]
+    paths = max(others, recordings, key=len)
     for names in zip(*(path.parent.relative_to(folder).parts for path in paths), strict=False):
         # One folder around everything, as unpacking a zip leaves, is no class.
         if len(set(names)) > 1 or names[0].isdecimal():

@@ -23,6 +23,20 @@ class PixelValue(Count):
         raise ValueError("a whole number from 0 to 255")
 
 
+class SampleRate(Count):
+    """It is 0 for auto."""
+
+    def parse(self, value: object) -> int:
+        with suppress(ValueError):
+            rate = 0 if str(value).strip().lower() == "auto" else super().parse(value)
+            if rate == 0 or 1000 <= rate <= 768_000:  # Below that, it was meant as kHz.
+                return rate
+        raise ValueError("a rate in Hz from 1000 to 768000, such as 16000, or auto")
+
+    def dump(self, value: int) -> int | str:
+        return value or "auto"
+
+
 @dataclass(frozen=True)
 class DataSettings:
     data_mean: tuple[float, ...] = declare(
@@ -75,6 +89,14 @@ class DataSettings:
         "Channels",
         "Where the model's input has its channels; auto tells by its shape. Naming it also moves "
         "the channels of arrays that have them at the other end.",
+        group="data",
+    )
+    data_sample_rate: int = declare(
+        0,
+        SampleRate(),
+        "Sample rate",
+        "The rate in Hz that recordings are resampled to, where the model's metadata has none. "
+        "With auto, they keep their own.",
         group="data",
     )
     data_label_column: str = declare(
