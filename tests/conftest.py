@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from quantlens.runtime import pool
 from quantlens_gui.startup import missing_libraries
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
@@ -26,6 +27,19 @@ def _why_qt_cannot_load():
 QT_PROBLEM = _why_qt_cannot_load()
 pytest_plugins = [] if QT_PROBLEM else ["pytestqt.plugin"]
 collect_ignore = ["gui"] if QT_PROBLEM else []
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_child_processes():
+    """Starting one for every run of a model would take most of the suite's time."""
+    with pool.reusing_processes():
+        yield
+
+
+@pytest.fixture
+def own_child_processes(monkeypatch):
+    """For a test of when child processes start and end: none is kept from another test."""
+    monkeypatch.setattr(pool._pool, "idle", None)
 
 
 @pytest.fixture

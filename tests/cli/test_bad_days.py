@@ -39,7 +39,7 @@ Process.read = read
 
 
 @pytest.fixture
-def earlier(tmp_path, monkeypatch):
+def earlier(tmp_path, monkeypatch, own_child_processes):
     """An earlier export, which has to stay whole."""
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     (tmp_path / "out.tflite").write_bytes(b"earlier")
@@ -81,7 +81,7 @@ def test_a_signal_that_is_swallowed_comes_again(tmp_path):
 
 def test_the_next_write_removes_a_dead_draft_and_spares_a_living_one(tmp_path):
     die = (
-        "import os, pathlib, sys; from quantlens.files import Writer\n"
+        "import os, pathlib, sys; from quantlens._util.files import Writer\n"
         "with Writer(()).replacing(pathlib.Path(sys.argv[1])) as draft: draft.touch(); os._exit(0)"
     )
     with temporary_folder(tmp_path) as living:

@@ -24,7 +24,7 @@ from support.quantizing import measured, opened, quantize, recipe_of
 
 
 @pytest.fixture(autouse=True)
-def nothing_is_left_behind(tmp_path, monkeypatch):
+def nothing_is_left_behind(tmp_path, monkeypatch, own_child_processes):
     started, start = [], subprocess.Popen
 
     def recorded(*arguments, **options):

@@ -1,4 +1,4 @@
-"""Results go to standard output; progress_bar, warnings and errors go to standard error."""
+"""Results go to standard output; progress, warnings and errors go to standard error."""
 
 import json
 import re
@@ -68,10 +68,12 @@ def timeout() -> float:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A progress that shows a bar, where standard error is a terminal."""
+    """For a command's slow work. It shows a bar if standard error is a terminal."""
     from tqdm import tqdm
 
-    with tqdm(disable=None, leave=False, delay=0.3) as bar:
+    from quantlens.runtime.pool import reusing_processes
+
+    with reusing_processes(), tqdm(disable=None, leave=False, delay=0.3) as bar:
 
         def show(stage: str, done: int, total: int) -> None:
             if not bar.disable and (bar.desc != stage or done < bar.n):

@@ -1,12 +1,15 @@
 """An object that lives in a child process, so that a crash there becomes an error here."""
 
+import gc
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
-from quantlens._util.errors import JobError, TimedOut
+from quantlens._util.errors import Cancelled, JobError, TimedOut
 from quantlens._util.progress import Progress
+from quantlens.runtime import pool
 from quantlens.runtime.process import Process
 
 _POLL_SECONDS = 0.05
@@ -36,7 +39,16 @@ class Child:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop()
+        try:
+            if self._process and pool.is_reusing() and not self._owed and not any(exception):
+                # Replacing its object makes it let go of that one's memory and files.
+                self.create(gc.collect)
+                with suppress(RuntimeFailure, Cancelled):
+                    self._result(timed=False)
+                    pool.give_back(self._process)
+                    self._process = None
+        finally:
+            self._stop()
 
     def create(self, factory: Callable[..., object], *arguments: Any) -> None:
         """Make the object whose methods are then called. If that fails, `receive` says so."""
@@ -82,7 +94,7 @@ class Child:
         return result
 
     def _started(self) -> Process:
-        self._process = self._process or Process(self._threads)
+        self._process = self._process or pool.take(self._threads)
         return self._process
 
     def _stop(self) -> None:

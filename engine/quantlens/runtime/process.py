@@ -19,6 +19,7 @@ _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THR
 
 class Process:
     def __init__(self, threads: int | None) -> None:
+        self.threads = threads
         variables = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         if threads:
             variables |= dict.fromkeys(_THREAD_LIMITS, str(threads))
@@ -26,7 +27,7 @@ class Process:
             # Not multiprocessing, which would run the user's script again. -P keeps files in the
             # working folder from shadowing modules, and the path is ours so that imports agree.
             self._popen = subprocess.Popen(
-                [sys.executable, "-P", "-m", "quantlens.runtime.worker", *parents_in_use()],
+                [sys.executable, "-P", "-m", "quantlens.runtime.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -48,8 +49,17 @@ class Process:
         for thread in servers:
             thread.start()
 
+    @property
+    def is_alive(self) -> bool:
+        return self._reader.is_alive()
+
     def write(self, request: object) -> None:
         self._requests.put(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
+
+    def begin_job(self) -> None:
+        """Forget the last job's log, and name the folders to tidy if the parent is killed."""
+        self._last_line = ""
+        self.write(parents_in_use())
 
     def read(self, seconds: float) -> Reply | None:
         """The next reply, if it comes in time. The last one says how the process ended."""

@@ -3,7 +3,6 @@
 import os
 import pickle
 import queue
-import sys
 import tempfile
 import threading
 import time
@@ -21,13 +20,17 @@ _SECONDS_TO_UNLOCK = 0.1  # A dying process closes its pipes and its locks in no
 
 
 def _listen(pipe: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
+    parents: set[Path] = set()  # Of the job's temporary folders.
     try:
         while True:
-            requests.put(pickle.load(pipe))
+            if isinstance(request := pickle.load(pipe), set):
+                parents = request
+            else:
+                requests.put(request)
     except (EOFError, pickle.UnpicklingError):  # The parent was killed, and could not tidy up.
         time.sleep(_SECONDS_TO_UNLOCK)
-        for parent in {*sys.argv[1:], tempfile.gettempdir()}:
-            sweep(Path(parent))
+        for parent in {*parents, Path(tempfile.gettempdir())}:
+            sweep(parent)
     except Exception:
         traceback.print_exc()  # Its last line becomes the parent's message.
     finally:
