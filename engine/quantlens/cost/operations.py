@@ -1,17 +1,45 @@
-"""Counting a model's arithmetic."""
+"""Adding up a cost over one call of a model, through its loops and branches."""
 
-import math
+from collections.abc import Callable
+from functools import cache
 
-from quantlens.graph import Graph
-from quantlens.ops import spec_for
+from quantlens.graph import Graph, Operator, TensorId
+from quantlens.ops.arithmetic import products
+from quantlens.ops.control_flow import callees
 
 
 def multiply_accumulates(graph: Graph) -> int:
-    """Roughly, for one sample."""
-    total = 0
-    for operator in graph.operators.values():
-        spec = spec_for(operator)
-        for slot in () if spec.table else spec.weight_slots(operator, graph):
-            places = math.prod(graph.tensors[operator.outputs[0]].shape[:-1])
-            total += graph.tensors[str(operator.inputs[slot])].size * places
-    return total
+    """Of the convolutions and matrix products in one call of the first subgraph."""
+    return int(total_cost(graph, 0, lambda operator: products(operator, graph)))
+
+
+def total_cost(graph: Graph, subgraph: int, cost: Callable[[Operator], float]) -> float:
+    """A branch counts at its dearer side, and a loop once for each iteration."""
+
+    @cache
+    def of_subgraph(index: int) -> float:
+        return sum(cost(each) + of_callees(each) for each in graph.subgraphs[index].operators)
+
+    def of_callees(operator: Operator) -> float:
+        if not operator.callees or operator.kind == "CALL_ONCE":
+            return 0
+        costs = map(of_subgraph, operator.callees)
+        return _iterations(graph, operator) * sum(costs) if operator.kind == "WHILE" else max(costs)
+
+    return of_subgraph(subgraph)
+
+
+def _iterations(graph: Graph, loop: Operator) -> int:
+    """Converters count from one constant to another in steps of 1. Any other loop counts once."""
+    condition = callees(graph, loop)[0]
+    given = dict(zip(condition.inputs, loop.inputs, strict=False))
+
+    def start_value(id: TensorId | None) -> int | None:
+        tensor = graph.tensors.get(str(given.get(str(id), id)))
+        if tensor and tensor.has_values and tensor.size == 1 and tensor.dtype in ("int32", "int64"):
+            return int(tensor.values().item())
+        return None
+
+    tests = (map(start_value, each.inputs) for each in condition.operators if each.kind == "LESS")
+    counts = (end - start for start, end in tests if start is not None and end is not None)
+    return max(min(counts, default=1), 0)

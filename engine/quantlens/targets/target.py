@@ -57,6 +57,11 @@ class Target:
     firmware: Firmware | None = None
     npu: Npu | None = None
 
+    @property
+    def is_device(self) -> bool:
+        """If not, it is LiteRT with XNNPACK."""
+        return self.firmware is not None
+
     def mode(self, kind: str, asked: str) -> str:
         narrowed = kind in self.only_int8 and asked == "int16x8"
         return "int8" if narrowed else self.modes.get(asked, asked)
