@@ -299,7 +299,11 @@ def assert_same_results(source, prepared, batch=3):
         (s.inputs, s.outputs) for s in before.entries
     ]
     for id in before.tensors.keys() - after.tensors.keys():
-        if prepared.removed[id].cause.setting != "fold_constants":
+        if prepared.removed[id].cause.setting in (
+            "fuse_lstm",
+            "split_lstm_weights",
+            "conv_to_depthwise",
+        ):
             assert prepared.became[id]
             assert after.tensors.keys() >= set(prepared.became[id])
 

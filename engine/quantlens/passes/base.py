@@ -1,4 +1,4 @@
-"""What a pass is: finding, apart from rewriting, so that the window can count before it toggles."""
+"""What a pass is. Finding is apart from rewriting, so that one that is off can still be counted."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +29,8 @@ class Rewritten:
     changed: Mapping[TensorId, Reason] = field(default_factory=dict)
     # For a tensor whose writer was taken apart, the results of the other parts.
     made_with: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
+    # For a new tensor, an old one with the same values in another order, and so the same range.
+    same_values: Mapping[TensorId, TensorId] = field(default_factory=dict)
 
 
 def _no_objection(graph: Graph, match: Any, selection: Selection) -> Reason | None:
@@ -47,3 +49,4 @@ class Pass(Generic[M]):
     is_needed: Callable[[Graph, M, Selection], bool] = lambda graph, match, selection: True
     # The operators that need 16-bit activations if a match is left alone for this objection.
     widens: Callable[[Graph, M, Reason], Iterable[OperatorId]] = lambda graph, match, reason: ()
+    rounds: int = 1  # It runs again on its own result until it finds nothing, at most so often.

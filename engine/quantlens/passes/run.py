@@ -36,6 +36,7 @@ class Prepared:
     left_alone: Mapping[OperatorId, Reason] = field(default_factory=dict)
     made_with: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
     widened: frozenset[OperatorId] = frozenset()
+    same_values: Mapping[TensorId, TensorId] = field(default_factory=dict)  # In order of making.
 
     def selection(self, recipe: Recipe) -> Selection:
         return Selection(recipe, self.graph, self.source, self.became, self.made_with, self.widened)
@@ -48,9 +49,12 @@ class PassRunner:
         self.source = source
         self._passes = passes
         most_for_target = max(len(_passes_for(each)) for each in TARGETS.values())
-        remembered = lru_cache(maxsize=4 * (len(passes) + most_for_target))
+        remembered = lru_cache(
+            maxsize=4 * (sum(min(each.rounds, 2) for each in passes) + most_for_target)
+        )
         self._find = remembered(lambda step, graph: step.find(graph))
         self._rewrite = remembered(_rewrite)
+        self._differences = remembered(_differences)
 
     def run(self, recipe: Recipe, after: Prepared | None = None) -> Prepared:
         prepared = after or Prepared(self.source, self.source)
@@ -60,10 +64,19 @@ class PassRunner:
         return prepared
 
     def _run_one(self, step: Pass[Any], before: Prepared, recipe: Recipe) -> Prepared:
+        found = sum(not match.near_miss for match in self._find(step, before.graph))
+        after = before
+        for _ in range(step.rounds if recipe.settings.get(step.setting) else 0):
+            graph, after = after.graph, self._round(step, after, recipe)
+            if after.graph is graph:
+                break
+        outcome = PassOutcome(step.setting, found, *self._differences(before.graph, after.graph))
+        return replace(after, outcomes=(*before.outcomes, outcome))
+
+    def _round(self, step: Pass[Any], before: Prepared, recipe: Recipe) -> Prepared:
         matches: Sequence[Match] = self._find(step, before.graph)
-        outcome = PassOutcome(step.setting, sum(not match.near_miss for match in matches))
-        if not matches or not recipe.settings.get(step.setting):
-            return replace(before, outcomes=(*before.outcomes, outcome))
+        if not matches:
+            return before
 
         selection, left_alone, accepted = before.selection(recipe), dict(before.left_alone), []
         widened = set(before.widened)
@@ -80,42 +93,43 @@ class PassRunner:
                 accepted.append(match)
         before = replace(before, left_alone=left_alone, widened=frozenset(widened))
         if not accepted:
-            return replace(before, outcomes=(*before.outcomes, outcome))
+            return before
 
-        result, gone, operators = self._rewrite(step, before.graph, tuple(accepted))
-        return Prepared(
-            self.source,
-            result.graph,
-            (*before.outcomes, PassOutcome(step.setting, outcome.found, *operators)),
-            {**before.removed, **gone},
-            _chained(before.became, result),
-            {**before.changed, **result.changed},
-            left_alone,
-            _with_parts(before.made_with, result.made_with),
-            before.widened,
+        result, gone = self._rewrite(step, before.graph, tuple(accepted))
+        return replace(
+            before,
+            graph=result.graph,
+            removed={**before.removed, **gone},
+            became=_chained(before.became, result),
+            changed={**before.changed, **result.changed},
+            made_with=_with_parts(before.made_with, result.made_with),
+            same_values={**before.same_values, **result.same_values},
         )
 
 
 def _passes_for(target: Target) -> list[Pass[Any]]:
-    """They have no toggle: the target turns them on, after the others."""
+    """The passes that a target needs. They have no toggle, and run after the others."""
     fixing = [FIX_BATCH] if target.fixed_shapes else []
     return [*fixing, *map(stand_in_pass, target.rewrites)]
 
 
 def _rewrite(
     step: Pass[Any], graph: Graph, matches: tuple[Match, ...]
-) -> tuple[Rewritten, dict[TensorId, Reason], tuple[tuple[OperatorId, ...], ...]]:
-    """The result, why each lost tensor went, and the operators removed and added."""
+) -> tuple[Rewritten, dict[TensorId, Reason]]:
+    """The result, and why each lost tensor went."""
     result = step.rewrite(graph, matches)
     gone = {id: matches[0].reason for id in graph.tensors if id not in result.graph.tensors}
     for match in matches:
         for operator in (graph.operators[id] for id in match.operators):
             touched = gone.keys() & {*operator.inputs, *operator.outputs}
             gone.update({str(id): match.reason for id in touched})
-    before, after = graph.operators, result.graph.operators
-    removed = tuple(id for id in before if id not in after)
-    added = tuple(id for id in after if id not in before)
-    return result, gone, (removed, added)
+    return result, gone
+
+
+def _differences(before: Graph, after: Graph) -> tuple[tuple[OperatorId, ...], ...]:
+    """The operators that were removed, and those that were added."""
+    old, new = before.operators, after.operators
+    return tuple(id for id in old if id not in new), tuple(id for id in new if id not in old)
 
 
 def _chained(

@@ -32,6 +32,28 @@ class PassSettings:
         "branch inside it, so that they can be quantized. Integer weights keep their values.",
         group="passes",
     )
+    replace_custom_operators: bool = declare(
+        True,
+        Flag(),
+        "Replace custom operators",
+        "Replace MediaPipe's Convolution2DTransposeBias with the builtin TRANSPOSE_CONV.",
+        group="passes",
+    )
+    cancel_transposes: bool = declare(
+        True,
+        Flag(),
+        "Cancel transposes",
+        "Give the operators between layers the layers' order of axes, so that the TRANSPOSEs "
+        "around them cancel.",
+        group="passes",
+    )
+    fuse_activations: bool = declare(
+        True,
+        Flag(),
+        "Fuse activations",
+        "Make a lone RELU or RELU6 part of the layer or the arithmetic before it.",
+        group="passes",
+    )
     propagate_ranges: bool = declare(
         True,
         Flag(),
