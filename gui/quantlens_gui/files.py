@@ -71,7 +71,7 @@ class Files:
 
     def choose_folder(self) -> None:
         title, parent = (
-            "Choose a folder of images or of .npy files",
+            "Choose a folder of images, recordings or .npy files",
             self.data_dialog or self._window,
         )
         if path := QFileDialog.getExistingDirectory(parent, title, str(self._folder)):

@@ -1,6 +1,7 @@
 """Reading boxes and masks, and placing them in a model's input."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from PIL import Image
 from quantlens._util.errors import InputError
 from quantlens.data import bind, load_data
 from quantlens.data.annotations import Boxes, placed_mask, read_annotations
+from quantlens.graph.model import Attachment
 from quantlens.recipe import Settings
-from support.samples import bound, model
+from support.models import Net
+from support.samples import bound, described, metadata, model
 
 PHOTO = Path("photos/a.jpg")
 
@@ -105,6 +108,7 @@ def coco(tmp_path, **changes):
         (((), None), [1, 0]),
         (((), 5), [4, 0]),
         (((), 6), [5, 1]),
+        ((["cat", "hound"], 2), [1, 0]),
         ((["Dog", "bird", "cat"], 3), [0, 2]),
     ],
 )
@@ -118,7 +122,8 @@ def test_coco(tmp_path, known, classes):
     ("changes", "cause"),
     [
         ({"images": [{"id": 9}]}, "'file_name' is missing"),
-        ({"images": []}, "lists no image"),
+        ({"images": [], "annotations": []}, "lists no image"),
+        ({"annotations": [{"image_id": 8, "category_id": 1, "bbox": [0, 0, 1, 1]}]}, "id of any"),
         ({"categories": []}, "lacks the id 1 and 5"),
         ({"annotations": [{"image_id": 9, "category_id": 1, "bbox": [1]}]}, "not a box"),
     ],
@@ -126,6 +131,21 @@ def test_coco(tmp_path, known, classes):
 def test_a_wrong_coco_file_is_named(tmp_path, changes, cause):
     with pytest.raises(InputError, match=rf"boxes\.json.*{cause}"):
         read_annotations(coco(tmp_path, **changes)).label_for(PHOTO)
+
+
+def test_names_that_contradict_the_ids_must_all_be_the_model_s(tmp_path):
+    with pytest.raises(InputError, match=r"no class named 'dog', as .*boxes\.json"):
+        read_annotations(coco(tmp_path)).for_classes(["hound", "cat"], 2)
+
+
+def test_coco_is_numbered_by_the_model_s_label_file(tmp_path):
+    Image.new("RGB", (200, 100)).save(tmp_path / "a.jpg")
+    net = Net()
+    graph = described(metadata(), net.graph(net.conv(net.input((1, 8, 8, 3), "x"), 4)))
+    names = Attachment("labels.txt", b"dog\n???\ncat\n", (2020, 1, 1, 0, 0, 0))
+    data = load_data(tmp_path, coco(tmp_path))
+    (sample,) = bind(data, replace(graph, attachments=(names,)), Settings())
+    assert sample.annotation.classes.tolist() == [0, 2] and tmp_path / "boxes.json" in data.files
 
 
 def test_boxes_and_masks_are_placed_alike():

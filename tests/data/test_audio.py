@@ -1,6 +1,5 @@
 """Recordings are mixed, resampled and framed to an input that takes a waveform."""
 
-
 import numpy as np
 import pytest
 import soundfile
@@ -105,6 +104,7 @@ def test_a_recording_that_cannot_be_used_is_named(tmp_path):
     flac = saved(tmp_path / "cut.flac", tone(16000))
     flac.write_bytes(flac.read_bytes()[:3000])
     (tmp_path / "text.wav").write_text("no sound")
+    saved(tmp_path / "lossy.ogg", tone(16000))
     saved(tmp_path / "empty.wav", np.zeros(0))
     saved(tmp_path / "three.wav", np.zeros((100, 3)))
     saved(tmp_path / "nan.wav", np.full(100, np.nan), subtype="FLOAT")

@@ -35,8 +35,10 @@ def detector_classes(
     names: Sequence[str] = settings.data_class_names
     if names in ((), (SORTED,)):
         names = next(filter(None, (class_names(graph, id) for id in entry.outputs)), [])
-    counts = map(post_process_class_count, entry.operators)
-    return names, len(names) or next(filter(None, counts), None)
+    count = next(filter(None, map(post_process_class_count, entry.operators)), None)
+    if count == len(names) - 1:  # The label file starts with the background, which is never listed.
+        names = names[1:]
+    return names, count or len(names) or None
 
 
 def post_process_class_count(operator: Operator) -> int | None:
@@ -67,7 +69,7 @@ def class_labels(
     if any(isinstance(row, float) and not row.is_integer() for row in rows):
         return labels, False
     names = [_name(row) for row in rows]
-    in_sorted_order = list({_key(name): name for name in sorted(set(names))}.values())
+    in_sorted_order = list({class_key(name): name for name in sorted(set(names))}.values())
     if order == [SORTED]:
         order = in_sorted_order
     are_numbers = all(re.fullmatch(r"-?\d{1,9}", name) for name in set(names))
@@ -99,7 +101,7 @@ def _name(label: object) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
 
-def _key(name: str) -> str:
+def class_key(name: str) -> str:
     """One class comes in several spellings, such as "Sea lion" and sea_lion."""
     name = unicodedata.normalize("NFKC", name).casefold()
     return " ".join(name.replace("_", " ").split()).removesuffix(".")
@@ -123,9 +125,9 @@ def _matched(names: Sequence[str], order: Sequence[str], classes: int | None) ->
         raise UnusableLabels(
             f"the model scores {classes:,} classes, but {len(order):,} are named. {_ADVICE}."
         )
-    counts = Counter(map(_key, order))
-    places = {_key(name): at for at, name in enumerate(order) if counts[_key(name)] == 1}
-    numbers = {name: places.get(_key(name)) for name in dict.fromkeys(names)}
+    counts = Counter(map(class_key, order))
+    places = {class_key(name): at for at, name in enumerate(order) if counts[class_key(name)] == 1}
+    numbers = {name: places.get(class_key(name)) for name in dict.fromkeys(names)}
     if unknown := [name for name, number in numbers.items() if number is None]:
         raise UnusableLabels(
             f"the model has no single class named {text.listing(map(shown, unknown), 'or')}. "

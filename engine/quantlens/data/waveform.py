@@ -22,16 +22,12 @@ def waveform(input: Tensor, graph: Graph, stated_channels: int | None) -> Wavefo
     if not all(0 < side <= _MOST_CHANNELS for side in shape[1:]):
         shape = shape[1:]
     sides = [side for side in shape if side != 1]
-    channels = [side for side in sides if 0 < side <= _MOST_CHANNELS]
-    if (
-        len(sides) - len(channels) != 1
-        or len(channels) > 1
-        or not input.dtype.startswith(("float", "int", "uint"))
-    ):
+    lengths = [side for side in sides if not 0 < side <= _MOST_CHANNELS]
+    if len(lengths) != 1 or len(sides) > 2 or not input.dtype.startswith(("float", "int", "uint")):
         return None
-    (length,) = set(sides) - set(channels)
+    length, channels = lengths[0], [side for side in sides if side not in lengths]
     if stated_channels is None and (
-        0 <= length < _LEAST_LENGTH or length in _SPECTRUM_SIZES or _becomes_a_picture(input, graph)
+        0 <= length < _LEAST_LENGTH or length in _SPECTRUM_SIZES or _is_no_signal(input, graph)
     ):
         return None
     if channels:
@@ -44,11 +40,13 @@ def waveform(input: Tensor, graph: Graph, stated_channels: int | None) -> Wavefo
     )
 
 
-def _becomes_a_picture(tensor: Tensor, graph: Graph) -> bool:
-    """Keyword spotters often take a flattened spectrogram, and reshape it for a convolution."""
+def _is_no_signal(tensor: Tensor, graph: Graph) -> bool:
+    """Whether it holds ids, or a flattened spectrogram that is reshaped for a convolution."""
     for reader in graph.readers(tensor.id):
         if reader.kind in ("CONV_2D", "DEPTHWISE_CONV_2D"):
             return min(tensor.shape[1:3], default=0) > _MOST_CHANNELS
+        if reader.kind in ("GATHER", "EMBEDDING_LOOKUP"):
+            return tensor.dtype in ("int32", "int64")
         if reader.kind in _PASSED_THROUGH:
-            return _becomes_a_picture(graph.tensors[reader.outputs[0]], graph)
+            return _is_no_signal(graph.tensors[reader.outputs[0]], graph)
     return False

@@ -26,7 +26,7 @@ _FILE_NAME, _FILE_TYPE = 0, 2
 
 _NORMALIZATION_OPTIONS = 1  # Of the union ProcessUnitOptions.
 _AUDIO_PROPERTIES = 4  # Of the union ContentProperties.
-_TENSOR_AXIS_LABELS = 2  # Of the enum AssociatedFileType.
+_LABEL_FILES = (2, 3)  # TENSOR_AXIS_LABELS and TENSOR_VALUE_LABELS, of AssociatedFileType.
 
 _ABSENT_OR_DAMAGED = (struct.error, TypeError, ValueError, LookupError)
 
@@ -59,15 +59,16 @@ def audio_properties(graph: Graph, input_tensor_id: TensorId) -> tuple[int, int]
 
 
 def class_names(graph: Graph, output_tensor_id: TensorId) -> list[str] | None:
-    """The lines of the label file that the model carries for this output, in the output's order.
+    """The lines of the label file that the model carries for this output, one for each class.
 
+    A class is a place in the output or, as in a detector's list of classes, a value in it.
     Where there is one file for each language, this is the first, as in the Task Library.
     """
     attached = {each.name: each.content for each in graph.attachments or ()}
     with suppress(*_ABSENT_OR_DAMAGED):
         for file in _tables(_tensor(graph, _SUBGRAPH_OUTPUTS, output_tensor_id), _TENSOR_FILES):
             name = file.String(file.Pos + _offset(file, _FILE_NAME)).decode()
-            if _byte(file, _FILE_TYPE) == _TENSOR_AXIS_LABELS and name in attached:
+            if _byte(file, _FILE_TYPE) in _LABEL_FILES and name in attached:
                 return attached[name].decode("utf-8-sig").rstrip().splitlines()
     return None
 

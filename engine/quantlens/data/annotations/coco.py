@@ -12,6 +12,8 @@ import numpy as np
 from quantlens._util import text
 from quantlens._util.errors import InputError
 from quantlens.data.annotations.values import Boxes, Pair, check_upright, name_key, nearest
+from quantlens.data.labels import class_key
+from quantlens.recipe.kinds import shown
 
 
 class CocoFile:
@@ -31,8 +33,18 @@ class CocoFile:
             ) from error
 
     def for_classes(self, names: Sequence[str], count: int | None) -> "CocoFile":
+        """Names decide. If only some are the model's, the ids serve where those bear them out."""
+        places = {class_key(name): at for at, name in enumerate(names)}
+        keys = {id: class_key(self._categories[id]) for id in sorted(self._used)}
+        by_name = {id: places[key] for id, key in keys.items() if key in places}
         numbered = copy.copy(self)
-        numbered._classes = _class_numbers(self._categories, self._used, names, count)
+        numbered._classes = _by_id(self._categories, self._used, count) | by_name
+        unknown = [shown(self._categories[id]) for id in keys if id not in by_name]
+        if unknown and numbered._classes != _by_id(self._categories, self._used, count):
+            raise InputError(
+                f"The model has no class named {text.listing(unknown, 'or')}, as {self._path} has. "
+                "List its classes in data.class_names, in its order and as that file names them."
+            )
         return numbered
 
     def file_for(self, image: Path) -> Path:
@@ -65,22 +77,21 @@ class CocoFile:
         if unknown := sorted(used - categories.keys()):
             raise ValueError(f"'categories' lacks the id {text.listing(map(str, unknown))}")
         self._categories, self._used = categories, used
-        self._classes = _class_numbers(categories, used, (), None)
+        self._classes = _by_id(categories, used, None)
         for each in content["annotations"]:
             box = np.array(each["bbox"], np.float64).ravel().tolist()
             if len(box) != 4 or not np.isfinite(box).all() or min(box[2:]) < 0:
                 raise ValueError(f"{each['bbox']} is not a box's left, top, width and height")
             row = int(each["category_id"]), box, bool(int(each.get("iscrowd") or 0))
             self._boxes[str(each["image_id"])].append(row)
+        if self._boxes and self._boxes.keys().isdisjoint(
+            str(each["id"]) for each in content["images"]
+        ):
+            raise ValueError("no annotation has the id of any of its images")
 
 
-def _class_numbers(
-    categories: Mapping[int, str], used: set[int], names: Sequence[str], count: int | None
-) -> dict[int, int]:
-    """The model's class for each category's id."""
-    known = {name_key(name.strip()): at for at, name in enumerate(names)}
-    if known and all(name_key(categories[id]) in known for id in used):
-        return {id: known[name_key(categories[id])] for id in used}
+def _by_id(categories: Mapping[int, str], used: set[int], count: int | None) -> dict[int, int]:
+    """The class for each category's id, in a model that has this many."""
     ids = sorted(categories)
     if count == len(ids) - 1 and ids[0] not in used:  # Some tools put a parent category first.
         ids = ids[1:]

@@ -19,8 +19,9 @@ from quantlens.formats.metadata import audio_properties
 from quantlens.graph import Array, Graph, Tensor
 from quantlens.recipe import Settings
 
-# libsndfile cannot read .m4a, but passing over a phone's recordings in silence would be worse.
-AUDIO_ENDINGS = {".aif", ".aiff", ".flac", ".m4a", ".mp3", ".ogg", ".opus", ".wav"}
+# Lossy files are refused by name, since passing over a folder's recordings in silence is worse.
+AUDIO_ENDINGS = {".flac", ".wav", ".m4a", ".mp3", ".ogg", ".opus"}
+_INEXACT_SEEKING = ("MPEG", "VORBIS", "OPUS")  # A frame from the middle would come out wrong.
 _MOST_FREE_SECONDS = 10
 _MARGIN_SECONDS = 0.1  # Read on each side of a frame, so that the resampler's filter has settled.
 _UNKNOWN_LENGTH = 1 << 62  # libsndfile gives more than this for a stream that was never finished.
@@ -157,6 +158,8 @@ def _opened(path: Path) -> Iterator[Any]:
 
     try:
         with opening(path), path.open("rb") as stream, soundfile.SoundFile(stream) as file:
+            if file.subtype.startswith(_INEXACT_SEEKING):
+                raise soundfile.SoundFileError
             yield file
     except soundfile.SoundFileError as error:
         raise InputError(
