@@ -77,7 +77,9 @@ def _tensor(graph: Graph, side: int, id: TensorId) -> Table:
     """The metadata of an input or an output of the first subgraph."""
     first = graph.subgraphs[0]
     position = (first.inputs if side == _SUBGRAPH_INPUTS else first.outputs).index(id)
-    content = dict(graph.metadata)["TFLITE_METADATA"].read().tobytes()
+    if (stored := dict(graph.metadata).get("TFLITE_METADATA")) is None:
+        raise KeyError("TFLITE_METADATA")
+    content = stored.read().tobytes()
     model = Table(content, struct.unpack_from("<I", content)[0])
     return _element(_element(model, _MODEL_SUBGRAPHS, 0), side, position)
 

@@ -63,7 +63,7 @@ class Frames:
         limits = np.iinfo(self.input.dtype)
         half = 2.0 ** (limits.bits - 1)
         pcm = np.round(sound.astype(float) * half) + (half if limits.min == 0 else 0)
-        return np.clip(pcm, limits.min, limits.max).astype(limits.dtype)
+        return np.asarray(np.clip(pcm, limits.min, limits.max), limits.dtype)
 
     def file(self, index: int) -> Path:
         return self._locate(index)[0].path
