@@ -14,9 +14,8 @@ from quantlens.recipe import Recipe, recipe_to_toml
 from quantlens.report.command import command_line
 from quantlens.report.files import write_report
 from quantlens.workspace import Exported, Snapshot, Workspace
-from quantlens.workspace.device import Device
+from quantlens.workspace.device import Device, exported_device
 from quantlens.workspace.edge_formulas import edge_formulas
-from quantlens.workspace.export.micro import measured_device
 from quantlens_gui.files import MODELS, Files
 from quantlens_gui.panels.export_dialog import ExportDialog
 from quantlens_gui.panels.notices import ERROR, EXPORT, Notices
@@ -49,7 +48,7 @@ class Exporter:
             _: Workspace, snapshot: Snapshot, progress: Progress
         ) -> tuple[Snapshot, Device | None]:
             snapshot.warm_up()
-            return snapshot, measured_device(snapshot, progress)
+            return snapshot, exported_device(snapshot)
 
         self._document.run("Preparing the export", prepare, lambda answer: self._ask(*answer))
 

@@ -269,11 +269,3 @@ def test_a_source_that_is_already_in_such_a_form_is_refused(tmp_path, settings):
     assert [each.kind for each in result.operators.values() if MICRO.refusal(each, result)] == [
         "CONV_2D"
     ]
-
-
-def test_the_arena_has_room_for_what_cmsis_nn_adds(tmp_path):
-    net = Net()
-    result = for_board(tmp_path, net, net.conv(net.input((1, 4, 4, 64), "x"), 2))
-    assert result.exported.device.extra_bytes >= 2 * 2 * (3 * 3 * 64)
-    net = Net()
-    assert for_board(tmp_path, net, fused_lstm(net, 4)).exported.device.extra_bytes > 8 * 4 * 16

@@ -144,14 +144,14 @@ def test_a_quantized_source_and_free_shapes_are_flagged(classifier, tmp_path):
     assert "fixed shapes" in refusals(snapshot)["TANH"]
 
 
-def test_the_check_runs_on_micro_and_measures_the_arena(classifier):
+def test_the_check_runs_on_micro_and_the_arena_is_enough(classifier):
     result = quantize(classifier, target="tflm", check=True)
     device = result.exported.device
     assert result.exported.check.sqnr["Micro"]["scores"] > 28
     assert device.tensor_bytes == 8 * 8 * 3 * (4 + 1) < device.arena_bytes
     run_on_micro(result.path, result.data["x"][:1], device.arena_bytes)
     with pytest.raises(RuntimeError):
-        run_on_micro(result.path, result.data["x"][:1], device.arena_bytes - 1024)
+        run_on_micro(result.path, result.data["x"][:1], device.arena_bytes - 4096)
     assert device.resolver[:3] == (
         "tflite::MicroMutableOpResolver<7> resolver;",
         "resolver.AddAveragePool2D();",
@@ -182,7 +182,7 @@ def test_without_the_package_the_check_says_so(classifier, monkeypatch):
     monkeypatch.setattr(micro_check, "find_spec", lambda name: None)
     exported = quantize(classifier, target="tflm", check=True).exported
     assert exported.check.status == "passed" and "tflite-micro" in exported.check.message
-    assert exported.device.facts() == {"Working memory": "over 960 bytes, for the tensors alone"}
+    assert exported.device.facts()["Working memory"].startswith("an arena of 5,")
 
 
 @needs_shared

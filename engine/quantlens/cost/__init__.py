@@ -1,7 +1,8 @@
 """What a model costs to store and to run."""
 
 from quantlens.cost.estimate import estimated_time
+from quantlens.cost.memory import Arena, arena
 from quantlens.cost.operations import multiply_accumulates
 from quantlens.cost.timing import Latency, latency
 
-__all__ = ["Latency", "estimated_time", "latency", "multiply_accumulates"]
+__all__ = ["Arena", "Latency", "arena", "estimated_time", "latency", "multiply_accumulates"]

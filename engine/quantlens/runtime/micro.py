@@ -1,7 +1,6 @@
 """A model loaded on TFLite Micro. Only ever used in the child process."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,12 +30,6 @@ class MicroModel:
         with _printed():
             self._interpreter = runtime.Interpreter.from_bytes(path.read_bytes(), arena_size=arena)
 
-    def used_bytes(self) -> int:
-        """Of the arena. It leaves out what kernels borrow while they prepare."""
-        with _printed() as log:
-            self._interpreter.print_allocations()
-            return int(re.findall(r"allocation total (\d+)", _text(log))[0])
-
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Reals in and out, wherever the model's are quantized."""
         streaming = self._streaming
@@ -55,7 +48,7 @@ class MicroModel:
 
 @contextmanager
 def _printed() -> Iterator[IO[bytes]]:
-    """Micro tells its figures, and why it failed, only on standard error."""
+    """Micro tells why it failed only on standard error."""
     with tempfile.TemporaryFile() as log:
         usual = os.dup(_STDERR)
         os.dup2(log.fileno(), _STDERR)

@@ -30,8 +30,7 @@ class Firmware(NamedTuple):
     resolver: Callable[[int], str]  # Declares room for so many operators, in C++.
     registration: Callable[[Operator], str]
     file_refusal: Callable[[str, bool], str | None]  # By format, and whether it is over 2 GB.
-    runs_on_micro: bool  # As it is, so that Micro's interpreter can check it and size its arena.
-    extra_bytes: Callable[[Graph], int]  # That its kernels add to the arena measured there.
+    runs_on_micro: bool  # As it is, with no compiler in between.
     array_warnings: tuple[str, ...] = ()  # For an export as a C array.
 
 

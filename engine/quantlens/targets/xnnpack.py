@@ -7,6 +7,7 @@ from typing import NamedTuple
 from quantlens._util import text
 from quantlens.graph import Graph, Operator, Tensor
 from quantlens.ops import spec_for
+from quantlens.targets.micro import windows
 from quantlens.targets.target import has_scales, integers, operand, tensors_of
 
 
@@ -22,6 +23,7 @@ _BLOCK = 32
 _CLAMPS = range(4)  # The fused activations NONE, RELU, RELU_N1_TO_1 and RELU6.
 _SPARSE_VERSION = 8
 _ATTENTION = "odml.scaled_dot_product_attention"
+_LONG_STRIDE = "it takes no stride that is longer than the window"
 _TO_FLOAT = "A rule with mode=float for this operator would let XNNPACK run it."
 
 _ONLY_FLOAT = (
@@ -203,12 +205,18 @@ def _pools_densely(operator: Operator, graph: Graph) -> bool:
     return bool(strides[0] <= width and strides[1] <= height)
 
 
+def _covers_its_strides(operator: Operator, graph: Graph) -> bool:
+    axes = windows.axes_of(operator, graph) or ()
+    return all(each.taps >= each.stride or not each.is_padded for each in axes)
+
+
 _INT32 = _unless(
     "it takes axes and paddings only as int32",
     lambda operator, graph: operand(operator, 1, graph).dtype == "int32",
 )
 _CHECKS: Mapping[str, tuple[Check, ...]] = {
-    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"), (_weights,)),
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D"), (_weights,)),
+    "TRANSPOSE_CONV": (_weights, _unless(_LONG_STRIDE, _covers_its_strides)),
     "FULLY_CONNECTED": (_dense,),
     "BATCH_MATMUL": (_weights, _matrices),
     **dict.fromkeys(("ADD", "SUB"), (_ratios_within(2**-10, 256),)),
@@ -224,7 +232,7 @@ _CHECKS: Mapping[str, tuple[Check, ...]] = {
     **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "PAD"), (_INT32,)),
     **dict.fromkeys(
         ("AVERAGE_POOL_2D", "MAX_POOL_2D"),
-        (_unless("it takes no stride that is longer than the window", _pools_densely),),
+        (_unless(_LONG_STRIDE, _pools_densely),),
     ),
     "CONCATENATION": (
         _unless("it joins only 2 to 5 tensors", lambda operator, _: 2 <= len(operator.inputs) <= 5),

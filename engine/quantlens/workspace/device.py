@@ -1,11 +1,12 @@
 """What firmware needs to know of an export: the operators to register, and the memory to give."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
 from quantlens._util import text
+from quantlens.cost import Arena, arena
 from quantlens.graph import Graph
 from quantlens.graph.encoding import BITS, stored_size
 from quantlens.workspace.snapshot import Snapshot
@@ -27,18 +28,21 @@ class Device:
     resolver: tuple[str, ...]  # Lines of C++.
     tensor_bytes: int | None  # The least that any arena can be. None where a compiler plans it.
     runs_on_micro: bool  # As it is, with no compiler in between.
-    extra_bytes: int  # What its kernels add to the arena of the reference ones.
     array_warnings: tuple[str, ...]  # For an export as a C array.
-    arena_bytes: int | None = None  # Measured on TFLite Micro, plus `extra_bytes`.
+    arena: Arena | None = None  # Only for an export: it is too slow to lay out for every plan.
+
+    @property
+    def arena_bytes(self) -> int | None:
+        return self.arena.bytes if self.arena else None
 
     def facts(self) -> dict[str, str]:
         """By their titles."""
         if self.tensor_bytes is None:
             on_npu = self.operators - len(self.unsupported)
             return {"On the NPU": f"{on_npu:,} of {text.count(self.operators, 'operator')}"}
-        if self.arena_bytes is None:
+        if self.arena is None:
             return {"Working memory": f"over {self.tensor_bytes:,} bytes, for the tensors alone"}
-        return {"Working memory": f"an arena of {self.arena_bytes:,} bytes"}
+        return {"Working memory": self.arena.description}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -71,9 +75,16 @@ def device_of(snapshot: Snapshot) -> Device | None:
         resolver=(firmware.resolver(len(calls)), *sorted(calls.values())),
         tensor_bytes=None if npu else max(_bytes_in_use(result), default=0),
         runs_on_micro=firmware.runs_on_micro,
-        extra_bytes=firmware.extra_bytes(result),
         array_warnings=firmware.array_warnings,
     )
+
+
+def exported_device(snapshot: Snapshot) -> Device | None:
+    """With its arena, if the model loads."""
+    device = device_of(snapshot)
+    if not device or not device.loads:
+        return device
+    return replace(device, arena=arena(snapshot.result, device.target))
 
 
 def _bytes_in_use(graph: Graph) -> Iterator[int]:

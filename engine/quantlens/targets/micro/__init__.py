@@ -7,7 +7,6 @@ from quantlens.graph import Graph
 from quantlens.targets.micro import layers, moves
 from quantlens.targets.micro.faults import LOSES_LSTM_STATE, has_unset_state, keeps_state
 from quantlens.targets.micro.kernels import restrict
-from quantlens.targets.micro.memory import extra_bytes
 from quantlens.targets.micro.operators import SEQUENCE_LSTM, registration
 from quantlens.targets.micro.refusals import refusal
 from quantlens.targets.target import Firmware, Target
@@ -66,7 +65,6 @@ FIRMWARE = Firmware(
     registration=registration,
     file_refusal=_file_refusal,
     runs_on_micro=True,
-    extra_bytes=extra_bytes,
 )
 MICRO = Target(
     modes={"uint8": "int8", "float16": "float"},

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,10 +11,10 @@ from quantlens._util.errors import JobError
 from quantlens._util.progress import Progress
 from quantlens.data import Sample
 from quantlens.metrics import Judge, Runner
-from quantlens.runtime import Child, RuntimeFailure, Scratch
+from quantlens.runtime import Child, RuntimeFailure
 from quantlens.runtime.micro import MicroModel
 from quantlens.runtime.model import Streaming
-from quantlens.workspace.device import Device, device_of
+from quantlens.workspace.device import Device
 from quantlens.workspace.export.check import LOW_SQNR, Check, output_with_new_nan
 from quantlens.workspace.snapshot import Snapshot
 
@@ -25,25 +24,11 @@ _NOT_INSTALLED = (
     "`targets` installs on x86-64 Linux."
 )
 _LARGEST_ARENA = 2**31 - 1
-_ARENA_STEP, _LEAST_SPARE = 256, 1024
 _NOISE_BETWEEN_KERNELS = 3.0  # In dB.
 
 
 def is_installed() -> bool:
     return find_spec("tflite_micro") is not None
-
-
-def measured_device(snapshot: Snapshot, progress: Progress) -> Device | None:
-    """Before an export. It has its arena if the model loads; the export's check says why not."""
-    device = device_of(snapshot)
-    if not device or not device.runs_on_micro or not device.loads or not is_installed():
-        return device
-    with Scratch(progress) as scratch, Child(progress) as child:
-        try:
-            arena = _load(child, snapshot, scratch.runnable(snapshot.result))
-        except RuntimeFailure:
-            return device
-    return _with_arena(device, arena)
 
 
 def check_on_micro(
@@ -53,35 +38,33 @@ def check_on_micro(
     samples: Sequence[Sample],
     check: Check,
     progress: Progress,
-) -> tuple[Check, Device]:
+) -> Check:
     """Adds to the check on LiteRT. Raises JobError for a failure that was not flagged."""
     if not device.loads:
         message = f"{check.message} Unchecked on TFLite Micro, which would refuse it."
-        return replace(check, status="unchecked", message=message), device
+        return replace(check, status="unchecked", message=message)
     if not is_installed():
-        return replace(check, message=f"{check.message} {_NOT_INSTALLED}"), device
+        return replace(check, message=f"{check.message} {_NOT_INSTALLED}")
     source, settings = snapshot.source, snapshot.recipe.settings
     progress.report("Checking on TFLite Micro", 0, 1)
     with Child(progress) as child:
         try:
-            arena = _load(child, snapshot, written)
+            _load(child, snapshot, written)
             actual = [child.call("run", sample.inputs) for sample in samples]
         except RuntimeFailure as failure:
             said = str(failure).removeprefix("LiteRT ")
             raise _blocked(f"does not run on TFLite Micro: {said}") from None
-    device = _with_arena(device, arena)
     if check.status != "passed":  # LiteRT lacks some of Micro's operators.
-        return replace(check, message=f"{check.message} It runs on TFLite Micro."), device
+        return replace(check, message=f"{check.message} It runs on TFLite Micro.")
     judge = Judge(source, samples, settings)
     with Runner(progress) as runner:
         found = judge.score(judge.run_source(runner, judge.kernels(runner)), actual, MICRO)
     if output := output_with_new_nan(found):
         raise _blocked(f"gives NaN in {output} on TFLite Micro")
-    return _with_figures(check, found.sqnr_by_name), device
+    return _with_figures(check, found.sqnr_by_name)
 
 
-def _load(child: Child, snapshot: Snapshot, path: Path) -> int:
-    """Returns the arena that the model needs, and leaves it loaded in one of that size."""
+def _load(child: Child, snapshot: Snapshot, path: Path) -> None:
     result = snapshot.result
     main, tensors = result.subgraphs[0], result.tensors
     inputs, outputs = ([tensors[id].encoding for id in ids] for ids in (main.inputs, main.outputs))
@@ -90,24 +73,7 @@ def _load(child: Child, snapshot: Snapshot, path: Path) -> int:
     if any(operator.kind == "VAR_HANDLE" for operator in result.operators.values()):
         # Micro resets both kinds of state or neither.
         streaming = replace(streaming, state_tensors=streaming.resource_variables)
-
-    def used_of(arena: int) -> int:
-        child.create(MicroModel, path, arena, inputs, outputs, streaming)
-        return int(child.call("used_bytes"))
-
-    used, spare = used_of(ample), 0
-    while (arena := (used // _ARENA_STEP + 1) * _ARENA_STEP + spare) < ample:
-        with suppress(RuntimeFailure):  # Some kernels crash for want of room to prepare in.
-            used_of(arena)
-            return arena
-        spare = max(2 * spare, _LEAST_SPARE)
-    used_of(ample)
-    return ample
-
-
-def _with_arena(device: Device, measured: int) -> Device:
-    steps = math.ceil((measured + device.extra_bytes) / _ARENA_STEP)
-    return replace(device, arena_bytes=steps * _ARENA_STEP)
+    child.create(MicroModel, path, ample, inputs, outputs, streaming)
 
 
 def _blocked(what: str) -> JobError:

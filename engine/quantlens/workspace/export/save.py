@@ -12,7 +12,7 @@ from quantlens._util.progress import Progress
 from quantlens.data import Sample, Samples, noise_samples
 from quantlens.formats import write_model
 from quantlens.metrics import Runner
-from quantlens.workspace.device import Device, device_of
+from quantlens.workspace.device import Device, exported_device
 from quantlens.workspace.edge_formulas import edge_formulas
 from quantlens.workspace.export.c_array import is_c_source, write_c_array
 from quantlens.workspace.export.check import CHECK_SAMPLES, Check, check_export
@@ -53,7 +53,7 @@ def export_model(
 ) -> Exported:
     if snapshot.obstacle:
         raise snapshot.obstacle
-    device, as_array = device_of(snapshot), is_c_source(target)
+    device, as_array = exported_device(snapshot), is_c_source(target)
     with writer.replacing(target) as draft:
         model = draft.with_name("model") if as_array else draft
         # The runner's process starts up while the model is written.
@@ -63,7 +63,7 @@ def export_model(
         size = model.stat().st_size
         if check and device and device.runs_on_micro:
             for_micro = _micro_samples(snapshot, samples)
-            checked, device = check_on_micro(snapshot, device, model, for_micro, checked, progress)
+            checked = check_on_micro(snapshot, device, model, for_micro, checked, progress)
         if as_array:
             write_c_array(model, draft, target, _firmware_notes(snapshot, device), progress)
         file_size = draft.stat().st_size
