@@ -77,7 +77,8 @@ def test_a_branch_that_never_runs_stays_float_and_still_works(tmp_path):
     net = Net()
     output = net.branch(net.input((1,), "flag", "bool"), [net.input(ROW, "x")], 1, 2)
     others = [layer(1, "yes"), layer(2, "no", 10.0)]
-    result = quantize(measured(tmp_path, net, output, others=others, flag=np.ones(32, bool)))
+    workspace = measured(tmp_path, net, output, others=others, flag=np.ones(32, bool))
+    result = quantize(workspace, fold_arithmetic=False, remove_redundant=False)
     assert result.row("yes").status == "quantized"
     assert result.row("no").reason.code == "no_range"
     assert "never ran" in result.row("no").reason.message
@@ -91,7 +92,8 @@ def test_a_loop_that_runs_zero_times(tmp_path):
     condition, body, left, (value,) = counting(1, net, values)
     others = [condition, body.subgraph(left, body.times(body.dense(value, 32, "step"), 3.0))]
     output = net.loop(values, 1, 2)[1]
-    result = quantize(measured(tmp_path, net, output, others=others, times=np.zeros(32, int)))
+    workspace = measured(tmp_path, net, output, others=others, times=np.zeros(32, int))
+    result = quantize(workspace, fold_arithmetic=False)
     assert result.row("step").reason.code == "no_range"
     assert result.sqnr() >= 30
     assert result.sqnr({**result.data, "times": np.full(32, 2)}) >= 30

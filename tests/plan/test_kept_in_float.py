@@ -17,7 +17,7 @@ def test_an_operator_with_no_kernel_is_an_island(kind, tmp_path):
     net = Net()
     first = net.dense(net.input((1, 16), "x"), 16)
     island = net.add(kind, [first, *[net.constant(3.0)] * (kind == "DIV")], name="island")
-    result = quantize(measured(tmp_path, net, net.dense(island, 8)))
+    result = quantize(measured(tmp_path, net, net.dense(island, 8)), div_to_mul=False)
     assert result.kinds[1:-1] == [
         "FULLY_CONNECTED",
         "DEQUANTIZE",

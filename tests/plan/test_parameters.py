@@ -21,7 +21,7 @@ def pair(row):
 @pytest.fixture
 def dense(tmp_path):
     net = Net()
-    x = net.ranged(net.input((1, 2), "x"), -1, 4.1)
+    x = net.ranged(net.input((1, 1, 2), "x"), -1, 4.1)
     flat = net.reshape(x, (1, 2), "flat")
     y = net.dense_with(flat, net.constant(WEIGHTS, "w"), net.constant([0.5, -1], "b"), "y")
     return opened(tmp_path, net, net.ranged(y, [2, 3], [9, 25.5]))

@@ -28,7 +28,8 @@ def test_a_filter_bank_before_a_logarithm_stays_float(offset_in, tmp_path):
     result = quantize(
         measured(tmp_path, net, net.dense(net.add("LOG", [bands]), 4), x=spectra(net))
     )
-    assert result.row("bank").reason.code == "feeds_steep_operator"
+    (bank,) = result.row("bank").became or ["bank"]  # An ADD becomes the bias.
+    assert result.row(bank).reason.code == "feeds_steep_operator"
     assert result.operand("FULLY_CONNECTED", 1, nth=1).dtype == "int8"
     assert result.sqnr() >= 35
 

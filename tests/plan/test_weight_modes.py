@@ -62,7 +62,7 @@ def test_float16_clamps_weights_and_spares_constants_that_it_would_lose(tmp_path
     net = Net()
     y = net.dense_with(net.input((1, 2), "x"), net.constant([[1e6, 0.1]], "w"))
     y = net.add("ADD", [net.times(y, 0.5), net.constant(1e-12, "epsilon")])
-    result = quantize(opened(tmp_path, net, y), mode="float16")
+    result = quantize(opened(tmp_path, net, y), mode="float16", fold_arithmetic=False)
     stored = result.graph.stored_form(result.operand("FULLY_CONNECTED", 1).id).values()
     np.testing.assert_array_equal(stored, np.array([[65504, 0.1]], np.float16))
     assert "clamped_to_float16" in result.codes("w")

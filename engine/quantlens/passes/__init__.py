@@ -5,10 +5,16 @@ from typing import Any
 from quantlens.passes.base import Pass
 from quantlens.passes.cancel_transposes import CANCEL_TRANSPOSES
 from quantlens.passes.conv_to_depthwise import CONV_TO_DEPTHWISE
+from quantlens.passes.div_to_mul import DIV_TO_MUL
+from quantlens.passes.fold_arithmetic import FOLD_ARITHMETIC
 from quantlens.passes.fold_constants import FOLD_CONSTANTS
+from quantlens.passes.fold_padding import FOLD_PADDING
 from quantlens.passes.fuse_activations import FUSE_ACTIVATIONS
 from quantlens.passes.fuse_lstm import FUSE_LSTM
+from quantlens.passes.fuse_prelu import FUSE_PRELU
 from quantlens.passes.global_pool_to_mean import GLOBAL_POOL_TO_MEAN
+from quantlens.passes.merge_reshapes import MERGE_RESHAPES
+from quantlens.passes.remove_redundant import REMOVE_REDUNDANT
 from quantlens.passes.replace_custom_operators import REPLACE_CUSTOM_OPERATORS
 from quantlens.passes.run import PassOutcome, PassRunner, Prepared
 from quantlens.passes.split_lstm_weights import SPLIT_LSTM_WEIGHTS
@@ -18,6 +24,12 @@ from quantlens.passes.split_lstm_weights import SPLIT_LSTM_WEIGHTS
 CLEANING_PASSES: tuple[Pass[Any], ...] = (
     REPLACE_CUSTOM_OPERATORS,
     CANCEL_TRANSPOSES,
+    MERGE_RESHAPES,
+    REMOVE_REDUNDANT,
+    DIV_TO_MUL,
+    FUSE_PRELU,
+    FOLD_ARITHMETIC,
+    FOLD_PADDING,
     FUSE_ACTIVATIONS,
 )
 

@@ -75,19 +75,24 @@ def rule_objection(graph: Graph, edit: Edit, selection: Selection) -> Reason | N
 
 
 def _rule_can_follow(graph: Graph, edit: Edit, id: TensorId, selection: Selection) -> bool:
-    """It can where it has given the same settings to every operator that it would reach."""
+    """It can if the operators that it would reach instead have the same settings already."""
     if id not in edit.merged:
         return False
     heir = edit.merged[id]
-    owners = graph.owners(heir) or [each for each in edit.added if heir in each.outputs]
-    is_rewritten = any(heir in each.outputs for each in edit.added)
-    reached = [*owners, *(edit.added if is_rewritten and len(edit.added) == 1 else ())]
+    readers = [each for each in edit.added if heir in each.inputs]
+    reached = graph.owners(heir) if heir in graph.tensors else readers
+    if any(heir in each.outputs for each in edit.added):
+        reached = [graph.operators[each] for each in edit.operators]
+    # A new operator takes over the work of the last one that goes.
+    known = (
+        graph.operators.get(each.id) or graph.operators[edit.operators[-1]] for each in reached
+    )
     own = selection.settings(graph.owners(id)[0])
-    return all(selection.settings(each) == own for each in reached)
+    return all(selection.settings(each) == own for each in known)
 
 
 def apply_edits(graph: Graph, edits: Sequence[Edit]) -> Rewritten:
-    heirs = {old: new for edit in edits for old, new in (edit.merged | edit.renamed).items()}
+    heirs = {old: new for edit in edits for old, new in {**edit.merged, **edit.renamed}.items()}
     redirects = {id: edit.merged[id] for edit in edits for id in edit.redirected}
     by_subgraph: dict[str, list[Edit]] = {}
     for edit in edits:

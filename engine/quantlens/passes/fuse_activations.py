@@ -22,8 +22,9 @@ _Bounds = tuple[float, float]
 
 _CLAMPS = {"RELU": (0, math.inf), "RELU_N1_TO_1": (-1.0, 1.0), "RELU6": (0.0, 6.0)}
 _FUSED: list[_Bounds] = [(-math.inf, math.inf), *_CLAMPS.values()]  # By their codes in the schema.
+CLAMP_CODES = range(1, len(_FUSED))
 # Pools are left out: their result shares the input's scale, which a lone activation does not.
-_OPTIONS = {
+FUSING_OPTIONS = {
     "CONV_2D": "Conv2DOptions",
     "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
     "FULLY_CONNECTED": "FullyConnectedOptions",
@@ -39,12 +40,16 @@ def _find(graph: Graph) -> Iterator[Edit]:
             continue
         (input, (low, high)), output = clamp, activation.outputs[0]
         writer = private_writer(graph, input)
-        if not writer or writer.kind not in _OPTIONS or writer.option(ACTIVATION) >= len(_FUSED):
+        if (
+            not writer
+            or writer.kind not in FUSING_OPTIONS
+            or writer.option(ACTIVATION) >= len(_FUSED)
+        ):
             continue
         own_low, own_high = _FUSED[writer.option(ACTIVATION)]
         both = max(low, own_low), min(high, own_high)
         if both in _FUSED and keeps_stored_range(graph, input, output):
-            options = Table(_OPTIONS[writer.kind], {ACTIVATION: _FUSED.index(both)})
+            options = Table(FUSING_OPTIONS[writer.kind], {ACTIVATION: _FUSED.index(both)})
             yield Edit(
                 operators=(writer.id, activation.id),
                 reason=ACTIVATION_FUSED(activation=activation.label, operator=writer.label),

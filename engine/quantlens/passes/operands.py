@@ -9,6 +9,7 @@ from quantlens.graph import Array, ComputedConstant, Graph, Operator, Table, Ten
 from quantlens.graph.encoding import stored_size
 
 FREE = -1
+SAME, VALID = 0, 1
 ACTIVATION = "fusedActivationFunction"
 
 # The shapes of their results depend on values, so the file may hold a placeholder.

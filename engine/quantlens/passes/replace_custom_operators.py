@@ -7,11 +7,10 @@ import numpy as np
 
 from quantlens.graph import Graph, Operator, Table
 from quantlens.passes.edits import Edit, edit_pass
-from quantlens.passes.operands import FREE, as_kind, index_constant, of_kind
+from quantlens.passes.operands import FREE, SAME, VALID, as_kind, index_constant, of_kind
 from quantlens.reasons.cleanup import MADE_BUILTIN
 
-_SAME, _VALID = 0, 1
-_PADDINGS = {1: _SAME, 2: _VALID}  # The custom options hold the C API's codes.
+_PADDINGS = {1: SAME, 2: VALID}  # The custom options hold the C API's codes.
 _OPTION_BYTES = 12  # Three int32: the padding, and the strides along the width and the height.
 _VERSION_WITH_BIAS = 3
 
@@ -46,7 +45,7 @@ def _options(graph: Graph, old: Operator) -> Table | None:
         return None
     input, weights, _, output = (each.shape for each in operands)
     for axis, stride in (1, down), (2, across):
-        reach = output[axis] if _PADDINGS[code] == _SAME else output[axis] - weights[axis] + 1
+        reach = output[axis] if _PADDINGS[code] == SAME else output[axis] - weights[axis] + 1
         if -(-reach // stride) != input[axis]:
             return None
     fields = {"padding": _PADDINGS[code], "strideW": across, "strideH": down}

@@ -21,6 +21,56 @@ TRANSPOSES_CANCELLED = _by_pass(
     "needless.",
     "cancel_transposes",
 )
+RESHAPES_MERGED = _by_pass(
+    "reshapes_merged",
+    "Reshapes merged",
+    "merge_reshapes made one RESHAPE of {operator} and the changes of shape just before it.",
+    "merge_reshapes",
+)
+UNUSED = _by_pass(
+    "result_unused",
+    "Unused",
+    "No output depends on this part of the model, which starts at {operator}, so remove_redundant "
+    "removed it.",
+    "remove_redundant",
+)
+REPEATED = _by_pass(
+    "operator_repeated",
+    "Repeated",
+    "{operator} computes the same as {first}, so remove_redundant removed it.",
+    "remove_redundant",
+)
+NO_EFFECT = _by_pass(
+    "operator_without_effect",
+    "No effect",
+    "{operator} hands on its input unchanged, so remove_redundant removed it.",
+    "remove_redundant",
+)
+DIV_AS_MUL = _by_pass(
+    "div_as_mul",
+    "Made a MUL",
+    "{operator} divides by a constant and would stay float, so div_to_mul made it a MUL by the "
+    "reciprocal.",
+    "div_to_mul",
+)
+PRELU_FUSED = _by_pass(
+    "prelu_fused",
+    "Made a PRELU",
+    "fuse_prelu replaced the {operators} operators of this PReLU with PRELU.",
+    "fuse_prelu",
+)
+ARITHMETIC_FOLDED = _by_pass(
+    "arithmetic_folded",
+    "Folded into a layer",
+    "fold_arithmetic moved the constant of {arithmetic} into the weights and bias of {operator}.",
+    "fold_arithmetic",
+)
+PADDING_FOLDED = _by_pass(
+    "padding_folded",
+    "Padding folded",
+    "{operator} adds the same zeros with SAME padding, so fold_padding removed {pad}.",
+    "fold_padding",
+)
 ACTIVATION_FUSED = _by_pass(
     "activation_fused",
     "Activation fused",

@@ -186,7 +186,7 @@ def _reshape(graph: Graph, operator: Operator, id: TensorId, order: Order) -> Pe
     return Permuted(orders, {1: operand}, options)
 
 
-_ELEMENTWISE = (
+ELEMENTWISE = (
     *("ABS", "CEIL", "COS", "ELU", "EXP", "FLOOR", "GELU", "HARD_SWISH", "LEAKY_RELU", "LOG"),
     *("LOGISTIC", "NEG", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "ROUND", "RSQRT"),
     *("SIGN", "SIN", "SQRT", "SQUARE", "TANH", "ADD", "DIV", "MAXIMUM", "MINIMUM", "MUL", "POW"),
@@ -195,7 +195,7 @@ _ELEMENTWISE = (
 _REDUCTIONS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "ARG_MAX", "ARG_MIN")
 
 _RULES: Mapping[str, _Rule] = {
-    **dict.fromkeys(_ELEMENTWISE, _elementwise),
+    **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(_REDUCTIONS, _reduction),
     **dict.fromkeys(("PAD", "PADV2", "MIRROR_PAD", "TILE"), _with_rows(1)),
     **dict.fromkeys(("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION"), _along_last_axis),

@@ -173,7 +173,7 @@ class Relayout:
             kind, operand = "RESHAPE", index_constant(owner, "shape", shape)
         else:
             kind, operand = "TRANSPOSE", index_constant(owner, f"order_{label(order)}", order)
-        id = f"{graph.owners(like)[0].id.partition('/')[0]}/to_{result}"
+        id = f"{graph.owners(like)[0].id.partition('/')[0]}/{source}_to_{result}"
         version = 4 if kind == "TRANSPOSE" and len(order) > 4 else 1
         self._added.append(Operator(id, kind, (source, operand.id), (result,), version=version))
         self._tensors[operand.id] = operand

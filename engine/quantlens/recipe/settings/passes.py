@@ -47,6 +47,49 @@ class PassSettings:
         "around them cancel.",
         group="passes",
     )
+    merge_reshapes: bool = declare(
+        True,
+        Flag(),
+        "Merge reshapes",
+        "Replace a chain of operators that only change a shape with one RESHAPE.",
+        group="passes",
+    )
+    remove_redundant: bool = declare(
+        True,
+        Flag(),
+        "Remove redundant",
+        "Remove operators that are unused, repeat another, or change nothing.",
+        group="passes",
+    )
+    div_to_mul: bool = declare(
+        True,
+        Flag(),
+        "DIV to MUL",
+        "Rewrite a DIV by a constant, which would stay float, as a MUL.",
+        group="passes",
+    )
+    fuse_prelu: bool = declare(
+        True,
+        Flag(),
+        "Fuse PReLU",
+        "Replace a PReLU that is written as basic operators with PRELU.",
+        group="passes",
+    )
+    fold_arithmetic: bool = declare(
+        True,
+        Flag(),
+        "Fold arithmetic",
+        "Fold a MUL, ADD or SUB with a constant into the layer beside it, where that quantizes "
+        "as well.",
+        group="passes",
+    )
+    fold_padding: bool = declare(
+        True,
+        Flag(),
+        "Fold padding",
+        "Remove a PAD before a convolution whose SAME padding adds the same zeros.",
+        group="passes",
+    )
     fuse_activations: bool = declare(
         True,
         Flag(),
