@@ -29,7 +29,7 @@ class Writer:
         return replace(self, recipe=None)
 
     def check(self, target: Path) -> None:
-        """Every write does this. Call it sooner to refuse a target before slow work."""
+        """Refuse an unwritable target, or one that is an input. Call it before slow work."""
         try:
             if problem := _why_not_writable(target):
                 raise InputError(f"Cannot write {target}: {problem}.")
@@ -59,9 +59,8 @@ class Writer:
                 draft.replace(real)
         except OSError as error:
             # Windows denies access to a file that another program has open.
-            step = (
-                "close any program that has it open" if error.errno == errno.EACCES else "make room"
-            )
+            is_denied = error.errno == errno.EACCES
+            step = "close any program that has it open" if is_denied else "make room"
             raise JobError(
                 f"Cannot write {target}: {error.strerror}. Any earlier file is unchanged; "
                 f"{step}, or choose another place."

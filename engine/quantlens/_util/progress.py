@@ -13,8 +13,8 @@ TIMEOUT = 60.0
 
 
 def collect_garbage_rarely() -> None:
-    """For a process of our own. A large model is a million objects with no cycles, which the
-    default thresholds would scan again and again."""
+    """Raise the collector's thresholds, in a process of our own. A large model is a million
+    objects with no cycles, which the defaults would scan again and again."""
     gc.set_threshold(100_000, 50, 100)
 
 
@@ -27,7 +27,7 @@ class Progress:
         self._cancelled = threading.Event()
 
     def silenced(self) -> "Progress":
-        """For many small steps, which would hide the progress of the whole. It cancels alike."""
+        """A copy that reports nothing but is cancelled with this one, for many small steps."""
         quiet = copy.copy(self)
         quiet._listener = None
         return quiet

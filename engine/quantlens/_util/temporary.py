@@ -59,7 +59,7 @@ def temporary_folder(parent: Path, mode: int = 0o777) -> Iterator[Path]:
 
 @contextmanager
 def private_folder() -> Iterator[Path]:
-    """In the system's place for temporary files, which other users share."""
+    """A folder in TMPDIR that other users cannot read."""
     with ExitStack() as stack:
         with needing_room():
             folder = stack.enter_context(temporary_folder(Path(tempfile.gettempdir()), 0o700))
@@ -68,7 +68,7 @@ def private_folder() -> Iterator[Path]:
 
 @contextmanager
 def needing_room() -> Iterator[None]:
-    """Around a write to the system's place for temporary files."""
+    """Turn a failed write to TMPDIR into a JobError."""
     try:
         yield
     except OSError as error:
@@ -79,7 +79,7 @@ def needing_room() -> Iterator[None]:
 
 
 def parents_in_use() -> set[Path]:
-    """Where a sweep would be due if this process were killed now."""
+    """The folders that hold this process's temporary folders."""
     return {folder.parent for folder in _in_use.copy()}
 
 

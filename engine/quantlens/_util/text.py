@@ -18,7 +18,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def byte_size(count: float) -> str:
-    """In powers of 1,000."""
+    """A size such as "1.25 MB", in powers of 1,000."""
     for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if abs(count) >= size * 0.9995:
             return f"{number(count / size, 3)} {unit}"

@@ -1,10 +1,18 @@
 """What `explain` and the edits return. The attributes are keys of the report's JSON."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
 
 from quantlens import explain
+
+T = TypeVar("T", "Reason", "Fix", "Flag", "Change")
+
+
+def _copy(public: type[T], source: object, **converted: Any) -> T:
+    """A public value whose fields are the engine's attributes of the same names."""
+    values = {each.name: getattr(source, each.name) for each in fields(public)}
+    return public(**values | converted)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,12 +25,6 @@ class Reason:
     caused_by: Sequence[str]
     """The names of tensors."""
     remedy: str | None
-
-    @classmethod
-    def _of(cls, each: explain.Explanation) -> Self:
-        return cls(
-            code=each.code, message=each.message, caused_by=each.caused_by, remedy=each.remedy
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,21 +41,10 @@ class Fix:
     bytes: int
     """The change in the size of the export."""
 
-    @classmethod
-    def _of(cls, fix: explain.Fix) -> Self:
-        return cls(
-            label=fix.label,
-            recipe=fix.recipe,
-            effect=fix.effect,
-            quantizes=fix.quantizes,
-            unquantizes=fix.unquantizes,
-            bytes=fix.bytes,
-        )
-
 
 @dataclass(frozen=True, kw_only=True)
 class Flag:
-    """A way in which a tensor is ruined, though quantized."""
+    """A problem with a quantized tensor, such as an outlier that takes up its range."""
 
     code: str
     message: str
@@ -107,12 +98,12 @@ class Row:
 
     @property
     def reason(self) -> Reason:
-        return Reason._of(self._row.reason)
+        return _copy(Reason, self._row.reason)
 
     @property
     def notes(self) -> Sequence[Reason]:
         """Further obstacles, and adjustments."""
-        return [Reason._of(each) for each in self._row.notes]
+        return [_copy(Reason, each) for each in self._row.notes]
 
     @property
     def causes(self) -> Sequence[dict[str, Any]]:
@@ -132,14 +123,14 @@ class Row:
     @property
     def flags(self) -> Sequence[Flag]:
         return [
-            Flag(code=each.code, message=each.message, fixes=list(map(Fix._of, each.fixes)))
-            for each in self._row.flags
+            _copy(Flag, flag, fixes=[_copy(Fix, fix) for fix in flag.fixes])
+            for flag in self._row.flags
         ]
 
     @property
     def fixes(self) -> Sequence[Fix]:
         """Each leaves the tensor quantized. The narrowest comes first."""
-        return [Fix._of(each) for each in self._row.fixes]
+        return [_copy(Fix, each) for each in self._row.fixes]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,15 +153,9 @@ class Change:
     """The setting of the pass that made or removed it."""
 
     @classmethod
-    def _of(cls, change: explain.Change, before: explain.Advisor, after: explain.Advisor) -> Self:
-        return cls(
-            id=change.id,
-            name=change.name,
-            before=Row(before.row(change.id)) if change.before else None,
-            after=Row(after.row(change.id)) if change.after else None,
-            follows=change.follows,
-            cause=change.cause,
-            bytes=change.bytes,
-            ratio=change.ratio,
-            rewrite=change.rewrite,
-        )
+    def _of(
+        cls, change: explain.Change, before: explain.Advisor, after: explain.Advisor
+    ) -> "Change":
+        old = Row(before.row(change.id)) if change.before else None
+        new = Row(after.row(change.id)) if change.after else None
+        return _copy(Change, change, before=old, after=new)

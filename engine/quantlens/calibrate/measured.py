@@ -17,7 +17,7 @@ from quantlens.runtime import RuntimeFailure
 
 @dataclass(frozen=True)
 class Measured:
-    """Kept by tensor, so that a pass toggle measures only what it made."""
+    """Statistics by tensor id, so that toggling a pass measures only the tensors that it makes."""
 
     calibration: Calibration = field(default_factory=lambda: Calibration({}, 0))
     failure: RuntimeFailure | None = None
@@ -33,7 +33,7 @@ class Measured:
         return self._lacking[graph]
 
     def usable(self, samples: Samples) -> Samples:
-        """Without those that give NaN."""
+        """The samples, without those that give NaN."""
         if not (left_out := self.screening.left_out):
             return samples
         return Subset(samples, (index for index in range(len(samples)) if index not in left_out))
@@ -41,7 +41,7 @@ class Measured:
     def completed(
         self, graph: Graph, samples: Samples, settings: Settings, progress: Progress
     ) -> "Measured":
-        """With the graph's other tensors. If it does not run, they count as unreached."""
+        """Measure the tensors that lack statistics. If the graph fails, they count as unreached."""
         if not (wanted := self.lacking(graph)):
             return self
         failure, screening, known = self.failure, self.screening, self.calibration

@@ -50,7 +50,7 @@ class _Finding(NamedTuple):
 def screen(
     graph: Graph, stats: Stats, samples: Samples, settings: Settings, progress: Progress
 ) -> Screening:
-    """A second run, so that sound data does not pay for checking each tensor of each sample.
+    """Find the bad samples, in a second run that sound data never needs.
 
     Raises InputError if too many samples are bad.
     """
@@ -66,7 +66,7 @@ def screen(
 
     def search(kernels: str) -> list[_Finding]:
         findings = []
-        child.create(_Finder, program, streaming, kernels)
+        child.create(_Finder, program, Streaming.of(graph, settings), kernels)
         for index, sample in enumerate(samples):
             progress.report("Looking for NaN", index, len(samples))
             found = _Finding(index, sample.name, child.call("find", sample.entry, sample.inputs))
@@ -77,16 +77,13 @@ def screen(
         return findings
 
     with Scratch(progress) as scratch, Child(progress) as child:
-        program, streaming = (
-            compile_program(graph, suspects, scratch),
-            Streaming.of(graph, settings),
-        )
+        program = compile_program(graph, suspects, scratch)
         findings = on_first_that_runs(search)
     ruined = list(filter(is_ruined, findings))
-    return _judged(graph, findings, ruined, outputs, len(samples))
+    return _screening(graph, findings, ruined, outputs, len(samples))
 
 
-def _judged(
+def _screening(
     graph: Graph,
     findings: list[_Finding],
     ruined: list[_Finding],
@@ -97,34 +94,31 @@ def _judged(
     if len(ruined) > few:
         raise InputError(
             f"The float model gives NaN or an infinity for {len(ruined):,} of "
-            f"{text.count(total, 'sample')}. {_told(graph, ruined[0])} Check the data, and that "
-            "data.mean and data.std are what the model was trained with."
+            f"{text.count(total, 'sample')}. {_describe(graph, ruined[0])} Check the data, and "
+            "that data.mean and data.std are what the model was trained with."
         )
     # What only a few samples give is an accident, even if a later operator hides it.
     odd = [each for each in findings if each.nans or not outputs.isdisjoint(each.tensors)]
-    bad = (
-        sorted({each.position: each for each in (*ruined, *odd)}.values())
-        if len(odd) <= few
-        else ruined
-    )
+    bad = ruined
+    if len(odd) <= few:
+        bad = sorted({each.position: each for each in (*ruined, *odd)}.values())
     warning = None
     if bad:
         others = text.listing(each.sample for each in bad[1:])
-        warning = f"{_told(graph, bad[0])} It is left out" + (
-            f", like {others}." if others else "."
-        )
+        likewise = f", like {others}" if others else ""
+        warning = f"{_describe(graph, bad[0])} It is left out{likewise}."
     kept = sorted((each for each in findings if each not in bad), key=lambda each: not each.nans)
     by_design = None
     if kept:
         by_design = NotFinite(
             bool(kept[0].nans),
-            f"{_told(graph, kept[0])} No scale covers that, so the operators around such tensors "
-            "stay float. A rule can give those tensors a range.",
+            f"{_describe(graph, kept[0])} No scale covers that, so the operators around such "
+            "tensors stay float. A rule can give those tensors a range.",
         )
     return Screening(frozenset(each.position for each in bad), warning, by_design)
 
 
-def _told(graph: Graph, found: _Finding) -> str:
+def _describe(graph: Graph, found: _Finding) -> str:
     id, is_nan = next(iter(found.tensors.items()))
     writer = graph.writers.get(id) or graph.inner_owners.get(id)
     where = f"{graph.tensors[id].name or id!r}" + (f", from {writer.label}" if writer else "")

@@ -22,7 +22,7 @@ _STEPPED = CARRIERS | {"VAR_HANDLE", "CALL_ONCE"}
 
 @dataclass(frozen=True)
 class Probe:
-    """How to work out what the first operator of a segment hides."""
+    """How to compute the inner values of a segment's first operator, such as an LSTM's gates."""
 
     operator: Operator
     observe: Observe
@@ -40,7 +40,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Routine:
-    """One subgraph."""
+    """One subgraph, as segments and the control flow operators between them."""
 
     inputs: tuple[TensorId, ...]
     outputs: tuple[TensorId, ...]
@@ -65,10 +65,9 @@ def compile_program(graph: Graph, wanted: Set[TensorId], scratch: Scratch) -> Pr
     while pending:
         if (index := pending.pop()) not in routines:
             routines[index] = compiler.routine(graph.subgraphs[index])
-            steps = routines[index].steps
-            pending += [
-                each for step in steps if isinstance(step, Operator) for each in step.callees
-            ]
+            for step in routines[index].steps:
+                if isinstance(step, Operator):
+                    pending += step.callees
     return Program(routines, {id: graph.tensors[id].encoding.params for id in wanted})
 
 
@@ -83,9 +82,8 @@ class _Compiler:
         steps: list[Segment | Operator] = []
         given = set(subgraph.inputs)
         for run in self._runs(subgraph):
-            steps.append(
-                run[0] if run[0].kind in self.stepped else self._segment(subgraph, run, given)
-            )
+            is_stepped = run[0].kind in self.stepped
+            steps.append(run[0] if is_stepped else self._segment(subgraph, run, given))
             given.update(steps[-1].outputs)
         read = [id for step in steps if isinstance(step, Operator) for id in step.inputs if id]
         constants = {
@@ -109,7 +107,7 @@ class _Compiler:
             yield writer
 
     def _runs(self, subgraph: Subgraph) -> list[list[Operator]]:
-        """A stepped operator stands alone; an observed one starts a run, to show its inputs."""
+        """Cut the subgraph around each stepped operator, and before each observed one."""
         runs: list[list[Operator]] = []
         for operator in (each for each in subgraph.operators if not self._unpacks(each)):
             follows_step = not runs or runs[-1][0].kind in self.stepped
@@ -165,11 +163,8 @@ class _Compiler:
             each for op in run for id in op.inputs for each in self._unpackers(id)
         )
         same_edges = set(inputs) == set(subgraph.inputs) and set(outputs) == set(subgraph.outputs)
-        if (
-            subgraph.index == 0
-            and same_edges
-            and len(run) + len(unpackers) == len(subgraph.operators)
-        ):
+        same_operators = len(run) + len(unpackers) == len(subgraph.operators)
+        if subgraph.index == 0 and same_edges and same_operators:
             return self.graph  # So that a model which is its file need not be written again.
         part = subgraph.rewritten([*unpackers, *run], inputs=inputs, outputs=outputs, index=0)
         return self.graph.running_only(part)

@@ -22,7 +22,6 @@ def calibrate(model: Path | None, output: Path, job: Job, as_json: bool) -> None
 
     Any --stats files are merged into the result, with or without new --data.
     """
-
     if not job.data_path and not job.stats:
         raise InputError("Give samples with --data, or statistics to merge with --stats.")
     recipe, workspace = job.recipe(), job.workspace(model)

@@ -27,11 +27,8 @@ def diff(
 
     With --example, give two recipes for the bundled model, or one model to compare it with.
     """
-    found = (
-        _of_recipes(files, model, job)
-        if _are_recipes(files, model, job)
-        else _of_models(files, job)
-    )
+    are_recipes = _are_recipes(files, model, job)
+    found = _of_recipes(files, model, job) if are_recipes else _of_models(files, job)
     if as_json:
         say_json(found.to_json())
         return
@@ -70,10 +67,8 @@ def _of_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> "Diff"
     with progress_bar() as progress:
         before, after = (searched_snapshot(workspace, recipe, progress) for recipe in recipes)
     for path, snapshot in zip(files, (before, after), strict=True):
-        warn(
-            f"{path.name}: {each}"
-            for each in filter(None, (*warnings_of(snapshot), snapshot.obstacle))
-        )
+        messages = *warnings_of(snapshot), snapshot.obstacle
+        warn(f"{path.name}: {each}" for each in messages if each)
     return diff_plans(before, after)
 
 
@@ -93,7 +88,7 @@ def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
 
 
 def _say_columns(rows: list[tuple[str, ...]]) -> None:
-    """Without those that are empty."""
+    """Print a table, leaving out its empty columns."""
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     say_table(list(zip(*columns, strict=True)))
 

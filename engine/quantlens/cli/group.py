@@ -58,7 +58,7 @@ class _Stopped(BaseException):
 
 
 def on_stop_signals(stop: Callable[[], object]) -> None:
-    """Ctrl-C, a polite kill, or a closed terminal; but not what `nohup` said to ignore."""
+    """Ctrl-C, SIGTERM, or a closed terminal; but not what `nohup` said to ignore."""
     for number in signal.Signals:
         if number.name in _STOP_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda *_: stop())
@@ -95,7 +95,7 @@ def run() -> None:
             raise
         sys.exit(EXIT_FAILED)
     finally:
-        _let_go_of_streams()
+        _flush_streams()
 
 
 def _set_up_streams() -> None:
@@ -104,8 +104,8 @@ def _set_up_streams() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _let_go_of_streams() -> None:
-    """Python would fail again on a full one as it exits, and change the exit status."""
+def _flush_streams() -> None:
+    """Redirect a stream that is full, or Python would fail on it at exit and change the status."""
     for stream in filter(None, [sys.stdout, sys.stderr]):
         try:
             stream.flush()

@@ -12,7 +12,7 @@ from quantlens.cli.output import say, say_json, say_table, warn
 
 if TYPE_CHECKING:
     from quantlens.formats.overview import Ranges
-    from quantlens.graph import Graph, Subgraph, Tensor
+    from quantlens.graph import Graph, Operator, Subgraph, Tensor
 
 
 @click.command()
@@ -68,21 +68,16 @@ def _say_heading(path: Path, graph: "Graph") -> None:
 def _say_subgraph(subgraph: "Subgraph", measured: "Ranges") -> None:
     say()
     say(f"Subgraph {subgraph.index}: {' '.join(subgraph.inputs)} -> {' '.join(subgraph.outputs)}")
-    say_table(
-        [
-            (
-                op.position,
-                op.display_kind,
-                f"{' '.join(id or '-' for id in op.inputs)} -> {' '.join(op.outputs)}",
-            )
-            for op in subgraph.operators
-        ],
-        indent="  ",
-    )
+    say_table([_operator_cells(each) for each in subgraph.operators], indent="  ")
     say()
     header = ("id", "type", "shape", "size", "quantization", "name")
     rows = (_cells(tensor, measured.get(id)) for id, tensor in subgraph.tensors.items())
     say_table([header, *rows], indent="  ")
+
+
+def _operator_cells(operator: "Operator") -> tuple[str, ...]:
+    inputs = " ".join(id or "-" for id in operator.inputs)
+    return operator.position, operator.display_kind, f"{inputs} -> {' '.join(operator.outputs)}"
 
 
 def _cells(tensor: "Tensor", measured: tuple[float, float] | None) -> tuple[str, ...]:

@@ -62,7 +62,7 @@ class Step:
 
     @cached_property
     def operators(self) -> tuple[Operator, ...]:
-        """The one that the reason names, or else those that own its tensors."""
+        """The operator that the reason names, or else those around its tensors."""
         graph = self.snapshot.graph
         around = graph.around(*self.tensors)
         if (label := self.reason.facts.get("operator")) is None:
@@ -137,18 +137,18 @@ def _steps(
         if reason.cause not in _KNOCK_ON or not depth:
             return ()
         named = (id for id in reason.caused_by if id in snapshot.tensors)
-        return _steps(snapshot, {id: _telling(snapshot, id) for id in named}, told, depth - 1)
+        return _steps(snapshot, {id: _main_reasons(snapshot, id) for id in named}, told, depth - 1)
 
     return tuple(Step(snapshot, tuple(ids), reason, behind(reason)) for reason, ids in new)
 
 
-def _telling(snapshot: Snapshot, id: TensorId) -> tuple[Reason, ...]:
+def _main_reasons(snapshot: Snapshot, id: TensorId) -> tuple[Reason, ...]:
     decision = snapshot.decision(id)
     return decision.reasons if decision.status is Status.SKIPPED else decision.reasons[:1]
 
 
 def walk(steps: Iterable[Step]) -> Iterator[Step]:
-    """The deepest first."""
+    """Every step of the trees, each after its causes."""
     for step in steps:
         yield from walk(step.causes)
         yield step
@@ -174,7 +174,7 @@ class SkippedGroup:
 
 
 def skipped_groups(snapshot: Snapshot) -> list[SkippedGroup]:
-    """Largest first."""
+    """The skipped tensors by root cause, with the largest group first."""
     members = defaultdict(list)
     for id, decision in snapshot.plan.tensors.items():
         if decision.status is Status.SKIPPED:

@@ -60,9 +60,8 @@ class Trials:
         present, planned = self._present, self.snapshot(recipe)
         if planned is None:
             return None
-        gained = (
-            id for id in present.plan.tensors.keys() - self._quantized if is_quantized(planned, id)
-        )
+        unquantized = present.plan.tensors.keys() - self._quantized
+        gained = (id for id in unquantized if is_quantized(planned, id))
         lost = (
             id
             for id in self._quantized & planned.plan.tensors.keys()

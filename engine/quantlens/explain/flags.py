@@ -27,7 +27,7 @@ _OUTLIER_TESTS = ((0.002, 8), (0.02, 24))
 
 
 class Flag(Step):
-    """A step with one tensor, and nothing behind it."""
+    """A problem with one quantized tensor. It is a `Step` with no causes."""
 
     @property
     def tensor(self) -> TensorId:
@@ -50,7 +50,7 @@ def _findings(snapshot: Snapshot, id: TensorId) -> Iterator[Reason]:
     causes = {reason.cause for reason in decision.reasons}
     yield from (reason for reason in decision.reasons if reason.cause in _NOTED_BY_THE_PLAN)
     if weights.PER_TENSOR in causes:
-        yield from _starved_channels(snapshot, id, decision)
+        yield from _narrow_channels(snapshot, id, decision)
     stats = (snapshot.stats or {}).get(id)
     # A filler is meant to saturate, and a fixed range is the function's own.
     if stats and ranges.SATURATED not in causes and not hand_tuning.range_lock(snapshot, id):
@@ -100,16 +100,13 @@ def bulk_of(flag: Flag) -> Range:
     return Range(float(flag.reason.facts["bulk_low"]), float(flag.reason.facts["bulk_high"]))
 
 
-def _starved_channels(snapshot: Snapshot, id: TensorId, decision: Decision) -> Iterator[Reason]:
+def _narrow_channels(snapshot: Snapshot, id: TensorId, decision: Decision) -> Iterator[Reason]:
     extremes, params = hand_tuning.channel_extremes(snapshot, id), decision.encoding.params
     if extremes is None or params is None or decision.encoding.dtype == "int4":
         return
-    levels = (
-        np.round(extremes[1] / params.largest_scale)
-        - np.round(extremes[0] / params.largest_scale)
-        + 1
-    )
-    alive = extremes[1] > extremes[0]
+    (lows, highs), scale = extremes, params.largest_scale
+    levels = np.round(highs / scale) - np.round(lows / scale) + 1
+    alive = highs > lows
     narrow = int((levels[alive] < _FEW_LEVELS).sum())
     if narrow * 2 > alive.sum():
         yield findings.FEW_LEVELS_A_CHANNEL(

@@ -31,9 +31,8 @@ def leader(snapshot: Snapshot, id: TensorId) -> TensorId:
 def tied_to(snapshot: Snapshot, id: TensorId) -> list[TensorId]:
     """The other tensors that share its scale because a kernel demands it."""
     first = leader(snapshot, id)
-    return [
-        each for each in snapshot.plan.tensors if each != id and leader(snapshot, each) == first
-    ]
+    others = (each for each in snapshot.plan.tensors if each != id)
+    return [each for each in others if leader(snapshot, each) == first]
 
 
 def range_lock(snapshot: Snapshot, id: TensorId) -> str | None:
@@ -58,14 +57,14 @@ def hand_range(snapshot: Snapshot, id: TensorId) -> tuple[HandRange, int] | None
 
 
 def with_range(snapshot: Snapshot, id: TensorId, low: float | None, high: float | None) -> Recipe:
-    """A bound of None is automatic."""
-    selected = [{"tensor": selector(snapshot, id)}]
-    return edits.with_values(_without_own_rules(snapshot, id), selected, range=(low, high))
+    """The recipe with this range set by hand. A bound of None is automatic."""
+    recipe = _without(snapshot, _ruled_ties(snapshot, id), "range")
+    return with_tensor_values(snapshot, [id], recipe, range=(low, high))
 
 
 def without_range(snapshot: Snapshot, id: TensorId) -> Recipe:
-    """A rule that selects other tensors as well stays, and is overruled for this one."""
-    recipe = _without_own_rules(snapshot, id)
+    """Back to the automatic range. A rule that also selects other tensors is only overridden."""
+    recipe = _without(snapshot, _ruled_ties(snapshot, id), "range")
     remaining = snapshot.prepared.selection(recipe).ranges
     if remaining.keys().isdisjoint(_ruled_ties(snapshot, id)):
         return recipe
@@ -75,10 +74,6 @@ def without_range(snapshot: Snapshot, id: TensorId) -> Recipe:
 def _ruled_ties(snapshot: Snapshot, id: TensorId) -> set[TensorId]:
     first = leader(snapshot, id)
     return {id, *(each for each in snapshot.selection.ranges if leader(snapshot, each) == first)}
-
-
-def _without_own_rules(snapshot: Snapshot, id: TensorId) -> Recipe:
-    return _without(snapshot, _ruled_ties(snapshot, id), "range")
 
 
 def _without(snapshot: Snapshot, ids: Iterable[TensorId], key: str) -> Recipe:
@@ -101,14 +96,14 @@ def is_weights(snapshot: Snapshot, id: TensorId) -> bool:
 
 
 def preview(snapshot: Snapshot, id: TensorId, range: Range) -> Params:
-    """The parameters that this range gives, before a kernel's floors; of the widest channel."""
+    """The scale and zero point that a range would give, before any floor of a kernel."""
     dtype = snapshot.decision(id).encoding.dtype
     symmetric = is_weights(snapshot, id) and dtype != "uint8"
     return range_params(range, dtype if dtype in LIMITS else "int8", symmetric)
 
 
 def levels_used(stats: TensorStats, encoding: Encoding) -> tuple[int, int]:
-    """How many of the type's integers lie between the least and the greatest value, of how many."""
+    """How many integer levels the values span, and how many the type has."""
     assert encoding.params is not None
     covered, scale = representable(encoding), encoding.params.largest_scale
     low, high = (min(max(bound, covered.low), covered.high) for bound in stats.finite_range)
@@ -128,14 +123,19 @@ def channel_extremes(snapshot: Snapshot, id: TensorId) -> tuple[Array, Array] | 
     return None
 
 
+def with_tensor_values(
+    snapshot: Snapshot, ids: Iterable[TensorId], recipe: Recipe, **values: Any
+) -> Recipe:
+    """Add a rule that sets these values for each tensor."""
+    return edits.with_values(recipe, [{"tensor": selector(snapshot, id)} for id in ids], **values)
+
+
 def with_operator_values(
     snapshot: Snapshot, operators: Iterable[Operator], recipe: Recipe, **values: Any
 ) -> Recipe:
-    """A rule selects one operator by its first output."""
+    """Add a rule for each operator, which selects it by its first output."""
     outputs = [operator.outputs[0] for operator in operators if operator.outputs]
-    return edits.with_values(
-        recipe, [{"tensor": selector(snapshot, id)} for id in outputs], **values
-    )
+    return with_tensor_values(snapshot, outputs, recipe, **values)
 
 
 def with_mode(snapshot: Snapshot, operators: Iterable[OperatorId], mode: str | None) -> Recipe:
@@ -159,6 +159,6 @@ def operators_after(snapshot: Snapshot, id: TensorId) -> list[OperatorId]:
 
 
 def is_quantized(snapshot: Snapshot, id: TensorId) -> bool:
-    """Itself, or all that a pass made of it."""
+    """Whether the tensor is quantized or, if a pass replaced it, all its replacements are."""
     forms = [id] if id in snapshot.plan.tensors else snapshot.prepared.became.get(id, ())
     return bool(forms) and all(snapshot.decision(each).status is Status.QUANTIZED for each in forms)

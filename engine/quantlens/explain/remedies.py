@@ -1,4 +1,4 @@
-"""What may get a skipped tensor quantized: an entry for each cause. Planning weeds them out."""
+"""Candidate fixes for each cause of a skip. Only those that work when planned are offered."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -149,7 +149,7 @@ REMEDIES: Mapping[Cause, tuple[Remedy, ...]] = {
 
 
 def candidates(snapshot: Snapshot, obstacles: Sequence[Step]) -> list[Candidate]:
-    """Narrowest first, and only those that change the recipe."""
+    """The recipes that may clear these obstacles, with the narrowest scope first."""
     found = [
         candidate
         for cause in dict.fromkeys(step.reason.cause for step in obstacles)

@@ -1,4 +1,4 @@
-"""What may clear a flag: an entry for each kind. Planning weeds them out."""
+"""Candidate fixes for each kind of flag. Only those that work when planned are offered."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -6,11 +6,11 @@ from quantlens._util import text
 from quantlens.explain import hand_tuning
 from quantlens.explain.fix import Candidate, Scope, for_kinds, for_model, for_operators
 from quantlens.explain.flags import Flag, bulk_of
+from quantlens.explain.hand_tuning import with_tensor_values
 from quantlens.graph import Operator, TensorId
 from quantlens.graph.ranges import Range, union
 from quantlens.plan.decision import UNCHANGED
 from quantlens.reasons import Cause, findings, precision, ranges, targets
-from quantlens.recipe import Recipe, edits
 from quantlens.workspace import Snapshot
 
 Repair = Callable[[Snapshot, Flag], Iterator[Candidate]]
@@ -58,22 +58,17 @@ def _integer_outputs(snapshot: Snapshot, flag: Flag) -> list[TensorId]:
     return [use.tensor for use in uses if use.tensor in tied and snapshot.plan.as_read(use).params]
 
 
-def _with_edge_type(snapshot: Snapshot, recipe: Recipe, ids: list[TensorId], dtype: str) -> Recipe:
-    selected = [{"tensor": hand_tuning.selector(snapshot, id)} for id in ids]
-    return edits.with_values(recipe, selected, edge_type=dtype)
-
-
 def _float_output(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
     if outputs := _integer_outputs(snapshot, flag):
         label = f"Keep the output {text.listing(map(snapshot.name_of, outputs))} in float32"
-        recipe = _with_edge_type(snapshot, snapshot.recipe, outputs, "float32")
+        recipe = with_tensor_values(snapshot, outputs, snapshot.recipe, edge_type="float32")
         yield Candidate(label, Scope.TENSOR, recipe)
         values = {"output_type": "float32", "remove_final_dequantize": False}
         yield from for_model(snapshot, "Keep outputs in float32", **values)
 
 
 def _float_input(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
-    recipe = _with_edge_type(snapshot, snapshot.recipe, [flag.tensor], "float32")
+    recipe = with_tensor_values(snapshot, [flag.tensor], snapshot.recipe, edge_type="float32")
     yield Candidate("Keep this input in float32", Scope.TENSOR, recipe)
     yield from for_model(snapshot, "Turn strict off", strict=False)
 
@@ -85,7 +80,8 @@ def _widen(action: str, mode: str, dtype: str) -> Repair:
         outputs, operators = _integer_outputs(snapshot, flag), _sharing(snapshot, flag)
         for label, scope, recipe in for_operators(snapshot, operators, action, mode=mode):
             label += f", with the output as {dtype}" if outputs else ""
-            yield Candidate(label, scope, _with_edge_type(snapshot, recipe, outputs, dtype))
+            recipe = with_tensor_values(snapshot, outputs, recipe, edge_type=dtype)
+            yield Candidate(label, scope, recipe)
 
     return repair
 
@@ -96,9 +92,8 @@ _float_activations = _widen("Keep activations in float", "dynamic", "float32")
 
 def _like_its_inputs(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
     writer = snapshot.graph.writers.get(flag.tensor)
-    inputs = [
-        id for id in (writer.inputs if writer else ()) if id and not snapshot.tensors[id].data
-    ]
+    operands = writer.inputs if writer else ()
+    inputs = [id for id in operands if id and not snapshot.tensors[id].data]
     if known := [range for id in inputs if (range := snapshot.decision(id).range)]:
         yield from _ranged(snapshot, flag.tensor, "Give it its input's range,", union(known))
 
@@ -117,15 +112,15 @@ def _float_weights(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
 
 def _suit_the_target(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
     graph, id = snapshot.graph, flag.tensor
-    beside = flag.operators or graph.around(id)
+    adjacent = flag.operators or graph.around(id)
     decisions = snapshot.plan.operators
-    others = [each for each in beside if decisions[each.id].kernel not in ("int8", UNCHANGED)]
+    others = [each for each in adjacent if decisions[each.id].kernel not in ("int8", UNCHANGED)]
     yield from for_operators(snapshot, others, "Use int8", mode="int8")
     yield from for_kinds(snapshot, others, "Use int8", mode="int8")
     yield from for_model(snapshot, "Use int8", mode="int8")
     for side in "input", "output":
         if any(id in getattr(entry, f"{side}s") for entry in graph.entries):
-            recipe = _with_edge_type(snapshot, snapshot.recipe, [id], "int8")
+            recipe = with_tensor_values(snapshot, [id], snapshot.recipe, edge_type="int8")
             yield Candidate(f"Make this {side} int8", Scope.TENSOR, recipe)
     yield from for_model(snapshot, "Turn fold_constants on", fold_constants=True)
     if id not in snapshot.source.tensors:
@@ -146,7 +141,7 @@ REPAIRS: Mapping[Cause, tuple[Repair, ...]] = {
 
 
 def candidates(snapshot: Snapshot, flag: Flag) -> list[Candidate]:
-    """Narrowest first."""
+    """The recipes that may clear a flag, with the narrowest scope first."""
     found = (each for repair in REPAIRS[flag.reason.cause] for each in repair(snapshot, flag))
     changing = (each for each in found if each.recipe != snapshot.recipe)
     return sorted(changing, key=lambda candidate: candidate.scope)

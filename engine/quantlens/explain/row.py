@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from quantlens.graph import TensorId
 from quantlens.plan import Decision, Status
 from quantlens.reasons import Reason
-
-if TYPE_CHECKING:
-    from quantlens.workspace import Snapshot
+from quantlens.workspace import Snapshot
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,14 @@ class Explanation:
     @classmethod
     def _of(cls, reason: Reason, name_of: Callable[[TensorId], str]) -> Self:
         causes = [name_of(id) for id in reason.caused_by]
-        return cls(
-            reason.cause.code, reason.message(name_of), causes, reason.remedy(name_of) or None
-        )
+        remedy = reason.remedy(name_of) or None
+        return cls(reason.cause.code, reason.message(name_of), causes, remedy)
 
 
 class Row:
     """What happens to one tensor, and why. The attributes are the keys of the report's JSON."""
 
-    def __init__(self, snapshot: "Snapshot", id: TensorId) -> None:
+    def __init__(self, snapshot: Snapshot, id: TensorId) -> None:
         self._snapshot = snapshot
         self._decision = snapshot.decision(id)
         self.id = id
@@ -76,9 +73,8 @@ class Row:
     @property
     def became(self) -> list[str]:
         """The names of the tensors that a pass put in its place."""
-        return [
-            self._snapshot.name_of(id) for id in self._snapshot.prepared.became.get(self.id, ())
-        ]
+        heirs = self._snapshot.prepared.became.get(self.id, ())
+        return [self._snapshot.name_of(id) for id in heirs]
 
     @property
     def uses(self) -> list[dict[str, Any]]:

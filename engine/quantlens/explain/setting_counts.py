@@ -15,7 +15,7 @@ from quantlens.workspace import Snapshot
 
 
 def affected(snapshot: Snapshot, progress: Progress | None = None) -> dict[str, int]:
-    """Places for a pass, and tensors for the other settings that can be counted."""
+    """For a pass, how many places it matches; for other settings, how many tensors they affect."""
     counts = Counter({outcome.setting: outcome.found for outcome in snapshot.prepared.outcomes})
     del counts["target"]  # Its passes are the least of what it does.
     graph = snapshot.graph
@@ -72,14 +72,7 @@ def _is_dequantized(snapshot: Snapshot, output: TensorId) -> bool:
 
 def _weights(snapshot: Snapshot, progress: Progress) -> dict[str, set[TensorId]]:
     graph, plan = snapshot.graph, snapshot.plan
-    keys = (
-        "per_channel",
-        "skip_shared_weights",
-        "min_elements",
-        "weight_bits",
-        "block_size",
-        "correct_bias",
-    )
+    keys = "per_channel", "skip_shared_weights", "weight_bits", "block_size", "correct_bias"
     found: dict[str, set[TensorId]] = {key: set() for key in keys}
     found["min_elements"] = _having(snapshot, weights.TOO_FEW_ELEMENTS)
     for operator in graph.operators.values():
@@ -88,14 +81,11 @@ def _weights(snapshot: Snapshot, progress: Progress) -> dict[str, set[TensorId]]
         kernel = spec.kernels.get(decision.kernel)
         # Behind DEQUANTIZE, any weights with a channel axis can have a scale for each channel.
         per_channel = kernel.per_channel if kernel else spec.weight_axis is not None
-        int4 = kernel.int4 if kernel else spec.table or any(k.int4 for k in spec.kernels.values())
+        int4 = kernel.int4 if kernel else spec.takes_int4
         for slot in spec.weight_slots(operator, graph):
             id = str(operator.inputs[slot])
-            if (
-                decision.mode in WEIGHT_MODES
-                and graph.tensors[id].data
-                and len(graph.readers(id)) > 1
-            ):
+            is_shared = graph.tensors[id].data and len(graph.readers(id)) > 1
+            if is_shared and decision.mode in WEIGHT_MODES:
                 found["skip_shared_weights"].add(id)
             if plan.tensors[id].status is Status.QUANTIZED and plan.tensors[id].encoding.params:
                 able = {

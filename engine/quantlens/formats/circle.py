@@ -7,7 +7,7 @@ from quantlens.graph import Graph, Operator, Subgraph, Tensor
 
 
 def as_tflite(graph: Graph) -> Graph:
-    """What only Circle has becomes something that LiteRT refuses by name."""
+    """Circle's own operators and types become unknown ones, so that LiteRT's error names them."""
     if graph.format == "tflite":
         return graph
     return replace(

@@ -69,7 +69,7 @@ def _scale_fault(tensor: Tensor) -> str | None:
 
 
 def _check_order(subgraph: Subgraph) -> None:
-    """Each value has one origin, and comes before its readers."""
+    """Each tensor must be written once, and before it is read."""
     unwritten = {id: operator for operator in subgraph.operators for id in operator.outputs}
     tensors = subgraph.tensors
     given = {*subgraph.inputs, *(id for id, tensor in tensors.items() if tensor.data)}

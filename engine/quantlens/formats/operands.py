@@ -28,7 +28,8 @@ def _each(kinds: str, operands: Operands) -> dict[str, Operands]:
 
 def _layer(inputs: int, weights: str) -> Operands:
     """The weights are second, and a bias may come after the other inputs."""
-    shapes, data = {1: weights, inputs: "*o"}, 0 if inputs == 2 else 2
+    shapes = {1: weights, inputs: "*o"}
+    data = 0 if inputs == 2 else 2  # A transposed convolution starts with its output's shape.
     return Operands((inputs, inputs + 1), optional=(inputs,), shapes=shapes, data=(data,))
 
 
@@ -114,7 +115,7 @@ OPERANDS: Mapping[str, Operands] = {
 
 
 def check_operands(operator: Operator, graph: Graph) -> None:
-    """A kind without a row is only ever carried through, so it may have any."""
+    """Raise Damage for wrong operands. A kind that OPERANDS does not list is not checked."""
     is_basic = operator.kind == "LSTM" and operator.option("kernelType")
     operands = _BASIC_LSTM if is_basic else OPERANDS.get(operator.kind)
     if operands is None:
@@ -164,7 +165,7 @@ def _shape_fault(operator: Operator, operands: Operands, graph: Graph) -> str | 
 
 
 def _fits(tensor: Tensor, pattern: str, sizes: dict[str, int]) -> bool:
-    """`sizes` has those of the letters met so far, and gains the new ones."""
+    """Whether the shape matches. `sizes` maps the letters seen so far, and is added to."""
     shape = (tensor.size,) if pattern.startswith("*") else tensor.shape
     for axes in pattern.removeprefix("*").split("|"):
         if len(axes) == len(shape):

@@ -27,7 +27,7 @@ class Packer:
         self.buffer_indices: dict[Constant, int] = {}
 
     def model(self, graph: Graph) -> Table:
-        """The whole model but for its buffers."""
+        """The model's table, without its buffers."""
         subgraphs = [self._subgraph(subgraph) for subgraph in graph.subgraphs]
         fields = {
             "version": _SCHEMA_VERSION,

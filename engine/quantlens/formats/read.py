@@ -27,9 +27,8 @@ def read_model(path: Path) -> Graph:
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
     except Damage as error:
-        raise InputError(
-            f"{path} is cut short or damaged: {error}. Copy or export it again."
-        ) from error
+        message = f"{path} is cut short or damaged: {error}. Copy or export it again."
+        raise InputError(message) from error
     except Unsupported as error:
         raise InputError(f"Cannot open {path}: {error}.") from error
 

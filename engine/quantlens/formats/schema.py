@@ -1,4 +1,4 @@
-"""The two generated schemas behind one face. Their few differences are settled here."""
+"""One interface to the generated TFLite and Circle schemas, which hides their differences."""
 
 from collections.abc import Callable, Mapping
 from functools import cache

@@ -44,7 +44,7 @@ class Subgraph:
 
     @property
     def exit_id(self) -> OperatorId:
-        """Stands as the reader in the uses that are this subgraph's outputs."""
+        """The pseudo-operator that counts as the reader of this subgraph's outputs."""
         return f"{self.index}#out"
 
     def output_uses(self) -> Iterator[Use]:
@@ -63,7 +63,7 @@ class Subgraph:
     def rewritten(
         self, operators: Iterable[Operator], tensors: Iterable[Tensor] = (), **changes: Any
     ) -> "Subgraph":
-        """A copy with these operators and new or changed tensors, less what fell out of use."""
+        """A copy with these operators and tensors. Tensors that it no longer uses are dropped."""
         merged = {**self.tensors, **{tensor.id: tensor for tensor in tensors}}
         result = replace(self, operators=tuple(operators), tensors=merged, **changes)
         never_used = self.tensors.keys() - self.referenced()
@@ -98,7 +98,7 @@ class Graph:
 
     @cached_property
     def inner_owners(self) -> Mapping[TensorId, Operator]:
-        """The operator that lists each intermediate."""
+        """For each intermediate tensor, the operator that it belongs to."""
         return {id: op for op in self.operators.values() for id in op.intermediates}
 
     @cached_property
@@ -112,6 +112,10 @@ class Graph:
                 found[use.tensor].append(use)
         return found
 
+    def operand(self, operator: Operator, slot: int) -> Tensor:
+        """The tensor in an input slot that is not omitted."""
+        return self.tensors[str(operator.inputs[slot])]
+
     def uses(self, tensor: TensorId) -> list[Use]:
         """Every reading of a tensor, a subgraph's outputs among them."""
         return self._uses.get(tensor, [])
@@ -121,11 +125,11 @@ class Graph:
         return [self.operators[id] for id in ids if id in self.operators]
 
     def owners(self, tensor: TensorId) -> list[Operator]:
-        """The operators whose settings count for it: its writer, or else its readers."""
+        """The operators whose settings apply to a tensor: its writer, or else its readers."""
         return [self.writers[tensor]] if tensor in self.writers else self.readers(tensor)
 
     def around(self, *tensors: TensorId) -> list[Operator]:
-        """The operators that write, hold or read any of these."""
+        """The operators that have any of these tensors as an input, output or intermediate."""
         found = (
             operator
             for id in tensors
@@ -142,7 +146,7 @@ class Graph:
 
     @cached_property
     def names(self) -> Mapping[str, list[TensorId]]:
-        """Names can repeat. An input or output also answers to its name in a signature."""
+        """The tensors of each name, which can repeat. Names in signatures count too."""
         found = defaultdict(list)
         for tensor in self.tensors.values():
             found[tensor.name].append(tensor.id)
@@ -165,6 +169,6 @@ class Graph:
         return replace(self, subgraphs=tuple(subgraphs))
 
     def running_only(self, part: Subgraph) -> "Graph":
-        """A model for the runtime whose first subgraph is `part`, with any that it may call."""
+        """A model that runs only `part`, together with the subgraphs that it may call."""
         callees = self.subgraphs[1:] if any(each.callees for each in part.operators) else ()
         return replace(self, subgraphs=(part, *callees), signatures=(), metadata=())

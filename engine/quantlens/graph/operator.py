@@ -87,7 +87,7 @@ class Operator:
         return self.inputs[slot] if slot < len(self.inputs) else None
 
     def use(self, slot: int) -> Use:
-        """That of an omitted input equals no real use, so looking it up finds nothing."""
+        """The use in an input slot. For an omitted input it names no tensor."""
         return Use(self.id, slot, self.input(slot) or "")
 
     def uses(self) -> Iterator[Use]:

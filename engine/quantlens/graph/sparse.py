@@ -89,7 +89,7 @@ def _fits(level: _Level, outer_positions: int, extent: int) -> bool:
 
 
 def _levels(tensor: Tensor) -> tuple[list[_Level], list[int]]:
-    """And the axis that each of the blocks' dimensions refines."""
+    """The levels in storage order, and the axis that each block dimension subdivides."""
     assert tensor.sparsity is not None
     fields = tensor.sparsity.fields
     order = map(int, fields.get("traversalOrder", ()))

@@ -44,7 +44,7 @@ class Tensor:
 
     @property
     def free_shape(self) -> tuple[int, ...]:
-        """A signature of another rank says nothing about this shape, and LiteRT ignores it."""
+        """The shape with -1 for free dimensions. As in LiteRT, their ranks must agree."""
         signature = self.shape_signature
         return signature if signature and len(self.shape) in (0, len(signature)) else self.shape
 

@@ -13,7 +13,7 @@ _WORTH_FLOAT32 = 1 << 12
 
 
 def encode(values: Array, encoding: Encoding, rows: slice = slice(None)) -> Array:
-    """`values` are these `rows` of a tensor."""
+    """Quantize or cast real values. `rows` says which rows of their tensor they are."""
     if encoding.dtype == "float16":
         clamped = np.clip(values, -FLOAT16_MAX, FLOAT16_MAX)
         return np.where(np.isinf(values), values, clamped).astype(np.float16)
@@ -41,7 +41,7 @@ def _steps(values: Array, scale: Array) -> Array:
 
 
 def _steps_quickly(values: Array, scale: Array) -> Array:
-    """The same integers. A float32 quotient can land on a half, but it never crosses one."""
+    """`_steps` in float32. Only quotients that land exactly on a half need float64."""
     with np.errstate(over="ignore", invalid="ignore"):  # Infinities, which are clipped next.
         quotients = values / scale
         steps: Array = np.rint(quotients)

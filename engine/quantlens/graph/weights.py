@@ -22,7 +22,7 @@ class ChannelSummary(NamedTuple):
 
 
 def channel_summary(tensor: Tensor, axis: int) -> ChannelSummary:
-    """Of each channel along `axis`. The constant is read once, and the result is kept."""
+    """The extremes and the sum of each channel along `axis`. The result is cached."""
     assert tensor.data is not None
 
     def compute() -> ChannelSummary:

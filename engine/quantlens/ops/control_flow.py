@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from quantlens.graph import Graph, Operator, Subgraph, TensorId, Use
-from quantlens.graph.partition import Partition
+from quantlens.graph.union_find import UnionFind
 
 CARRIERS = frozenset({"WHILE", "IF", "ASSIGN_VARIABLE", "READ_VARIABLE"})
 
@@ -24,7 +24,7 @@ def callees(graph: Graph, operator: Operator) -> list[Subgraph]:
 
 
 def defining_operators(graph: Graph) -> Iterator[tuple[Operator, Operator]]:
-    """The operators that spell out another, such as a composite, each with that other."""
+    """Each operator in the subgraph of a StableHLO operator, paired with that operator."""
     for caller in graph.operators.values():
         if caller.kind.startswith("STABLEHLO_"):
             for subgraph in callees(graph, caller):
@@ -34,7 +34,7 @@ def defining_operators(graph: Graph) -> Iterator[tuple[Operator, Operator]]:
 def carried_values(graph: Graph) -> list[Carried]:
     calls = [each for operator in graph.operators.values() for each in _arguments(graph, operator)]
     # A subgraph with two callers joins their values, through the tensors that they share.
-    values: Partition[Hashable] = Partition()
+    values: UnionFind[Hashable] = UnionFind()
     parts = [*calls, *_variables(graph, calls)]
     for index, part in enumerate(parts):
         for end in (*part.writes, *part.reads):
@@ -75,7 +75,7 @@ def variable_name(handle: Operator) -> tuple[bytes, bytes]:
 
 
 def _variables(graph: Graph, calls: list[Carried]) -> Iterator[Carried]:
-    handles: Partition[Hashable] = Partition()
+    handles: UnionFind[Hashable] = UnionFind()
     for call in calls:
         for id in (*call.writes, *(use.tensor for use in call.reads)):
             handles.join(call.writes[0], id)

@@ -7,7 +7,7 @@ from quantlens.ops.table import spec_for
 
 
 def with_inner_tensors(graph: Graph) -> Graph:
-    """Integer kernels read their scales from these; an export keeps them only for those."""
+    """Add the missing intermediates. An export keeps them only where a kernel is integer."""
     if not any(_lacks_inner(graph, operator) for operator in graph.operators.values()):
         return graph
     return graph.with_subgraphs(_exposed(graph, subgraph) for subgraph in graph.subgraphs)

@@ -12,16 +12,12 @@ def asymmetric_inputs(options: str) -> Table:
     return Table(options, {"asymmetricQuantizeInputs": True})
 
 
-def _shape(operator: Operator, slot: int, graph: Graph) -> tuple[int, ...]:
-    return graph.tensors[str(operator.inputs[slot])].shape
-
-
 def _is_grouped(operator: Operator, graph: Graph) -> bool:
-    return _shape(operator, 0, graph)[-1:] != _shape(operator, 1, graph)[-1:]
+    return graph.operand(operator, 0).shape[-1:] != graph.operand(operator, 1).shape[-1:]
 
 
 def _matmul_axis(operator: Operator, graph: Graph) -> int:
-    return len(_shape(operator, 1, graph)) - (2 if operator.option("adjY") else 1)
+    return len(graph.operand(operator, 1).shape) - (2 if operator.option("adjY") else 1)
 
 
 def _hybrid_matmul_fault(operator: Operator, graph: Graph) -> str | None:

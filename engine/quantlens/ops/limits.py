@@ -57,13 +57,10 @@ def sum_fault(dtype: str, largest_term: int, terms_of: Terms) -> Fault:
 def row_sum_fault(operator: Operator, graph: Graph, spec: OpSpec) -> str | None:
     """On x86, LiteRT's hybrid kernels sum each row of weights in eight lanes of 16 bits."""
     for slot in present(operator, spec.weights):
-        weights, axis = (
-            graph.tensors[str(operator.inputs[slot])],
-            spec.channel_axis(operator, graph) or 0,
-        )
-        if not (
-            weights.is_float and weights.has_values and weights.size and len(weights.shape) > axis
-        ):
+        weights = graph.operand(operator, slot)
+        axis = spec.channel_axis(operator, graph) or 0
+        is_readable = weights.is_float and weights.has_values and weights.size
+        if not is_readable or len(weights.shape) <= axis:
             continue
         if weights.size // weights.shape[axis] * _LARGEST_WEIGHT > _LARGEST_ROW_SUM:
             lows, highs, sums = channel_summary(weights, axis)
@@ -73,14 +70,14 @@ def row_sum_fault(operator: Operator, graph: Graph, spec: OpSpec) -> str | None:
 
 
 def reduced_terms(operator: Operator, graph: Graph) -> int:
-    """For pools and reductions."""
-    input, output = (graph.tensors[str(ids[0])] for ids in (operator.inputs, operator.outputs))
+    """How many values a pool or a reduction sums for each result."""
+    input, output = graph.operand(operator, 0), graph.tensors[operator.outputs[0]]
     window: int = operator.option("filterWidth") * operator.option("filterHeight")
     return window or input.size // max(output.size, 1)
 
 
 def last_axis_terms(operator: Operator, graph: Graph) -> int:
-    return math.prod(graph.tensors[str(operator.inputs[0])].shape[-1:])
+    return math.prod(graph.operand(operator, 0).shape[-1:])
 
 
 def sigmoid_guard(operator: Operator, operands: Sequence[Operand]) -> Reason | None:

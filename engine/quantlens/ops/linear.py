@@ -87,14 +87,18 @@ def as_linear(operator: Operator, graph: Graph) -> Linear | None:
         return Linear(shape, 0)
     if operator.kind == "BATCH_MATMUL" and len(shape) >= 2 and not operator.option("adjX"):
         is_one_matrix = 0 < weights.size == shape[-1] * shape[-2]
-        return Linear(shape, len(shape) - 1 - operator.option("adjY")) if is_one_matrix else None
+        channel_axis = len(shape) - (2 if operator.option("adjY") else 1)
+        return Linear(shape, channel_axis) if is_one_matrix else None
     is_depthwise = operator.kind == "DEPTHWISE_CONV_2D"
     if (is_depthwise or operator.kind == "CONV_2D") and len(shape) == len(input.shape) == 4:
         channels = input.shape[3]
         if not weights.size or not channels:
             return None
         groups = channels if is_depthwise else max(channels // shape[3], 1)
-        if shape[3] % groups if is_depthwise else channels % shape[3] or shape[0] % groups:
+        remainders = (
+            [shape[3] % groups] if is_depthwise else [channels % shape[3], shape[0] % groups]
+        )
+        if any(remainders):
             return None  # The input's shape is stale.
         return Linear(
             shape,

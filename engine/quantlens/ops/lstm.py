@@ -100,17 +100,15 @@ def replay(operator: Operator, inputs: dict[int, Array]) -> Iterator[tuple[Tenso
             kept.append(total + inputs[BIASES + index])
             return kept[-1]
         kept.append(total)
-        normal = (total - total.mean(1, keepdims=True)) / np.sqrt(
-            total.var(1, keepdims=True) + _NORM_EPSILON
-        )
+        deviation = np.sqrt(total.var(1, keepdims=True) + _NORM_EPSILON)
+        normal = (total - total.mean(1, keepdims=True)) / deviation
         return np.asarray(normal * inputs[NORM_WEIGHTS + index] + inputs[BIASES + index])
 
     for step in steps:
         forget = _sigmoid(gate(1, step, h, c))
         admit = _sigmoid(gate(0, step, h, c)) if INPUT_WEIGHTS in inputs else 1 - forget
-        c = _clipped(
-            forget * c + admit * activation(gate(2, step, h, c)), operator.option("cellClip")
-        )
+        c = forget * c + admit * activation(gate(2, step, h, c))
+        c = _clipped(c, operator.option("cellClip"))
         h = hidden = _sigmoid(gate(3, step, h, c)) * activation(c)
         if PROJECTION in inputs:
             projected = hidden @ inputs[PROJECTION].T + inputs.get(PROJECTION_BIAS, 0)

@@ -1,4 +1,4 @@
-"""The power of an operand that a result varies as, for the rows where that is not 1."""
+"""The exponent with which a result follows an operand, such as 0.5 for SQRT, if it is not 1."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,7 @@ def product_powers(operator: Operator, graph: Graph) -> Mapping[int, float]:
 
 def pow_powers(operator: Operator, graph: Graph) -> Mapping[int, float]:
     """Of several exponents the least is the steepest, and a computed one may be anything."""
-    exponent = graph.tensors[str(operator.inputs[1])]
+    exponent = graph.operand(operator, 1)
     if not exponent.has_values:
         return {0: LOGARITHM}
     least = constant_range(exponent).low

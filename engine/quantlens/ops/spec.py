@@ -130,12 +130,17 @@ class OpSpec:
     unmask: Unmask | None = None
     variant: "Callable[[Operator], OpSpec | None] | None" = None  # Where options change the row.
 
+    @property
+    def takes_int4(self) -> bool:
+        """Whether its weights can be stored in 4 bits, for any kernel."""
+        return self.table or any(kernel.int4 for kernel in self.kernels.values())
+
     def activation_slots(self, operator: Operator) -> list[int]:
         slots = range(len(operator.inputs)) if self.activations is None else self.activations
         return present(operator, slots)
 
     def role(self, operator: Operator, slot: int, graph: Graph) -> Role:
-        tensor = graph.tensors[str(operator.inputs[slot])]
+        tensor = graph.operand(operator, slot)
         only_integer = any(slot in kernel.weight_types for kernel in self.kernels.values())
         if only_integer or slot in self.weight_slots(operator, graph):
             return Role.WEIGHTS
@@ -147,7 +152,7 @@ class OpSpec:
         return Role.ACTIVATION if real else Role.OTHER
 
     def weight_slots(self, operator: Operator, graph: Graph) -> list[int]:
-        """An operator with any of these is a layer."""
+        """The input slots that hold weights. An operator that has any is called a layer."""
         if not self.table:
             return present(operator, self.weights)
         slots = self.activation_slots(operator)[:1]

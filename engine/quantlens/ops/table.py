@@ -217,7 +217,8 @@ _NO_ROW = OpSpec(activations=None)
 
 def spec_for(operator: Operator) -> OpSpec:
     spec = OPERATORS.get(operator.kind, _NO_ROW)
-    return (spec.variant and spec.variant(operator)) or spec
+    variant = spec.variant(operator) if spec.variant else None
+    return variant or spec
 
 
 def moved_from(graph: Graph, id: TensorId) -> TensorId | None:

@@ -53,14 +53,14 @@ def _broadcasts_five_axes(operator: Operator, graph: Graph) -> bool:
 
 
 def _reads_int8(operator: Operator, graph: Graph) -> bool:
-    return graph.tensors[str(operator.inputs[0])].dtype == "int8"
+    return graph.operand(operator, 0).dtype == "int8"
 
 
 # No version tells 2.20 from 2.18, so a form that relies on versions counts as one of 2.21.
 _2_20, _2_21 = (2, 20, 0), (2, 21, 0)
 WIDENING_RELEASE = _2_21  # Since which one QUANTIZE takes int8 to int16.
 _DENSE = "FULLY_CONNECTED"
-_NONE, _VERSION, _AVOID = Remedy
+_NONE, _VERSION, _AVOID = Remedy.NONE, Remedy.VERSION, Remedy.AVOID
 
 _LATE_FORMS = (
     LateForm("CONV_2D", HYBRID, ("int4",), _2_20, _AVOID),
@@ -91,22 +91,22 @@ _LATE_KINDS = {form.kind for form in _LATE_FORMS}
 
 
 def late_forms(operator: Operator, graph: Graph, kernel: str) -> Iterator[LateForm]:
-    """Those that the operator could take with this kernel."""
+    """The forms of this operator and kernel that only later releases run."""
     for form in _LATE_FORMS if operator.kind in _LATE_KINDS else ():
         if (form.kind, form.kernel) == (operator.kind, kernel) and form.applies(operator, graph):
             yield form
 
 
 def forms_taken(operator: Operator, graph: Graph) -> list[LateForm]:
-    """The late forms that an operator has as it stands."""
+    """The late forms that an operator uses, given its present types and weights."""
     if operator.kind not in _LATE_KINDS:
         return []
     kernel, features = graph.tensors[operator.outputs[0]].dtype, {}
     if kernel == "bool":
-        kernel = graph.tensors[str(operator.inputs[0])].dtype
+        kernel = graph.operand(operator, 0).dtype
     spec = spec_for(operator)
     for slot in present(operator, spec.activation_slots(operator) if spec.table else spec.weights):
-        weights = graph.tensors[str(operator.inputs[slot])]
+        weights = graph.operand(operator, slot)
         if kernel == "float32" and not weights.is_float:
             kernel = HYBRID
         features = {
@@ -124,5 +124,5 @@ def needed_release(operator: Operator, graph: Graph) -> Release:
 
 
 def oldest_release(graph: Graph) -> Release:
-    """The first that runs the whole model rightly."""
+    """The oldest release that runs the whole model correctly."""
     return max((needed_release(each, graph) for each in graph.operators.values()), default=OLDEST)

@@ -13,7 +13,7 @@ _SELECTING = frozenset({"op", "tensor", "enabled"})
 
 
 def selector(id: TensorId, *graphs: Graph) -> str:
-    """The name, which survives a new export of the model, if it means this tensor alone."""
+    """How a rule names a tensor: by its name if that is unique, and otherwise by its id."""
     name = next(graph.tensors[id].name for graph in graphs if id in graph.tensors)
     named = {each for graph in graphs for each in graph.names.get(name, ())}
     return name if name and named == {id} and _GLOB_MARKS.isdisjoint(name) else id
@@ -59,10 +59,8 @@ def subject(rule: Rule) -> str:
 def effect(rule: Rule) -> str:
     parts = [f"{key}={RULE_KEYS[key].text(value)}" for key, value in rule.settings]
     if rule.range:
-        bounds = (
-            "auto" if bound is None else f"{bound:.4g}".replace("-", "−") for bound in rule.range
-        )
-        parts.insert(0, " … ".join(bounds))
+        bounds = ("auto" if bound is None else f"{bound:.4g}" for bound in rule.range)
+        parts.insert(0, " … ".join(bounds).replace("-", "−"))
     if rule.edge_type:
         parts.append(f"edge_type={rule.edge_type}")
     return ", ".join(parts)

@@ -20,7 +20,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def shown(value: object) -> str:
     """What the user wrote, for a message."""
-    return written if len(written := repr(value)) <= 100 else written[:99] + "…"
+    written = repr(value)
+    return written if len(written) <= 100 else written[:99] + "…"
 
 
 def _word(value: object) -> str:
@@ -45,9 +46,9 @@ def parse_list(value: object) -> list[Any]:
         return [part.strip(" \"'") for part in value.strip().strip("[]()").split(",")]
     if isinstance(value, np.ndarray):
         return list(value.flat)
-    return (
-        list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
-    )
+    if isinstance(value, Iterable) and not isinstance(value, Mapping):
+        return list(value)
+    return [value]
 
 
 class Kind(ABC):
@@ -121,9 +122,8 @@ class PerChannel(Kind):
     def parse(self, value: object) -> tuple[float, ...]:
         values = tuple(parse_number(each) for each in parse_list(value))
         if not values or (self.nonzero and 0 in values):
-            raise ValueError(
-                "a number, or one for each channel" + ", none of them 0" * self.nonzero
-            )
+            condition = ", none of them 0" if self.nonzero else ""
+            raise ValueError(f"a number, or one for each channel{condition}")
         return values
 
     def dump(self, value: tuple[float, ...]) -> Any:

@@ -76,7 +76,7 @@ class Selection:
             operators = [each for id in (*tensors, *parts) for each in self._graph.owners(id)]
             self.named.update(dict.fromkeys(tensors, number))
         else:
-            operators = _remembered(_of_kind, self._graph, str(rule.op).lower())
+            operators = _cached(_of_kind, self._graph, str(rule.op).lower())
             tensors = [id for operator in operators for id in operator.outputs]
         if not tensors and not operators:
             self.unmatched.append(number)
@@ -97,12 +97,12 @@ class Selection:
         names = pattern, unicodedata.normalize("NFC", pattern)  # macOS types accents apart.
         ids = [id for name in names for graph in graphs for id in graph.names.get(name, ())]
         ids = ids or [pattern for graph in graphs if pattern in graph.tensors]
-        ids = ids or [id for graph in graphs for id in _remembered(_matching, graph, pattern)]
+        ids = ids or [id for graph in graphs for id in _cached(_matching, graph, pattern)]
         for id in dict.fromkeys(ids):
             yield from [id] if id in self._graph.tensors else self._became.get(id, ())
 
 
-def _remembered(search: Callable[[Graph, str], list[T]], graph: Graph, text: str) -> list[T]:
+def _cached(search: Callable[[Graph, str], list[T]], graph: Graph, text: str) -> list[T]:
     searches = _SEARCHES.setdefault(graph, {})
     if (search, text) not in searches:
         searches[search, text] = search(graph, text)

@@ -37,7 +37,7 @@ def read_recipe(path: Path) -> Recipe:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Within the limits of a recipe."""
+    """Parse TOML, refusing what is too long or too deeply nested for a recipe."""
     if len(text) > MOST_CHARACTERS:
         raise InputError(
             f"This has more than the {MOST_CHARACTERS:,} characters that a recipe may have. Check "

@@ -1,6 +1,7 @@
 """The command line that repeats an export."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -41,8 +42,5 @@ def _for_powershell(word: str) -> str:
     if word.isascii() and word.replace("-", "").isalpha():
         return word
     # PowerShell ends a string at a typographic single quote too.
-    return (
-        "'"
-        + "".join(each * 2 if each in "'\u2018\u2019\u201a\u201b" else each for each in word)
-        + "'"
-    )
+    escaped = re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word)
+    return f"'{escaped}'"

@@ -8,6 +8,7 @@ from typing import Any
 from quantlens._util import text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_COLUMNS = "id name shape status type scale zero_point scales low high reason message flags fixes"
 
 
 def as_text(cell: str) -> str:
@@ -17,33 +18,28 @@ def as_text(cell: str) -> str:
 
 def report_csv(report: Mapping[str, Any]) -> str:
     stream = io.StringIO()
-    writer = csv.DictWriter(stream, _COLUMNS)
+    writer = csv.DictWriter(stream, _COLUMNS.split(), extrasaction="ignore")
     writer.writeheader()
     for row in report["tensors"]:
-        cells = {name: cell(row) for name, cell in _COLUMNS.items()}
+        cells = {**row, **_flattened(row)}
         writer.writerow({k: as_text(v) if isinstance(v, str) else v for k, v in cells.items()})
     return stream.getvalue()
 
 
-def _widest(row: Mapping[str, Any], key: str) -> Any:
-    """Of the channel with the largest scale."""
+def _flattened(row: Mapping[str, Any]) -> dict[str, Any]:
+    """One cell for each nested value. Of several channels, that with the largest scale is shown."""
     scales = [scale or 0.0 for scale in row["scale"] or ()]
-    return row[key][scales.index(max(scales))] if scales else None
-
-
-_COLUMNS: Mapping[str, Any] = {
-    "id": lambda row: row["id"],
-    "name": lambda row: row["name"],
-    "shape": lambda row: text.shape(row["shape"]),
-    "status": lambda row: row["status"],
-    "type": lambda row: row["type"],
-    "scale": lambda row: _widest(row, "scale"),
-    "zero_point": lambda row: _widest(row, "zero_point"),
-    "scales": lambda row: len(row["scale"] or ()),
-    "low": lambda row: row["range"] and row["range"][0],
-    "high": lambda row: row["range"] and row["range"][1],
-    "reason": lambda row: row["reason"]["code"],
-    "message": lambda row: row["reason"]["message"],
-    "flags": lambda row: " ".join(flag["code"] for flag in row["flags"]),
-    "fixes": lambda row: " | ".join(fix["label"] for fix in row["fixes"]),
-}
+    widest = scales.index(max(scales)) if scales else 0
+    low, high = row["range"] or (None, None)
+    return {
+        "shape": text.shape(row["shape"]),
+        "scale": row["scale"][widest] if scales else None,
+        "zero_point": row["zero_point"][widest] if scales else None,
+        "scales": len(scales),
+        "low": low,
+        "high": high,
+        "reason": row["reason"]["code"],
+        "message": row["reason"]["message"],
+        "flags": " ".join(flag["code"] for flag in row["flags"]),
+        "fixes": " | ".join(fix["label"] for fix in row["fixes"]),
+    }

@@ -20,7 +20,7 @@ _MOST_THREADS = 8
 
 
 def cores() -> int:
-    """Those that this process may use, which in a container or a job system are not all."""
+    """How many cores this process may use, which in a container may not be all of them."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 

@@ -19,7 +19,7 @@ Outputs = list[Array]  # Reals wherever the model's are quantized.
 
 
 def on_first_that_runs(work: Callable[[str], T], order: Sequence[str] = KERNEL_SETS) -> T:
-    """XNNPACK is faster and has some custom operators, but it refuses some sound models."""
+    """Try `work` on each kernel set in turn: XNNPACK is faster, but refuses some sound models."""
     failures = []
     for kernels in order:
         try:

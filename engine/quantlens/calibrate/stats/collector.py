@@ -1,6 +1,7 @@
 """Collecting statistics from a stream of values, at a fraction of what computing them cost."""
 
 import math
+from collections import defaultdict
 from itertools import count
 
 import numpy as np
@@ -14,34 +15,31 @@ from quantlens.graph.ranges import Range, union
 # From here up a value may be a mask's, and telling that from the real ones takes them all.
 LEAST_FILLER = 1000.0
 
-_WORTH_A_CALL = 1 << 12  # Fewer values wait for more, or NumPy's calls would be all the cost.
+_BATCH_VALUES = 1 << 12  # Fewer values wait for more, or NumPy's calls would be all the cost.
 _MOST_COUNTED_WHOLE = 1 << 16
 _SAMPLED = 1 << 12
-_PICKS_A_TAIL = 2  # So a tail holds about 0.07% of the values.
+_PICKS_PER_TAIL = 2  # So a tail holds about 0.07% of the values.
 _COLUMNS = 1 << 11  # NumPy reduces long rows far quicker than short ones.
 
 
 class Collector:
-    """Its memory follows the number of tensors, and not that of their values."""
+    """Gathers statistics. Its memory grows with the number of tensors, not of samples."""
 
     def __init__(self) -> None:
-        self._waiting: dict[tuple[TensorId, int], bytearray] = {}
+        self._waiting: dict[tuple[TensorId, int], bytearray] = defaultdict(bytearray)
         self._counted: dict[TensorId, TensorStats] = {}
-        self._large: dict[TensorId, _Tally] = {}
+        self._large: dict[TensorId, _Tally] = defaultdict(_Tally)
 
     def add(self, id: TensorId, values: Array) -> None:
         """`values` are float32."""
         width = values.shape[-1] if values.ndim else 1
-        if values.size >= _WORTH_A_CALL:
-            tally = self._large.get(id) or self._large.setdefault(id, _Tally())
-            if not tally.add(values.reshape(-1, width)):
+        if values.size >= _BATCH_VALUES:
+            if not self._large[id].add(values.reshape(-1, width)):
                 self._count(id, values.reshape(-1, width))
         elif values.size:
-            waiting = self._waiting.get((id, width))
-            if waiting is None:
-                waiting = self._waiting[id, width] = bytearray()
+            waiting = self._waiting[id, width]
             waiting += values.tobytes()
-            if len(waiting) >= _WORTH_A_CALL * values.itemsize:
+            if len(waiting) >= _BATCH_VALUES * values.itemsize:
                 self._count_waiting(id, width)
 
     def finish(self) -> dict[TensorId, TensorStats]:
@@ -51,9 +49,8 @@ class Collector:
         return merge([self._counted, large])
 
     def _count_waiting(self, id: TensorId, width: int) -> None:
-        self._count(
-            id, np.frombuffer(self._waiting.pop((id, width)), np.float32).reshape(-1, width)
-        )
+        values = np.frombuffer(self._waiting.pop((id, width)), np.float32)
+        self._count(id, values.reshape(-1, width))
 
     def _count(self, id: TensorId, rows: Array) -> None:
         channels = ChannelStats.of(rows) if rows.shape[1] <= MOST_CHANNELS else None
@@ -62,7 +59,7 @@ class Collector:
 
 
 class _Tally:
-    """Of a large tensor. Extremes are exact; past 65,536 values, its histogram is sampled."""
+    """The statistics of a large tensor. Past 65,536 values, the histogram is sampled."""
 
     def __init__(self) -> None:
         self._counts = np.zeros(BINS, np.int64)
@@ -96,7 +93,7 @@ class _Tally:
         them. Between the tails, each picked value stands for those around it."""
         # With no common factor, the picks visit every channel and position alike.
         step = next(n for n in count(wide.size // _SAMPLED) if math.gcd(n, wide.size) == 1)
-        picked = np.sort(wide.reshape(-1)[::step])[_PICKS_A_TAIL:-_PICKS_A_TAIL]
+        picked = np.sort(wide.reshape(-1)[::step])[_PICKS_PER_TAIL:-_PICKS_PER_TAIL]
         low, high = picked[0], picked[-1]
         reaching = wide.take(np.flatnonzero((lows < low) | (highs > high)), axis=1)
         tails, bits = reaching[(reaching < low) | (reaching > high)], top_bits(picked)

@@ -12,9 +12,5 @@ def constant_stats(tensor: Tensor) -> TensorStats | None:
     if not tensor.has_values or not tensor.size or tensor.details or "complex" in tensor.dtype:
         return None
     assert tensor.data is not None
-    return tensor.data.memo(
-        ("stats", tensor.encoding),
-        lambda: reduce(
-            TensorStats.merged, (TensorStats.of(slab) for _, slab in real_slabs(tensor))
-        ),
-    )
+    slabs = (TensorStats.of(slab) for _, slab in real_slabs(tensor))
+    return tensor.data.memo(("stats", tensor.encoding), lambda: reduce(TensorStats.merged, slabs))

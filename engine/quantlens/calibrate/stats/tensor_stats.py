@@ -35,9 +35,8 @@ class TensorStats:
     def merged(self, other: "TensorStats") -> "TensorStats":
         histogram = self.histogram.merged(other.histogram)
         channels = self.channels and self.channels.merged(other.channels)
-        return TensorStats(
-            union([self.range, other.range]), histogram, self.nans + other.nans, channels
-        )
+        range = union([self.range, other.range])
+        return TensorStats(range, histogram, self.nans + other.nans, channels)
 
     @property
     def count(self) -> int:

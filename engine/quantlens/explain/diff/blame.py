@@ -24,9 +24,8 @@ def cause_of(id: TensorId, before: Snapshot, after: Snapshot, follows: bool) -> 
             return _THROUGH_AN_OPERATOR[reason.cause].format(**reason.facts)
     if new and after.decision(id).status is Status.SKIPPED:
         return new[0].cause.title
-    return _edit_behind(id, before, after, {each.cause.setting for each in (*new, *old)}) or (
-        (new or old)[0].cause.title
-    )
+    edit = _edit_behind(id, before, after, {each.cause.setting for each in (*new, *old)})
+    return edit or (new or old)[0].cause.title
 
 
 def _is_by_hand(reason: Reason) -> bool:

@@ -35,7 +35,7 @@ class Change:
 
     @property
     def ratio(self) -> float | None:
-        """Of the largest scale after to the largest before."""
+        """The largest scale after the change, divided by the largest before it."""
         old, new = (row and row.encoding.params for row in (self.before, self.after))
         return new.largest_scale / old.largest_scale if old and new and old.largest_scale else None
 
@@ -47,7 +47,7 @@ class Change:
             return "removed"
         if before is None or before.status == "removed":
             return "added"
-        if after.status == "skipped" != before.status:
+        if after.status == "skipped" and before.status != "skipped":
             return "newly skipped"
         if before.type != after.type:
             if "float32" in (before.type, after.type):
@@ -60,23 +60,15 @@ class Change:
         return "no longer skipped" if before.status != after.status else "adjusted"
 
     def to_json(self) -> dict[str, Any]:
-        def side(row: Row | None) -> dict[str, Any] | None:
-            if row is None:
-                return None
-            return {
-                "id": row.id,
-                "status": row.status,
-                "shape": row.shape,
-                **row.encoding.to_json(),
-            }
+        sides = {"before": _side_json(self.before), "after": _side_json(self.after)}
+        ratio = None if self.ratio is None else text.finite(self.ratio)
+        return {"kind": "tensor", **vars(self), **sides, "ratio": ratio}
 
-        sides = {"before": side(self.before), "after": side(self.after)}
-        return {
-            "kind": "tensor",
-            **vars(self),
-            **sides,
-            "ratio": self.ratio and text.finite(self.ratio),
-        }
+
+def _side_json(row: Row | None) -> dict[str, Any] | None:
+    if row is None:
+        return None
+    return {"id": row.id, "status": row.status, "shape": row.shape, **row.encoding.to_json()}
 
 
 @dataclass(frozen=True)
@@ -114,11 +106,9 @@ class Rewrite:
         if not self.operators_before:
             added = text.count(self.operators_after, "operator")
             return f"{added} put back" if self.operators_after else "constants moved"
-        return (
-            f"{before} became {self.operators_after:,}"
-            if self.operators_after
-            else f"{before} removed"
-        )
+        if not self.operators_after:
+            return f"{before} removed"
+        return f"{before} became {self.operators_after:,}"
 
     def to_json(self) -> dict[str, Any]:
         keys = "setting", "summary", "operators_before", "operators_after"

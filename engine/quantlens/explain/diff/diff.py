@@ -1,10 +1,10 @@
 """A list of changes, with its headline."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, overload
+from typing import Any
 
 from quantlens._util import text
 from quantlens.explain.diff.change import Change, Difference, OperatorChange, Rewrite
@@ -15,11 +15,11 @@ from quantlens.plan import Status
 from quantlens.workspace import Snapshot
 
 DIFF_FORMAT = 1
-_BYTES_A_SCALE = 12  # With its zero point.
+_BYTES_PER_SCALE = 12  # With its zero point.
 
 
 @dataclass(frozen=True, eq=False)
-class Diff(Sequence[Change]):
+class Diff:
     """Each direct change is followed by its knock-on changes."""
 
     before: Snapshot
@@ -31,12 +31,8 @@ class Diff(Sequence[Change]):
     def __len__(self) -> int:
         return len(self.changes)
 
-    @overload
-    def __getitem__(self, index: int) -> Change: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Change]: ...
-    def __getitem__(self, index: int | slice) -> Change | Sequence[Change]:
-        return self.changes[index]
+    def __iter__(self) -> Iterator[Change]:
+        return iter(self.changes)
 
     @cached_property
     def plain(self) -> tuple[Change, ...]:
@@ -78,9 +74,8 @@ class Diff(Sequence[Change]):
             counts = Counter(change.outcome for change in self.plain).most_common()
             told = ", ".join(f"{count:,} {outcome}" for outcome, count in counts)
             tensors, edits = text.count(len(self.plain), "tensor"), self._edits()
-            parts.append(
-                f"{edits} changed {tensors}: {told}" if edits else f"{tensors} changed: {told}"
-            )
+            subject = f"{edits} changed {tensors}" if edits else f"{tensors} changed"
+            parts.append(f"{subject}: {told}")
         operators = sum(not each.rewrite for each in self.operators)
         # Between two plans, the operators only follow their tensors.
         if operators and not (self.plain and self.before.source is self.after.source):
@@ -115,11 +110,11 @@ class Diff(Sequence[Change]):
 
 
 def stored_bytes(snapshot: Snapshot, id: TensorId) -> int:
-    """Of its values, if it is a constant, and of its scales."""
+    """The bytes that a tensor's scales take in the export, with its values if it is a constant."""
     if id not in snapshot.tensors or (decision := snapshot.decision(id)).status is Status.REMOVED:
         return 0
     tensor, (dtype, params) = snapshot.tensors[id], decision.encoding
-    scales = params.scale.size * (2 if params.block_size else _BYTES_A_SCALE) if params else 0
+    scales = params.scale.size * (2 if params.block_size else _BYTES_PER_SCALE) if params else 0
     if tensor.data and dtype != tensor.dtype and dtype in BITS:
         return scales + stored_size(dtype, tensor.size)
     return scales + (tensor.data.nbytes if tensor.data else 0)

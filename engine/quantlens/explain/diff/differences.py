@@ -55,7 +55,7 @@ def operator_properties(operator: Operator, graph: Graph) -> Properties:
 
 
 def tensor_properties(tensor: Tensor, graph: Graph) -> Properties:
-    """Without its values, which are slow to compare."""
+    """All that defines a tensor but its encoding, and its values, which are slow to compare."""
     schema = schema_for(graph.format)
     return {
         "shape": text.shape(tensor.free_shape),
@@ -126,7 +126,7 @@ def _label(id: TensorId | None, graph: Graph) -> str:
 
 
 def model_differences(pairing: Pairing) -> Iterator[Difference]:
-    """In what an application sees of a model, and in the order of its side effects."""
+    """Differences in inputs, outputs, signatures, metadata and the order of side effects."""
     first, second = pairing.first, pairing.second
     for old, new in zip(first.subgraphs, second.subgraphs, strict=False):
         where = f"subgraph {old.index}"

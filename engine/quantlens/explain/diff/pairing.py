@@ -43,9 +43,8 @@ class Pairing:
             self._pair_with_any(operator, self._readers_of_twins(operator))
         self._pair_by_name(constants=True)
         for operator in first.operators.values():
-            if operator.kind in CONVERSIONS and (
-                source := self.tensors.get(str(operator.inputs[0]))
-            ):
+            if operator.kind in CONVERSIONS:
+                source = self.tensors.get(str(operator.inputs[0]), "")
                 self._pair_with_any(operator, second.readers(source))
 
     def _pair(self, id: TensorId, twin: TensorId) -> None:
@@ -82,7 +81,7 @@ class Pairing:
         return filter(None, map(self.second.writers.get, twins))
 
     def _readers_of_twins(self, operator: Operator) -> Iterator[Operator]:
-        """Those that read, slot for slot, the twins of its computed inputs."""
+        """The second model's readers of the twins of its computed inputs, slot for slot."""
         first, second = self.first, self.second
         twins = {
             use.slot: self.tensors[source]

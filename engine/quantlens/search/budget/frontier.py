@@ -1,4 +1,4 @@
-"""The choices of levels that no other beats in both price and predicted error."""
+"""The Pareto frontier of price against predicted error, over the choices of a level a stage."""
 
 import statistics
 from collections.abc import Sequence
@@ -36,16 +36,16 @@ def frontier(options: Sequence[Sequence[Option]]) -> list[list[Option]]:
         entering = np.array([each.level.mode for each in choices])[chosen]
         converts = (modes[earlier] != entering) & (modes[earlier] != "")
         prices = prices[earlier] + np.array([each.price for each in choices])[chosen]
-        prices += CONVERSION_BYTES * converts
+        prices[converts] += CONVERSION_BYTES
         noises = noises[earlier] + np.array([each.noise for each in choices])[chosen]
         modes = np.array([each.level.tail_mode for each in choices])[chosen]
         # Choices that end in different modes are not rivals yet: the next conversion is unpaid.
         groups = (np.flatnonzero(modes == mode) for mode in np.unique(modes))
-        kept = np.concatenate([at[_unbeaten(prices[at], noises[at], _FINE)] for at in groups])
+        kept = np.concatenate([at[_pareto_optimal(prices[at], noises[at], _FINE)] for at in groups])
         prices, noises, modes = prices[kept], noises[kept], modes[kept]
         steps.append((earlier[kept], chosen[kept]))
 
-    rows = _unbeaten(prices, noises, _COARSE)
+    rows = _pareto_optimal(prices, noises, _COARSE)
     columns = []
     for choices, (earlier, chosen) in zip(reversed(options), reversed(steps), strict=True):
         columns.append([choices[index] for index in chosen[rows]])
@@ -66,15 +66,13 @@ def tidied(choice: Sequence[Option], options: Sequence[Sequence[Option]], size: 
     levels = [each.level for each in choice]
     for price, noise, index, level in sorted(swaps):
         if price <= spare_bytes and noise <= spare_noise and mode in INTEGER_MODES:
-            spare_bytes, spare_noise, levels[index] = (
-                spare_bytes - price,
-                spare_noise - noise,
-                level,
-            )
+            spare_bytes -= price
+            spare_noise -= noise
+            levels[index] = level
     return levels
 
 
-def _unbeaten(prices: Array, noises: Array, step: float) -> Array:
+def _pareto_optimal(prices: Array, noises: Array, step: float) -> Array:
     order = np.lexsort((noises, prices))
     least = np.minimum.accumulate(noises[order])
     rungs = np.floor(np.log(np.maximum(least, np.finfo(float).tiny)) / np.log(step))

@@ -33,8 +33,8 @@ class Probes:
         mode = recipes.mode
         self._plain = Level(mode, mode)
         self._finest = Level(WIDE, WIDE) if mode == "int8" else self._plain
-        usual = [self._plain, *[Level(mode, WIDE), self._finest] * (mode == "int8")]
-        self._usual = _at_both_widths(usual)
+        wider = [Level(mode, WIDE), self._finest] if mode == "int8" else []
+        self._usual = _at_both_widths([self._plain, *wider])
         others = [Level(mode, FLOAT), Level(self._finest.mode, FLOAT)]
         if mode in INTEGER_MODES:
             others += [Level("dynamic", FLOAT), Level("weight_only", FLOAT)]
@@ -85,7 +85,7 @@ class Probes:
         return list(options.values())
 
     def _noise(self, stage: Stage, level: Level) -> float | None:
-        """None if the runtime refuses it."""
+        """The error power that this level alone causes, or None if the runtime refuses it."""
         if level.weight_bits == 8 or level.mode not in INTEGER_MODES:
             return self._measure(stage, level)
         # Rounding the weights adds the same at any level, and shows best beside little else.
@@ -118,11 +118,9 @@ class Probes:
             for each in planned
         )
         layers = [each for each in stage.layers if each.id in plan.operators]
-        # Among float stages it has conversions that it will not have among its like.
-        summary = snapshot.summary
-        size = summary.estimated_bytes - CONVERSION_BYTES * summary.conversions * (
-            level.mode in INTEGER_MODES
-        )
+        size = snapshot.summary.estimated_bytes
+        if level.mode in INTEGER_MODES:  # Among integer stages it will need no conversions.
+            size -= CONVERSION_BYTES * snapshot.summary.conversions
         return _Form(key, size, sum(runs_on_integers(each, plan) for each in layers))
 
 

@@ -72,7 +72,7 @@ class RuleWriter:
 
 
 def _selectors(operator: Operator, prepared: Prepared) -> list[Selector]:
-    """The plainest first, since the first wins among equals."""
+    """The selectors that may reach an operator. The plainest come first, and so win ties."""
     tensors, ids = prepared.graph.tensors, operator.outputs[:1]
     names = [name for id in ids if (name := tensors[id].name)]
     selectors = [

@@ -37,7 +37,7 @@ class Stage:
 
 
 def find_stages(plan: Plan) -> list[Stage]:
-    """In running order. An operator belongs to the latest stage that it reads from."""
+    """The stages in running order. An operator belongs to the latest stage that it reads from."""
     graph = plan.graph
     stages = [Stage()]  # For what comes before any layer.
     by_weights: dict[Hashable, int] = {}

@@ -1,4 +1,4 @@
-"""Union-find."""
+"""Disjoint sets, by union-find."""
 
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T", bound=Hashable)
 
 
-class Partition(Generic[T]):
+class UnionFind(Generic[T]):
     def __init__(self) -> None:
         self._parents: dict[T, T] = {}
 
