@@ -237,7 +237,7 @@ import sys
 from quantlens_gui.launch import commands
 for line in sys.argv[1:]:
     commands(line.split(), standalone_mode=False)
-assert "quantlens.evaluate" in sys.modules
+assert "quantlens.metrics" in sys.modules
 assert not [name for name in sys.modules if name.startswith(("PySide6", "pyqtgraph"))]
 """
     lines = [

@@ -18,7 +18,7 @@ from quantlens_gui.launch import main
 atexit.register(lambda: print(*sys.modules, file=sys.stderr))
 main()
 """
-_NEEDED = {"cli", "errors", "formats", "graph", "task", "text"}
+_NEEDED = {"_util", "cli", "formats", "graph"}
 _HEAVY = {"ai_edge_litert.interpreter", "circle_schema", "jinja2", "PIL", "PySide6", "tqdm"}
 
 
@@ -38,7 +38,6 @@ def test_inspect_shows_measured_ranges(tmp_path):
     Workspace(path, data).save_statistics(Recipe(), tmp_path / "stats", Progress())
     command = ["inspect", str(path), "--stats", str(tmp_path / "stats")]
     assert "measured −1.500 to 2.000" in CliRunner().invoke(commands, command).stdout
-    image, weights, *_ = json.loads(CliRunner().invoke(commands, [*command, "--json"]).stdout)[
-        "tensors"
-    ]
+    shown = json.loads(CliRunner().invoke(commands, [*command, "--json"]).stdout)
+    image, weights, *_ = shown["tensors"]
     assert (image["measured_range"], weights["measured_range"]) == ([-1.5, 2], None)

@@ -116,7 +116,7 @@ def test_the_report_carries_the_fixes_of_explain(peepholes):
 def test_a_large_report_plans_a_root_cause_once(tmp_path, monkeypatch):
     model, _ = named(tmp_path / "m.tflite", [f"layer{n}" for n in range(100)])
     bench, plans = Bench(model, mode="dynamic"), []
-    monkeypatch.setattr("quantlens.advice.advisor._REPORT_BUDGET", 500)
+    monkeypatch.setattr("quantlens.explain.advisor._REPORT_BUDGET", 500)
     plan = bench.workspace.snapshot
     monkeypatch.setattr(
         bench.workspace, "snapshot", lambda *a, **k: plans.append(a) or plan(*a, **k)
@@ -156,7 +156,7 @@ def test_every_fix_on_the_measured_cases_keeps_its_word(case):
 
 @needs_shared
 def test_fixes_on_the_corpus_keep_their_word(monkeypatch):
-    monkeypatch.setattr("quantlens.advice.advisor._REPORT_BUDGET", 500)
+    monkeypatch.setattr("quantlens.explain.advisor._REPORT_BUDGET", 500)
     models = [*CORPUS.glob("tasks/*/model.tflite"), *CORPUS.glob("models/*.tflite")]
     benches = (Bench(model, mode="dynamic", fold_constants=False) for model in sorted(models))
     assert sum(map(assert_fixes_keep_their_word, benches)) > 30

@@ -22,7 +22,8 @@ def reusing_processes() -> Iterator[None]:
     if is_reusing():  # The outer block ends them.
         yield
         return
-    _pool.idle = idle = []
+    idle: list[Process] = []
+    _pool.idle = idle
     try:
         yield
     finally:
