@@ -10,7 +10,7 @@ from quantlens.explain.diff.diff import Diff
 from quantlens.explain.fix import Fix
 from quantlens.explain.flags import Flag, find_flags, flags_of
 from quantlens.explain.layers import layer_errors, layer_errors_between
-from quantlens.explain.row import Explanation, Row
+from quantlens.explain.row import Row
 from quantlens.explain.setting_counts import affected
 
 __all__ = [
@@ -18,7 +18,6 @@ __all__ = [
     "Advisor",
     "Change",
     "Diff",
-    "Explanation",
     "Fix",
     "Flag",
     "OperatorChange",
