@@ -16,6 +16,7 @@ from quantlens.passes.global_pool_to_mean import GLOBAL_POOL_TO_MEAN
 from quantlens.passes.merge_reshapes import MERGE_RESHAPES
 from quantlens.passes.remove_redundant import REMOVE_REDUNDANT
 from quantlens.passes.replace_custom_operators import REPLACE_CUSTOM_OPERATORS
+from quantlens.passes.rewrite_for_speed import REWRITE_FOR_SPEED
 from quantlens.passes.run import PassOutcome, PassRunner, Prepared
 from quantlens.passes.split_lstm_weights import SPLIT_LSTM_WEIGHTS
 
@@ -41,6 +42,7 @@ PASSES: tuple[Pass[Any], ...] = (
     *CLEANING_PASSES,
     CONV_TO_DEPTHWISE,
     GLOBAL_POOL_TO_MEAN,
+    REWRITE_FOR_SPEED,
 )
 
 __all__ = ["CLEANING_PASSES", "PASSES", "PassOutcome", "PassRunner", "Prepared"]

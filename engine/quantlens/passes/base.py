@@ -29,8 +29,8 @@ class Rewritten:
     changed: Mapping[TensorId, Reason] = field(default_factory=dict)
     # For a tensor whose writer was taken apart, the results of the other parts.
     made_with: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
-    # For a new tensor, an old one with the same values in another order, and so the same range.
-    same_values: Mapping[TensorId, TensorId] = field(default_factory=dict)
+    # For a new tensor, an old one whose range covers it, in case statistics lack the new one.
+    bounded_by: Mapping[TensorId, TensorId] = field(default_factory=dict)
 
 
 def _no_objection(graph: Graph, match: Any, selection: Selection) -> Reason | None:

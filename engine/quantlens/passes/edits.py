@@ -25,7 +25,7 @@ class Edit(Match):
     # Likewise, where a rule means the same for the new tensor, and so follows it there.
     renamed: Mapping[TensorId, TensorId] = field(default_factory=dict)
     redirected: tuple[TensorId, ...] = ()  # Those of `merged` whose readers read the other now.
-    same_values: Mapping[TensorId, TensorId] = field(default_factory=dict)  # See `Rewritten`.
+    bounded_by: Mapping[TensorId, TensorId] = field(default_factory=dict)  # See `Rewritten`.
     noted: tuple[TensorId, ...] = ()  # Tensors that stay, and show the reason as a note.
 
 
@@ -108,7 +108,7 @@ def apply_edits(graph: Graph, edits: Sequence[Edit]) -> Rewritten:
         result,
         {old: (new,) for old, new in became.items() if new in result.tensors},
         {id: edit.reason for edit in edits for id in edit.noted if id in result.tensors},
-        same_values={new: old for edit in edits for new, old in edit.same_values.items()},
+        bounded_by={new: old for edit in edits for new, old in edit.bounded_by.items()},
     )
 
 

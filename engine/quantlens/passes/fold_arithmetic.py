@@ -16,7 +16,7 @@ from quantlens.graph import Array, Graph, Operator, Table, Tensor, TensorId
 from quantlens.graph.weights import constant_range
 from quantlens.ops import spec_for
 from quantlens.passes.edits import Edit, edit_pass
-from quantlens.passes.fuse_activations import CLAMP_CODES, FUSING_OPTIONS
+from quantlens.passes.fuse_activations import FUSED_CODES, FUSING_OPTIONS
 from quantlens.passes.operands import (
     ACTIVATION,
     derived_constant,
@@ -103,7 +103,7 @@ def _into_writer(graph: Graph, operator: Operator, x: TensorId, constant: Tensor
     activation = operator.option(ACTIVATION)
     if not layer or not (weights := _weights(graph, layer)) or layer.option(ACTIVATION):
         return None
-    if activation and not (activation in CLAMP_CODES and layer.kind in FUSING_OPTIONS):
+    if activation and not (activation in FUSED_CODES.values() and layer.kind in FUSING_OPTIONS):
         return None
     slots = _LAYERS[layer.kind]
     channels = weights.shape[slots.output_axis]

@@ -22,7 +22,7 @@ _Bounds = tuple[float, float]
 
 _CLAMPS = {"RELU": (0, math.inf), "RELU_N1_TO_1": (-1.0, 1.0), "RELU6": (0.0, 6.0)}
 _FUSED: list[_Bounds] = [(-math.inf, math.inf), *_CLAMPS.values()]  # By their codes in the schema.
-CLAMP_CODES = range(1, len(_FUSED))
+FUSED_CODES = {kind: _FUSED.index(bounds) for kind, bounds in _CLAMPS.items()}
 # Pools are left out: their result shares the input's scale, which a lone activation does not.
 FUSING_OPTIONS = {
     "CONV_2D": "Conv2DOptions",

@@ -36,7 +36,7 @@ class Prepared:
     left_alone: Mapping[OperatorId, Reason] = field(default_factory=dict)
     made_with: Mapping[TensorId, tuple[TensorId, ...]] = field(default_factory=dict)
     widened: frozenset[OperatorId] = frozenset()
-    same_values: Mapping[TensorId, TensorId] = field(default_factory=dict)  # In order of making.
+    bounded_by: Mapping[TensorId, TensorId] = field(default_factory=dict)  # In order of making.
 
     def selection(self, recipe: Recipe) -> Selection:
         return Selection(recipe, self.graph, self.source, self.became, self.made_with, self.widened)
@@ -103,7 +103,7 @@ class PassRunner:
             became=_chained(before.became, result),
             changed={**before.changed, **result.changed},
             made_with=_with_parts(before.made_with, result.made_with),
-            same_values={**before.same_values, **result.same_values},
+            bounded_by={**before.bounded_by, **result.bounded_by},
         )
 
 

@@ -78,6 +78,12 @@ ACTIVATION_FUSED = _by_pass(
     "range.",
     "fuse_activations",
 )
+MADE_FASTER = _by_pass(
+    "made_faster",
+    "Rewritten for speed",
+    "LiteRT runs {operator} slowly in 8 bits, so rewrite_for_speed computes the same with {kinds}.",
+    "rewrite_for_speed",
+)
 
 RULE_KEEPS_TENSOR = Cause(
     "rule_keeps_tensor",

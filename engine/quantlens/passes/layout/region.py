@@ -66,7 +66,7 @@ class Relayout:
         self._merged: dict[TensorId, TensorId] = {}
         self._renamed: dict[TensorId, TensorId] = {}
         self._redirected: list[TensorId] = []
-        self._same_values: dict[TensorId, TensorId] = {}
+        self._bounded_by: dict[TensorId, TensorId] = {}
         self._fewer = 0  # The TRANSPOSEs that move data: how many go, less how many come.
         self._is_possible = True
         self.gain = 0.0  # Likewise, in elements moved.
@@ -97,7 +97,7 @@ class Relayout:
             merged=self._merged,
             renamed=replaced | self._renamed,
             redirected=tuple(self._redirected),
-            same_values=self._same_values,
+            bounded_by=self._bounded_by,
         )
 
     def _is_inside(self, operator: Operator | None, id: TensorId) -> bool:
@@ -150,7 +150,7 @@ class Relayout:
         signature = permuted(old.free_shape, order) if old.shape_signature else None
         new = replace(old, id=old.id + suffix, name=old.name + suffix, shape_signature=signature)
         self._tensors[new.id] = replace(new, shape=permuted(old.shape, order))
-        self._same_values[new.id] = id
+        self._bounded_by[new.id] = id
         if new.id in self._graph.tensors:
             self._is_possible = False
         return new.id

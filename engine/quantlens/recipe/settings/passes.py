@@ -97,6 +97,15 @@ class PassSettings:
         "Make a lone RELU or RELU6 part of the layer or the arithmetic before it.",
         group="passes",
     )
+    rewrite_for_speed: bool = declare(
+        True,
+        Flag(),
+        "Rewrite for speed",
+        "Replace large operators that LiteRT runs slowly in 8 bits, such as HARD_SWISH and PRELU, "
+        "with equal ones that XNNPACK runs fast.",
+        group="passes",
+        modes=("int8", "uint8"),
+    )
     propagate_ranges: bool = declare(
         True,
         Flag(),

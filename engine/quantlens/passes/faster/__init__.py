@@ -1,0 +1,1 @@
+"""Equal forms of the 8-bit operators that LiteRT runs slowly."""
