@@ -39,14 +39,14 @@ def _no_objection(graph: Graph, match: Any, selection: Selection) -> Reason | No
 
 @dataclass(frozen=True)
 class Pass(Generic[M]):
-    """`find` and `rewrite` are cached, so only the others may look at the recipe."""
+    """`find` and `rewrite` are cached by graph, so they must not depend on the recipe."""
 
     setting: str  # The key of its toggle.
     find: Callable[[Graph], Sequence[Match]]  # Each is an `M`, or a near miss.
     rewrite: Callable[[Graph, Sequence[M]], Rewritten]
     objection: Callable[[Graph, M, Selection], Reason | None] = _no_objection
-    # A match that the recipe has no need for is passed over, with nothing to explain.
+    # Where this is false, the match is skipped and no reason is shown.
     is_needed: Callable[[Graph, M, Selection], bool] = lambda graph, match, selection: True
-    # The operators that need 16-bit activations if a match is left alone for this objection.
+    # The operators that get 16-bit activations when this objection keeps a match unchanged.
     widens: Callable[[Graph, M, Reason], Iterable[OperatorId]] = lambda graph, match, reason: ()
     rounds: int = 1  # It runs again on its own result until it finds nothing, at most so often.

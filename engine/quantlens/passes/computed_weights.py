@@ -101,7 +101,7 @@ def computed(operator: Operator, operands: list[Tensor], output: Tensor) -> Tens
                 _COMPUTE[operator.kind](operator, output.shape, *map(of, operands)), np.float32
             )
 
-    try:  # A trial without the weights, so that a damaged or stale shape leaves the operator alone.
+    try:  # Check the shape with dummy weights first: if it is wrong, the operator is left alone.
         if values(_stand_in).shape != output.shape:
             return None
     except (ValueError, IndexError, TypeError, MemoryError):

@@ -68,7 +68,8 @@ def rule_objection(graph: Graph, edit: Edit, selection: Selection) -> Reason | N
             return RULE_KEEPS_TENSOR([id], rule=selection.named[id], toggle=setting)
     kept = {operator.id for operator in edit.added}
     removed = {each.display_kind.lower(): each for each in old if each.id not in kept}
-    for number, rule in enumerate(selection.recipe.rules, start=1):
+    own_rules = (rule for rule in selection.recipe.rules if not rule.by_search)
+    for number, rule in enumerate(own_rules, start=1):
         if rule.enabled and rule.op and (operator := removed.get(rule.op.lower())):
             return RULE_KEEPS_OPERATOR(operator=operator.label, rule=number, toggle=setting)
     return None

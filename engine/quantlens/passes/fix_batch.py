@@ -114,7 +114,7 @@ def _rewrite(graph: Graph, matches: Sequence[Sizes]) -> Rewritten:
 
 
 def _without_free_batch(subgraph: Subgraph) -> Subgraph:
-    """The stored sizes fit no other batch, so the inputs must not invite one."""
+    """Mark the inputs' batch as fixed, since the stored sizes are right only for a batch of 1."""
     inputs = (subgraph.tensors[id] for id in subgraph.inputs)
     fixed = [replace(t, shape_signature=None) for t in inputs if -1 not in t.free_shape[1:]]
     return subgraph.rewritten(subgraph.operators, fixed)

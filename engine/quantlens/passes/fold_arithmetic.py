@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from quantlens.graph import Array, Graph, Operator, Table, Tensor, TensorId
-from quantlens.graph.weights import constant_range
 from quantlens.ops import spec_for
 from quantlens.passes.edits import Edit, edit_pass
 from quantlens.passes.fuse_activations import FUSED_CODES, FUSING_OPTIONS
@@ -88,6 +87,15 @@ def _are_even(factors: Array, most_ratio: float) -> bool:
     return 1 / _MOST_FACTOR <= least <= most <= min(_MOST_FACTOR, least * most_ratio)
 
 
+def _are_small(offsets: Array, weights: Tensor, channels: int) -> bool:
+    """Beside what the layer gives for inputs near 1."""
+    if not (largest := float(np.abs(offsets).max())):
+        return True
+    _, rows = next(weights.slabs())  # Only the first: opening a model should not read it all.
+    spread = 2 * float(np.abs(rows).max()) * math.sqrt(weights.size / channels)
+    return largest <= min(spread, _MOST_OFFSET)
+
+
 def _scaled(weights: Tensor, factors: Array, axis: int) -> Tensor:
     along = factors.reshape([-1 if each == axis else 1 for each in range(len(weights.shape))])
     return derived_constant(weights, "scaled", weights.shape, lambda: weights.values() * along)
@@ -114,9 +122,7 @@ def _into_writer(graph: Graph, operator: Operator, x: TensorId, constant: Tensor
     if is_scaled and len(graph.uses(weights.id)) > 1:  # A second copy would make the model larger.
         return None
 
-    # About what the layer gives for inputs near 1.
-    spread = 2 * constant_range(weights).magnitude * math.sqrt(weights.size / channels)
-    is_even = _are_even(factors, _EVEN_AFTER) and np.abs(offsets).max() <= min(spread, _MOST_OFFSET)
+    is_even = _are_even(factors, _EVEN_AFTER) and _are_small(offsets, weights, channels)
     is_bounded = np.abs(factors).max() <= _MOST_FACTOR and np.abs(offsets).max() <= _MOST_OFFSET
     is_convolution = layer.kind in ("CONV_2D", "DEPTHWISE_CONV_2D")
     if not (is_even or (is_bounded and is_convolution and _feeds_activation(graph, operator))):

@@ -1,4 +1,4 @@
-"""Turn float16, sparse and computed weights into plain ones; quantize those that the model does."""
+"""Store as plain constants the weights that a model unpacks, computes or quantizes as it runs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -21,6 +21,7 @@ _SHAPED_BY_DATA = frozenset(
 _LOOKUPS = frozenset({"GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "CAST", "DYNAMIC_UPDATE_SLICE"})
 
 _UNSURE: WeakKeyDictionary[Graph, set[TensorId]] = WeakKeyDictionary()
+_OVERWRITTEN: WeakKeyDictionary[Graph, set[TensorId | None]] = WeakKeyDictionary()
 
 
 def of_kind(graph: Graph, *kinds: str) -> Iterator[Operator]:
@@ -37,12 +38,15 @@ def is_plain(graph: Graph, id: TensorId | None) -> bool:
     tensor = graph.tensors[id]
     if not tensor.is_float or tensor.is_variable or graph.stored_form(id).data:
         return False
-    # The basic kernel of LSTM writes over its state inputs.
-    return not any(each.option("kernelType") for each in graph.readers(id))
+    if graph not in _OVERWRITTEN:  # The basic kernel of LSTM writes over its state inputs.
+        basic = (each for each in graph.operators.values() if each.option("kernelType"))
+        _OVERWRITTEN[graph] = {input for each in basic for input in each.inputs}
+    return id not in _OVERWRITTEN[graph]
 
 
 def is_output(graph: Graph, id: TensorId) -> bool:
-    return any(use.reader not in graph.operators for use in graph.uses(id))
+    # A subgraph's outputs come last among the uses of a tensor.
+    return any(use.reader not in graph.operators for use in graph.uses(id)[-1:])
 
 
 def private_writer(graph: Graph, id: TensorId | None) -> Operator | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from quantlens.graph import Graph, OperatorId, TensorId
 from quantlens.passes.base import Match, Pass, Rewritten
@@ -43,7 +44,7 @@ class Prepared:
 
 
 class PassRunner:
-    """Runs passes over one model. An edit that changes no pass's choice gets the same graph."""
+    """Runs passes over one model. Two recipes that accept the same matches get the same graph."""
 
     def __init__(self, source: Graph, passes: Sequence[Pass[Any]]) -> None:
         self.source = source
@@ -55,6 +56,8 @@ class PassRunner:
         self._find = remembered(lambda step, graph: step.find(graph))
         self._rewrite = remembered(_rewrite)
         self._differences = remembered(_differences)
+        # Each graph comes from one chain of rewrites, so its way back to the source never changes.
+        self._histories: WeakKeyDictionary[Graph, dict[str, Any]] = WeakKeyDictionary()
 
     def run(self, recipe: Recipe, after: Prepared | None = None) -> Prepared:
         prepared = after or Prepared(self.source, self.source)
@@ -96,15 +99,15 @@ class PassRunner:
             return before
 
         result, gone = self._rewrite(step, before.graph, tuple(accepted))
-        return replace(
-            before,
-            graph=result.graph,
-            removed={**before.removed, **gone},
-            became=_chained(before.became, result),
-            changed={**before.changed, **result.changed},
-            made_with=_with_parts(before.made_with, result.made_with),
-            bounded_by={**before.bounded_by, **result.bounded_by},
-        )
+        if result.graph not in self._histories:
+            self._histories[result.graph] = {
+                "removed": {**before.removed, **gone},
+                "became": _chained(before.became, result),
+                "changed": {**before.changed, **result.changed},
+                "made_with": _with_parts(before.made_with, result.made_with),
+                "bounded_by": {**before.bounded_by, **result.bounded_by},
+            }
+        return replace(before, graph=result.graph, **self._histories[result.graph])
 
 
 def _passes_for(target: Target) -> list[Pass[Any]]:
