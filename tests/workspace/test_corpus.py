@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from quantlens.formats import read_model
+from quantlens.passes import PASSES
 from quantlens.plan.summary import is_layer
 from quantlens.reasons.precision import FEEDS_STEEP
 from quantlens.workspace import Workspace
@@ -17,7 +18,7 @@ from support.shared import CORPUS, needs_shared, task_data
 pytestmark = needs_shared
 
 MODELS, UPSTREAM = CORPUS / "models", CORPUS / "upstream"
-NO_PASSES = {"fold_constants": False, "fuse_lstm": False, "split_lstm_weights": False}
+NO_PASSES = {each.setting: False for each in PASSES}
 NOT_FLOAT = ("mnist_lstm_int8", "ssd_mobilenet_v1_uint8_postprocess")
 
 

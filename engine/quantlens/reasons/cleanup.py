@@ -2,86 +2,93 @@
 
 from quantlens.reasons.reason import Cause
 
-
-def _by_pass(code: str, title: str, template: str, setting: str) -> Cause:
-    return Cause(code, title, template, f"Turn {setting} off to keep it as it was.", setting)
-
-
-MADE_BUILTIN = _by_pass(
+MADE_BUILTIN = Cause(
     "made_builtin",
     "Made builtin",
     "{operator} is a custom operator with no integer kernel, so replace_custom_operators made it "
     "the equal {kind}.",
+    "Turn replace_custom_operators off to keep it as it was.",
     "replace_custom_operators",
 )
-TRANSPOSES_CANCELLED = _by_pass(
+TRANSPOSES_CANCELLED = Cause(
     "transposes_cancelled",
     "Axes reordered",
     "cancel_transposes gave this part of the model another order of axes, which makes {operator} "
     "needless.",
+    "Turn cancel_transposes off to keep it as it was.",
     "cancel_transposes",
 )
-RESHAPES_MERGED = _by_pass(
+RESHAPES_MERGED = Cause(
     "reshapes_merged",
     "Reshapes merged",
     "merge_reshapes made one RESHAPE of {operator} and the changes of shape just before it.",
+    "Turn merge_reshapes off to keep it as it was.",
     "merge_reshapes",
 )
-UNUSED = _by_pass(
+UNUSED = Cause(
     "result_unused",
     "Unused",
     "No output depends on this part of the model, which starts at {operator}, so remove_redundant "
     "removed it.",
+    "Turn remove_redundant off to keep it as it was.",
     "remove_redundant",
 )
-REPEATED = _by_pass(
+REPEATED = Cause(
     "operator_repeated",
     "Repeated",
     "{operator} computes the same as {first}, so remove_redundant removed it.",
+    "Turn remove_redundant off to keep it as it was.",
     "remove_redundant",
 )
-NO_EFFECT = _by_pass(
+NO_EFFECT = Cause(
     "operator_without_effect",
     "No effect",
     "{operator} hands on its input unchanged, so remove_redundant removed it.",
+    "Turn remove_redundant off to keep it as it was.",
     "remove_redundant",
 )
-DIV_AS_MUL = _by_pass(
+DIV_AS_MUL = Cause(
     "div_as_mul",
     "Made a MUL",
     "{operator} divides by a constant and would stay float, so div_to_mul made it a MUL by the "
     "reciprocal.",
+    "Turn div_to_mul off to keep it as it was.",
     "div_to_mul",
 )
-PRELU_FUSED = _by_pass(
+PRELU_FUSED = Cause(
     "prelu_fused",
     "Made a PRELU",
     "fuse_prelu replaced the {operators} operators of this PReLU with PRELU.",
+    "Turn fuse_prelu off to keep it as it was.",
     "fuse_prelu",
 )
-ARITHMETIC_FOLDED = _by_pass(
+ARITHMETIC_FOLDED = Cause(
     "arithmetic_folded",
     "Folded into a layer",
     "fold_arithmetic moved the constant of {arithmetic} into the weights and bias of {operator}.",
+    "Turn fold_arithmetic off to keep it as it was.",
     "fold_arithmetic",
 )
-PADDING_FOLDED = _by_pass(
+PADDING_FOLDED = Cause(
     "padding_folded",
     "Padding folded",
     "{operator} adds the same zeros with SAME padding, so fold_padding removed {pad}.",
+    "Turn fold_padding off to keep it as it was.",
     "fold_padding",
 )
-ACTIVATION_FUSED = _by_pass(
+ACTIVATION_FUSED = Cause(
     "activation_fused",
     "Activation fused",
     "fuse_activations made {activation} part of {operator}, so only the clamped values need a "
     "range.",
+    "Turn fuse_activations off to keep it as it was.",
     "fuse_activations",
 )
-MADE_FASTER = _by_pass(
+MADE_FASTER = Cause(
     "made_faster",
     "Rewritten for speed",
     "LiteRT runs {operator} slowly in 8 bits, so rewrite_for_speed computes the same with {kinds}.",
+    "Turn rewrite_for_speed off to keep it as it was.",
     "rewrite_for_speed",
 )
 
