@@ -9,7 +9,12 @@ from quantlens.passes.base import Match, Pass
 from quantlens.passes.lstm.layer import Fusion
 from quantlens.passes.lstm.lookalikes import find_gru
 from quantlens.passes.lstm.loops import find_loop
-from quantlens.passes.lstm.objections import kernel_objection, rule_objection, size_objection
+from quantlens.passes.lstm.objections import (
+    gain_objection,
+    kernel_objection,
+    rule_objection,
+    size_objection,
+)
 from quantlens.passes.lstm.on_target import target_objection, widened
 from quantlens.passes.lstm.rewrite import rewrite
 from quantlens.passes.lstm.steps import Step, find_step
@@ -66,6 +71,7 @@ def _objection(graph: Graph, fusion: Fusion, selection: Selection) -> Reason | N
         or rule_objection(graph, fusion, selection)
         or kernel_objection(settings)
         or size_objection(fusion, settings)
+        or gain_objection(fusion, settings)
     )
 
 

@@ -12,9 +12,11 @@ from quantlens.ops import HYBRID, Kernel, OpSpec, spec_for
 from quantlens.ops.spec import RESTORED, present
 from quantlens.plan.decision import FLOAT_KERNEL, Decision, Status
 from quantlens.plan.draft import Draft
+from quantlens.plan.speed.delegated_forms import is_faster_unpacked
 from quantlens.plan.weights import quantize_weights, weight_version
 from quantlens.reasons import Reason
 from quantlens.reasons import weights as why
+from quantlens.reasons.speed import UNPACKED_FOR_SPEED
 from quantlens.reasons.targets import WEIGHTS_FOR_TARGET
 from quantlens.recipe.settings import WEIGHT_MODES
 
@@ -37,6 +39,8 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
     if hybrid and hybrid.obstacle:
         what = f"is unpacked to float on every run, since {hybrid.obstacle}"
         hybrid, notes = None, [WEIGHTS_FOR_TARGET(what=what)]
+    elif hybrid and not restoring.obstacle and is_faster_unpacked(draft, operator):
+        hybrid, notes = None, [UNPACKED_FOR_SPEED(operator=operator.label)]
     if hybrid and any(obstacles.values()):
         skipped = list(dict.fromkeys(str(operator.inputs[s]) for s in slots if obstacles[s]))
         verb = "is" if len(skipped) == 1 else "are"

@@ -29,6 +29,7 @@ class Group:
     range: Range = Range(0.0, 0.0)  # noqa: RUF009  Immutable. Of the members, before any rule.
     pin: Pin | None = None
     zero_centred: bool = False
+    note: Reason | None = None  # Why it is zero-centred, where its kernels do not need that.
     exponents: tuple[int, int] | None = None  # Its scale is a power of two between these.
     is_computed_with: bool = False  # An operator does more with it than move it.
     has_joined: bool = False  # It holds the values of more than one writer.

@@ -14,6 +14,9 @@ from quantlens.plan.precision.fixed_outputs import keep_ill_fitting_outputs_floa
 from quantlens.plan.precision.magnified import keep_magnified_in_float
 from quantlens.plan.precision.small_values import SmallValues
 from quantlens.plan.precision.uneven import keep_uneven_in_float
+from quantlens.plan.speed.delegated_forms import centre_matrix_operands
+from quantlens.plan.speed.islands import keep_small_islands_float
+from quantlens.plan.speed.slow_kernels import avoid_slow_kernels
 from quantlens.plan.states import follow_states
 
 
@@ -25,10 +28,13 @@ class KernelPlan:
         keep_ill_fitting_outputs_float(draft)
         keep_uneven_in_float(draft)
         keep_magnified_in_float(draft)
+        avoid_slow_kernels(draft)
         follow_states(draft)
+        self.decisive = keep_small_islands_float(draft)  # A hand range on these needs a new one.
         groups = Groups(draft, integer_carried(draft))
         self.edges = list(integer_edges(draft, groups))
         groups.tie_feedback()  # Again, for the forms that only the edges need.
+        centre_matrix_operands(draft, groups)
 
         self.graph = draft.graph
         self.kernels = dict(draft.operators)

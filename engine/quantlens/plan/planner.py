@@ -30,7 +30,7 @@ class _Derivation:
     """How a plan came about."""
 
     iterations: Sequence[Iteration]
-    decisive: Set[TensorId]  # A hand range on one of these can change kernels and ties.
+    decisive: Set[TensorId]  # A hand range on one of these can change what an iteration is given.
 
     def edited_in(self, draft: Draft) -> Set[TensorId] | None:
         """The tensors whose hand ranges differ, or None if more than such ranges does."""
@@ -41,7 +41,8 @@ class _Derivation:
         if not same or own.selection.apart_from_ranges != draft.selection.apart_from_ranges:
             return None
         edited = {id for id, _ in own.selection.ranges.items() ^ draft.selection.ranges.items()}
-        return edited if edited.isdisjoint(self.decisive) else None
+        decisive = (self.decisive, *(each.kernel_plan.decisive for each in self.iterations))
+        return edited if all(map(edited.isdisjoint, decisive)) else None
 
 
 class Planner:

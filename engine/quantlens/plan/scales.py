@@ -180,6 +180,7 @@ class Scales:
             rule = self._draft.selection.ranges[tensor][1]
             reasons.append(why.HAND_RANGE_IGNORED(rule=rule, why="its parameters are fixed"))
         reasons.sort(key=lambda reason: reason.cause not in _SURPRISES)
+        reasons += [group.note] if group.note else []
         return Decision(
             Status.QUANTIZED, self.encoding(group), (*reasons, *choice.notes), choice.range
         )

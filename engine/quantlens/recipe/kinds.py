@@ -75,7 +75,9 @@ class Choice(Kind):
 
 @dataclass(frozen=True)
 class Flag(Choice):
-    options: tuple[bool, ...] = (True, False)
+    """A toggle. One that also takes "auto" shows that as on."""
+
+    options: tuple[str | bool, ...] = (True, False)
 
 
 @dataclass(frozen=True)

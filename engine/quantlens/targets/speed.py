@@ -36,6 +36,7 @@ _DECLINED = 5  # How much slower a builtin kernel is, where XNNPACK has one but 
 
 # For each multiply-accumulate.
 _PRODUCT = Rates(0.022, 0.011, 0.5, 0.012)
+_BUILTIN_PRODUCT = Rates(0.06, 0.2, 0.5, 0.25)
 _DEPTHWISE = Rates(0.055, 0.04, 2.7, 0.05)
 _RECURRENT = Rates(0.09, 0.09, 0.5, 0.04)
 _DEVICE_PRODUCT = Rates(40, 8, 16)
@@ -83,13 +84,13 @@ def time_on_litert(operator: Operator, graph: Graph, kernel: str, is_declined: b
     if spec.states:
         return CALL + work * _RECURRENT.of(kernel) + results * _RECURRENT_RESULT.of(kernel)
     if work:
-        rates = _DEPTHWISE if kind == "DEPTHWISE_CONV_2D" else _PRODUCT
+        rate = (_DEPTHWISE if kind == "DEPTHWISE_CONV_2D" else _PRODUCT).of(kernel)
+        rate = max(rate, _BUILTIN_PRODUCT.of(kernel)) if is_declined else rate
         loading = graph.tensors[str(operator.inputs[1])].size * _WEIGHT.of(kernel)
-        time = max(work * rates.of(kernel), loading) + results * _LAYER_RESULT.of(kernel)
-    else:
-        time = _values(operator, graph) * _VALUE.get(kind, _MOVE).of(kernel)
-    has_kernel = ("float32" if kernel == HYBRID else kernel) in xnnpack.TYPES.get(kind, ())
-    return CALL + time * (_DECLINED if is_declined and has_kernel else 1)
+        return CALL + max(work * rate, loading) + results * _LAYER_RESULT.of(kernel)
+    time = _values(operator, graph) * _VALUE.get(kind, _MOVE).of(kernel)
+    is_unusual = is_declined and kernel in xnnpack.TYPES.get(kind, ())
+    return CALL + time * (_DECLINED if is_unusual else 1)
 
 
 def conversion_time(values: int, source: str, target: str) -> float:

@@ -57,7 +57,7 @@ def declined(operator: Operator, graph: Graph) -> Declined | None:
     """Why XNNPACK leaves an operator to the builtin kernels, if it does."""
     kind = _kind(operator)
     if kind not in TYPES:
-        return Declined("it has no kernel for this operator")
+        return Declined("it has no kernel for this operator", _without_kernel(operator, graph))
     for check in _types, _operands, *_CHECKS.get(kind, ()):
         if found := check(operator, graph):
             return found
@@ -71,6 +71,16 @@ def unpacks_once(operator: Operator, graph: Graph) -> bool:
     packed = operand(operator, 0, graph)
     is_known = operator.kind == "DENSIFY" or packed.dtype in ("float16", "int8")
     return is_known and _is_constant(packed, graph)
+
+
+def _without_kernel(operator: Operator, graph: Graph) -> str:
+    """The fix, if a builtin kernel of another type is much faster."""
+    if operator.kind.endswith("LSTM") and operand(operator, 0, graph).is_quantized:
+        return (
+            "No integer form of an LSTM is as fast as float there. A rule with mode=dynamic for "
+            "this operator gives one that is, with weights as small."
+        )
+    return ""
 
 
 def _kind(operator: Operator) -> str:

@@ -8,9 +8,12 @@ from quantlens.passes.lstm.build import FUSED_KIND
 from quantlens.passes.lstm.layer import Fusion
 from quantlens.reasons import Reason
 from quantlens.reasons import passes as why
+from quantlens.reasons.speed import LSTM_NO_GAIN
 from quantlens.recipe import INTEGER_MODES, Selection, Settings
 from quantlens.recipe.settings import SETTINGS, WEIGHT_MODES
 from quantlens.targets import TARGETS
+
+_SLOWER_FUSED = 1 << 14  # Weights. With fewer, a step takes a microsecond or two in either form.
 
 
 def rule_objection(graph: Graph, fusion: Fusion, selection: Selection) -> Reason | None:
@@ -58,3 +61,18 @@ def size_objection(fusion: Fusion, settings: Settings) -> Reason | None:
             if elements < least <= joint.size:
                 return why.LSTM_GATES_TOO_SMALL([joint.id], elements=elements, min_elements=least)
     return None
+
+
+def gain_objection(fusion: Fusion, settings: Settings) -> Reason | None:
+    """For fuse_lstm=auto. Fusing many steps makes a file smaller, and an integer cell is more
+    accurate with the fused kernel's 16-bit state. A large single step in float gains neither."""
+    is_on_xnnpack = not TARGETS[settings.target].is_device
+    if settings.fuse_lstm != "auto" or settings.mode in INTEGER_MODES or not is_on_xnnpack:
+        return None
+    for layer in fusion.layers:
+        blocks = (
+            block for gate in layer.cell.values() for each in gate.matrices() for block in each
+        )
+        if layer.steps > 1 or sum(block.size for block in blocks) < _SLOWER_FUSED:
+            return None
+    return LSTM_NO_GAIN(mode=settings.mode)

@@ -8,7 +8,7 @@ from quantlens.plan.edges import edge_type
 from quantlens.reasons import Reason
 
 # Smaller weights save too little to be worth a hybrid kernel's error and its newer runtime.
-_WORTH_HYBRID = 1 << 14
+WORTH_HYBRID = 1 << 14
 
 
 def can_keep_float(draft: Draft, operator: Operator) -> bool:
@@ -34,7 +34,7 @@ def is_worth_hybrid(draft: Draft, operator: Operator) -> bool:
     if len(weights) != 1 or not hybrid or hybrid.obstacle or not hybrid.per_channel:
         return False
     tensor = draft.operand(operator, weights[0])
-    return tensor.has_values and tensor.size >= _WORTH_HYBRID
+    return tensor.has_values and tensor.size >= WORTH_HYBRID
 
 
 def is_float_output(draft: Draft, use: Use) -> bool:

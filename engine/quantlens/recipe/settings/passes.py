@@ -10,11 +10,12 @@ from quantlens.recipe.settings.declare import WITH_INTEGER_ACTIVATIONS, declare
 
 @dataclass(frozen=True)
 class PassSettings:
-    fuse_lstm: bool = declare(
-        True,
-        Flag(),
+    fuse_lstm: bool | str = declare(
+        "auto",
+        Flag(("auto", True, False)),
         "Fuse LSTM",
-        "Replace each LSTM cell that is written as basic operators with the runtime's own LSTM.",
+        "Replace each LSTM cell that is written as basic operators with the runtime's own LSTM. "
+        "auto does so where the target gains, and gives a large one the faster hybrid kernel.",
         group="passes",
     )
     split_lstm_weights: bool = declare(

@@ -1,0 +1,92 @@
+"""Islands: connected integer operators with float on every side. A small one is not worth it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from quantlens._util import text
+from quantlens.graph import Operator, Tensor, TensorId
+from quantlens.graph.partition import Partition
+from quantlens.ops import HYBRID, spec_for
+from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
+from quantlens.plan.draft import Draft
+from quantlens.plan.precision.keep_float import (
+    can_keep_float,
+    is_float_output,
+    is_integer_input,
+    keep_float,
+)
+from quantlens.plan.speed.gains import float_activations, may_use_float, time_of
+from quantlens.reasons.speed import SMALL_ISLAND
+from quantlens.targets import speed
+
+_LARGE_CONSTANT = 1024  # Elements. Quantizing it saves bytes, whatever that does to the time.
+
+
+def keep_small_islands_float(draft: Draft) -> set[TensorId]:
+    """Returns the tensors of those islands. A hand range on one keeps its island integer."""
+    has_float = any(each.kernel in (FLOAT_KERNEL, HYBRID) for each in draft.operators.values())
+    decisive: set[TensorId] = set()
+    for island in _islands(draft) if has_float and may_use_float(draft) else ():
+        if not all(_is_light(draft, each) for each in island):
+            continue
+        tensors = {each.id: each for op in island for each in float_activations(draft, op)}
+        shore = _shore(draft, island, tensors.values())
+        if shore and _saving(draft, island, shore) < 0:
+            decisive.update(tensors)
+            operators = text.count(len(island), "operator")
+            for each in island if tensors.keys().isdisjoint(draft.selection.ranges) else ():
+                keep_float(draft, each, SMALL_ISLAND(operator=each.label, operators=operators))
+    return decisive
+
+
+def _islands(draft: Draft) -> list[list[Operator]]:
+    joined: Partition[str] = Partition()
+    integer, tensors = [each for each, _ in draft.integer_operators()], draft.graph.tensors
+    for operator in integer:
+        for id in filter(None, (*operator.inputs, *operator.outputs)):
+            if tensors[id].is_float and not tensors[id].data:
+                joined.join(id, operator.id)
+    islands = defaultdict(list)
+    for operator in integer:
+        islands[joined.find(operator.id)].append(operator)
+    return list(islands.values())
+
+
+def _is_light(draft: Draft, operator: Operator) -> bool:
+    """Whether integers would gain nothing but time for it, and no rule asks for them."""
+    operands = [draft.graph.tensors[use.tensor] for use in operator.uses()]
+    return (
+        can_keep_float(draft, operator)
+        and not spec_for(operator).weight_slots(operator, draft.graph)
+        and not any(each.data and each.size >= _LARGE_CONSTANT for each in operands)
+    )
+
+
+def _shore(draft: Draft, island: Sequence[Operator], tensors: Iterable[Tensor]) -> list[Tensor]:
+    """The tensors that need a conversion. None if no float operator borders on the island, or if
+    it meets anything that could take its integers as they are."""
+    graph, own = draft.graph, set(island)
+    inputs = {id for entry in graph.entries for id in entry.inputs}
+    shore, meets_float = [], False
+    for tensor in tensors:
+        others = [each for each in graph.around(tensor.id) if each not in own]
+        exits = [use for use in graph.uses(tensor.id) if use.reader not in graph.operators]
+        is_given = tensor.id not in graph.writers
+        if (
+            any(draft.operators[each.id].kernel == UNCHANGED for each in others)
+            or not all(is_float_output(draft, use) for use in exits)
+            or (is_given and (tensor.id not in inputs or is_integer_input(draft, tensor.id)))
+        ):
+            return []
+        if others or exits or is_given:
+            shore.append(tensor)
+        meets_float |= bool(others)
+    return shore if meets_float else []
+
+
+def _saving(draft: Draft, island: Sequence[Operator], shore: Sequence[Tensor]) -> float:
+    kernels = [draft.operators[each.id].kernel for each in island]
+    conversions = sum(speed.conversion_time(each.size, "float32", kernels[0]) for each in shore)
+    in_float = sum(time_of(draft, each, "float32") for each in island)
+    in_integers = sum(time_of(draft, *each) for each in zip(island, kernels, strict=True))
+    return in_float - in_integers - conversions
