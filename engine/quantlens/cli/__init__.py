@@ -6,10 +6,11 @@ from quantlens.cli.evaluate import evaluate
 from quantlens.cli.explain import explain
 from quantlens.cli.group import commands
 from quantlens.cli.inspect import inspect
+from quantlens.cli.profile import profile
 from quantlens.cli.quantize import quantize
 from quantlens.cli.tune import tune
 
-for _command in inspect, explain, quantize, diff, evaluate, tune, calibrate:
+for _command in inspect, explain, quantize, diff, evaluate, profile, tune, calibrate:
     commands.add_command(_command)
 
 __all__ = ["commands"]

@@ -12,8 +12,8 @@ from quantlens.graph import Array, Graph, Tensor
 from quantlens.runtime import Child, Scratch, on_first_that_runs
 from quantlens.runtime.model import LoadedModel
 
-THOROUGH, BRIEF = 2.0, 0.1  # Seconds to spend on both models together.
-_MOST_ROUNDS, _FEWEST_ROUNDS = 15, 2
+THOROUGH, BRIEF = 2.0, 0.06  # Seconds to spend on both models together.
+_MOST_ROUNDS = 15
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,16 @@ def latency(
     samples: Sequence[Sample] | None,
     progress: Progress,
     seconds: float = THOROUGH,
+    other_file: Path | None = None,
 ) -> Latency:
     """Of one call of the first subgraph. Raises RuntimeFailure if either model does not run.
 
     In each round each model has a turn, so a change in the machine's load affects both alike.
+    `other_file` saves writing `other`, where that is a .tflite file already.
     """
     inputs = [_inputs(graph, samples or ()) for graph in (reference, other)]
     with Scratch(progress) as scratch, Child(progress, threads=1) as child:
-        paths = [scratch.runnable(graph) for graph in (reference, other)]
+        paths = [scratch.runnable(reference), other_file or scratch.runnable(other)]
 
         def measure(kernels: str) -> Latency:
             child.create(_Timer, paths, inputs, kernels)
@@ -51,21 +53,23 @@ def latency(
 
 
 def _rounds(child: Child, seconds: float, progress: Progress) -> list[list[float]]:
+    """The first is one run of each, which warms them up. At least one more follows."""
+
     def one_round(turn: float) -> list[float]:
         return [child.call("run", model, turn) for model in (0, 1)]
 
-    one_round(0.0)  # A first run also touches its memory for the first time.
-    rounds: list[list[float]] = []
+    rounds = [one_round(0.0)]
     end = time.monotonic() + seconds
-    while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MOST_ROUNDS and time.monotonic() < end):
-        progress.report("Timing", len(rounds), _MOST_ROUNDS)
+    while len(rounds) == 1 or (len(rounds) <= _MOST_ROUNDS and time.monotonic() < end):
+        progress.report("Timing", len(rounds) - 1, _MOST_ROUNDS)
         rounds.append(one_round(seconds / _MOST_ROUNDS / 2))
     return rounds
 
 
 def _latency(rounds: list[list[float]], kernels: str) -> Latency:
-    reference, other = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
-    ratios = [second / first for first, second in rounds]
+    warm = rounds[1:]
+    reference, other = (1e3 * statistics.median(times) for times in zip(*warm, strict=True))
+    ratios = [second / first for first, second in (warm if len(warm) > 1 else rounds)]
     low, _, high = statistics.quantiles(ratios, method="inclusive")
     ratio = other / reference  # A ratio of medians can lie just outside the quartiles.
     return Latency(reference, other, (min(low, ratio), max(high, ratio)), kernels)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from quantlens._util import text
 from quantlens.graph import Operator, Tensor, TensorId
-from quantlens.graph.partition import Partition
+from quantlens.graph.union_find import UnionFind
 from quantlens.ops import HYBRID, spec_for
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 from quantlens.plan.draft import Draft
@@ -40,7 +40,7 @@ def keep_small_islands_float(draft: Draft) -> set[TensorId]:
 
 
 def _islands(draft: Draft) -> list[list[Operator]]:
-    joined: Partition[str] = Partition()
+    joined: UnionFind[str] = UnionFind()
     integer, tensors = [each for each, _ in draft.integer_operators()], draft.graph.tensors
     for operator in integer:
         for id in filter(None, (*operator.inputs, *operator.outputs)):
