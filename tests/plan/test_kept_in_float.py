@@ -114,7 +114,8 @@ def test_a_divisor_that_is_far_from_zero_is_computed_in_integers(tmp_path):
     net = Net()
     x = net.input((4, 8), "x")
     divisor = net.add("ADD", [net.add("ABS", [x]), net.constant(1.0)])
-    assert quantize(measured(tmp_path, net, net.add("DIV", [x, divisor]))).float_kinds == ["DIV"]
+    quotient = net.add("DIV", [net.dense(x, 8), divisor])
+    assert quantize(measured(tmp_path, net, quotient)).float_kinds == ["DIV"]
 
 
 def test_ids_that_arrive_as_floats_stay_exact(tmp_path):

@@ -89,7 +89,8 @@ def test_a_mask_shared_by_two_layers_saturates(make, filler, tmp_path):
     output = attention(net, attention(net, x, masked), masked)
     workspace = measured(tmp_path, net, output, **columns)
     for mode in "int8", "uint8", "int16x8":
-        result = quantize(workspace, mode=mode)
+        # In uint8 the products are float, and what lies between them is a small island.
+        result = quantize(workspace, rules=[{"op": "SOFTMAX", "mode": mode}], mode=mode)
         assert set(result.float_kinds) <= ({"BATCH_MATMUL"} if mode == "uint8" else set())
         assert result.sqnr() >= 25, mode
         assert "filler_saturates" in result.codes(net.operators[-2].inputs[0])

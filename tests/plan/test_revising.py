@@ -12,7 +12,7 @@ from quantlens._util.progress import Progress
 from quantlens.calibrate import Collector
 from quantlens.calibrate.run import measurable
 from quantlens.calibrate.stats.file import Calibration
-from quantlens.explain import diff_plans
+from quantlens.explain import diff_plans, warnings_of
 from quantlens.formats import read_model
 from quantlens.methods import METHODS
 from quantlens.passes import PASSES, PassRunner
@@ -79,7 +79,7 @@ def revisions_checked(graph, recipe, random):
         fresh = afresh(after)
         for part in "operators", "reads", "written", "dropped", "tensors":
             assert getattr(after.plan, part) == getattr(fresh.plan, part), part
-        assert (after.summary, after.warnings) == (fresh.summary, fresh.warnings)
+        assert (after.summary, warnings_of(after)) == (fresh.summary, warnings_of(fresh))
         assert diff_plans(first, after).to_json() == diff_plans(fresh_first, fresh).to_json()
         before, revisions = after, revisions + (after.plan.origin is not None)
     assert first.plan.tensors == fresh_first.plan.tensors, "Revising changed the earlier plan."

@@ -9,7 +9,7 @@ from quantlens.explain.causes import Step
 from quantlens.explain.fix import Candidate, Scope, for_kinds, for_model, for_operators
 from quantlens.graph import Operator
 from quantlens.ops import HYBRID, spec_for
-from quantlens.reasons import Cause, precision
+from quantlens.reasons import Cause, precision, speed
 from quantlens.reasons import operators as why
 from quantlens.reasons import weights as why_weights
 from quantlens.reasons.targets import NOT_ON_TARGET
@@ -89,6 +89,13 @@ def _overrule(snapshot: Snapshot, steps: Sequence[Step]) -> Iterator[Candidate]:
         yield from _mode(snapshot, operators, mode, "Accept the loss of")
 
 
+def _slower(snapshot: Snapshot, steps: Sequence[Step]) -> Iterator[Candidate]:
+    """The planner kept these in float for speed, and a rule for the operator overrides that."""
+    operators = _operators(steps)
+    for mode in sorted({snapshot.plan.operators[operator.id].mode for operator in operators}):
+        yield from _mode(snapshot, operators, mode, "Accept the slower")
+
+
 def _eight_bits(snapshot: Snapshot, steps: Sequence[Step]) -> Iterator[Candidate]:
     narrow = [op for op in _operators(steps) if snapshot.selection.settings(op).weight_bits != 8]
     if narrow:
@@ -128,6 +135,9 @@ REMEDIES: Mapping[Cause, tuple[Remedy, ...]] = {
     why.CARRIED_IN_FLOAT: (_weights_alone,),
     why.SUM_OVERFLOWS: (_other_integers,),
     why.COMPARISON_SCALE: (_other_integers,),
+    **dict.fromkeys(
+        (speed.FLOAT_IS_FASTER, speed.SMALL_ISLAND, speed.HYBRID_IS_FASTER), (_slower,)
+    ),
     **dict.fromkeys(
         (
             precision.RANGES_DIFFER,

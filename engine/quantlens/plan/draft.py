@@ -100,9 +100,9 @@ class Draft:
         dropped = frozenset(self.dropped)
         return Plan(self.graph, self.operators, self.tensors, self.reads, self.written, dropped)
 
-    def heeding_objections(self) -> "Draft":
+    def heeding(self, objections: Mapping[OperatorId, Reason]) -> "Draft":
         """An empty draft for the next iteration."""
-        refused = {**self.refused, **self.objections}
+        refused = {**self.refused, **objections}
         given = self.graph, self.selection, self.stats, self.ranges
         return Draft(*given, refused, self.refinements, self.methods, self.sensitivities)
 

@@ -15,7 +15,7 @@ from quantlens.plan.precision.magnified import keep_magnified_in_float
 from quantlens.plan.precision.small_values import SmallValues
 from quantlens.plan.precision.uneven import keep_uneven_in_float
 from quantlens.plan.speed.delegated_forms import centre_matrix_operands
-from quantlens.plan.speed.islands import keep_small_islands_float
+from quantlens.plan.speed.islands import small_islands
 from quantlens.plan.speed.slow_kernels import avoid_slow_kernels
 from quantlens.plan.states import follow_states
 
@@ -30,7 +30,7 @@ class KernelPlan:
         keep_magnified_in_float(draft)
         avoid_slow_kernels(draft)
         follow_states(draft)
-        self.decisive = keep_small_islands_float(draft)  # A hand range on these needs a new one.
+        self.small_islands = small_islands(draft)
         groups = Groups(draft, integer_carried(draft))
         self.edges = list(integer_edges(draft, groups))
         groups.tie_feedback()  # Again, for the forms that only the edges need.

@@ -41,7 +41,7 @@ class _Derivation:
         if not same or own.selection.apart_from_ranges != draft.selection.apart_from_ranges:
             return None
         edited = {id for id, _ in own.selection.ranges.items() ^ draft.selection.ranges.items()}
-        decisive = (self.decisive, *(each.kernel_plan.decisive for each in self.iterations))
+        decisive = (self.decisive, *(i.kernel_plan.small_islands.tensors for i in self.iterations))
         return edited if all(map(edited.isdisjoint, decisive)) else None
 
 
@@ -124,7 +124,13 @@ def _revised(
 
 
 def _until_accepted(iterations: list[Iteration]) -> list[Iteration]:
-    """Some objections show only once the scales are known; each sends an operator back to float."""
-    while (draft := iterations[-1].draft).objections:
-        iterations.append(Iteration.afresh(draft.heeding_objections()))
-    return iterations
+    """Some objections show only once the scales are known; each sends an operator back to float.
+
+    Small islands come last, since the other objections make new ones and give better reasons.
+    """
+    while True:
+        last = iterations[-1]
+        objections = last.draft.objections or last.kernel_plan.small_islands.objections
+        if not objections:
+            return iterations
+        iterations.append(Iteration.afresh(last.draft.heeding(objections)))

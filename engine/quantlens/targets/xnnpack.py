@@ -44,7 +44,7 @@ TYPES: Mapping[str, tuple[str, ...]] = {
     "ELU": ("float32", "int8"),
 }
 _CONSTANT_SLOTS = {
-    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "SLICE"), (1, 2)),
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SLICE"), (1, 2)),
     **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"), (1,)),
     **dict.fromkeys(("PAD", "PRELU", "RESHAPE", "RESIZE_BILINEAR", "TRANSPOSE"), (1,)),
     "SPLIT": (0,),
@@ -144,8 +144,6 @@ def _dense(operator: Operator, graph: Graph) -> Declined | None:
     weights = operand(operator, 1, graph)
     if operator.version == _SPARSE_VERSION or operator.option("weightsFormat"):
         return Declined("it takes neither sparse nor shuffled weights")
-    if not weights.is_float and not _is_constant(weights, graph):
-        return Declined("it takes computed weights only in float", _TO_FLOAT)
     if weights.dtype == "int4" and math.prod(weights.shape[-1:]) % 2:
         return Declined("it needs an even number of 4-bit weights in a row", "Use weight_bits=8.")
     if weights.details and weights.details.fields.get("blockSize", 0) % _BLOCK:

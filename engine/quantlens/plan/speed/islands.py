@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from quantlens._util import text
-from quantlens.graph import Operator, Tensor, TensorId
+from quantlens.graph import Operator, OperatorId, Tensor, TensorId
 from quantlens.graph.union_find import UnionFind
 from quantlens.ops import HYBRID, spec_for
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
@@ -13,30 +14,36 @@ from quantlens.plan.precision.keep_float import (
     can_keep_float,
     is_float_output,
     is_integer_input,
-    keep_float,
 )
 from quantlens.plan.speed.gains import float_activations, may_use_float, time_of
+from quantlens.reasons import Reason
 from quantlens.reasons.speed import SMALL_ISLAND
 from quantlens.targets import speed
 
 _LARGE_CONSTANT = 1024  # Elements. Quantizing it saves bytes, whatever that does to the time.
 
 
-def keep_small_islands_float(draft: Draft) -> set[TensorId]:
-    """Returns the tensors of those islands. A hand range on one keeps its island integer."""
+class SmallIslands(NamedTuple):
+    objections: dict[OperatorId, Reason]  # To their operators, unless a hand range is on one.
+    tensors: set[TensorId]
+
+
+def small_islands(draft: Draft) -> SmallIslands:
     has_float = any(each.kernel in (FLOAT_KERNEL, HYBRID) for each in draft.operators.values())
-    decisive: set[TensorId] = set()
+    found = SmallIslands({}, set())
     for island in _islands(draft) if has_float and may_use_float(draft) else ():
         if not all(_is_light(draft, each) for each in island):
             continue
         tensors = {each.id: each for op in island for each in float_activations(draft, op)}
         shore = _shore(draft, island, tensors.values())
-        if shore and _saving(draft, island, shore) < 0:
-            decisive.update(tensors)
-            operators = text.count(len(island), "operator")
-            for each in island if tensors.keys().isdisjoint(draft.selection.ranges) else ():
-                keep_float(draft, each, SMALL_ISLAND(operator=each.label, operators=operators))
-    return decisive
+        if not shore or _saving(draft, island, shore) >= 0:
+            continue
+        found.tensors.update(tensors)
+        if tensors.keys().isdisjoint(draft.selection.ranges):
+            size = text.count(len(island), "operator")
+            for each in island:
+                found.objections[each.id] = SMALL_ISLAND(operator=each.label, operators=size)
+    return found
 
 
 def _islands(draft: Draft) -> list[list[Operator]]:
@@ -63,8 +70,8 @@ def _is_light(draft: Draft, operator: Operator) -> bool:
 
 
 def _shore(draft: Draft, island: Sequence[Operator], tensors: Iterable[Tensor]) -> list[Tensor]:
-    """The tensors that need a conversion. None if no float operator borders on the island, or if
-    it meets anything that could take its integers as they are."""
+    """The tensors that need a conversion. The list is empty if no float operator borders on the
+    island, or if it meets anything that could take its integers as they are."""
     graph, own = draft.graph, set(island)
     inputs = {id for entry in graph.entries for id in entry.inputs}
     shore, meets_float = [], False
