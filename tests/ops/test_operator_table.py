@@ -12,6 +12,9 @@ from support.models import Net
 from support.operators import SHAPE, build
 from support.quantizing import quantize
 
+# Their builders put them beside a float operator, in an island that only a rule quantizes.
+BESIDE_FLOAT = ("RSQRT", "WHERE")
+
 
 def claims(spec):
     """Settings, the kernel that they should select, and the least dB."""
@@ -43,7 +46,8 @@ def test_row(kind, tmp_path):
     spec = OPERATORS[kind]
 
     for settings, kernel, least in claims(spec):
-        result = quantize(workspace, data, **settings)
+        asked = [{"op": kind, "mode": settings["mode"]}] if kind in BESIDE_FLOAT else []
+        result = quantize(workspace, data, asked, **settings)
         plan = result.snapshot.plan
         reads = [plan.reads[use] for use in operator.uses() if use in plan.reads]
         assert any(read.status is Status.QUANTIZED for read in reads), settings

@@ -26,7 +26,7 @@ DTLN = CORPUS / "models" / "dtln_1.tflite"
 )
 def test_fused_and_unfused_agree(tmp_path, source, layers, most_operators):
     source = shutil.copyfile(source, tmp_path / source.name)
-    prepared = prepare(source)
+    prepared = prepare(source, fuse_lstm=True)
     assert (kinds(prepared).count(FUSED), refusals(prepared)) == (layers, set())
     assert len(kinds(prepared)) <= most_operators
     assert_same_results(source, prepared)
@@ -46,7 +46,7 @@ def test_a_near_miss_says_why_on_its_weights(tmp_path, case, code):
 
 @pytest.mark.parametrize("mode", ["dynamic", "weight_only"])
 def test_a_fused_streaming_model_still_shrinks(tmp_path, mode):
-    result = quantize(DTLN, to=tmp_path / "out.tflite", mode=mode)
+    result = quantize(DTLN, to=tmp_path / "out.tflite", mode=mode, fuse_lstm=True)
     assert result.kinds.count(FUSED) == 2
     assert result.path.stat().st_size < 0.3 * DTLN.stat().st_size
     graph, values = result.graph, np.random.default_rng(0)

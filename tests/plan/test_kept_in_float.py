@@ -179,7 +179,8 @@ def test_what_comes_before_a_floor_stays_integer(tmp_path):
         "ADD", [net.add("ABS", [net.input((1, 64), "x")]), net.constant(0.1)], name="level"
     )
     output = net.add("LOG", [net.add("SQUARE", [level], name="power")], name="log")
-    result = quantize(measured(tmp_path, net, output, x=net.samples()["x"]))
+    kept = [{"op": "ABS", "mode": "int8"}]  # Or the two would be too small an island.
+    result = quantize(measured(tmp_path, net, output, x=net.samples()["x"]), rules=kept)
     assert result.row("log").reason.code == "steep_near_zero"
     assert result.row("level").status == "quantized"
     assert result.sqnr() >= 30

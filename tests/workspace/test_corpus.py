@@ -9,7 +9,9 @@ from pytest import approx
 from quantlens.formats import read_model
 from quantlens.passes import PASSES
 from quantlens.plan.summary import is_layer
+from quantlens.reasons.operators import CUSTOM
 from quantlens.reasons.precision import FEEDS_STEEP
+from quantlens.reasons.speed import SMALL_ISLAND
 from quantlens.workspace import Workspace
 from support import litert
 from support.quantizing import quantize
@@ -44,7 +46,7 @@ def noise(path, count):
         ("cifar10_resnet8", {}, 22, 2),
         ("vww_mobilenet", {}, 28, 2),
         ("mnist_lstm", {}, 38, 0.5),
-        ("kws_basic_lstm", {}, 11, 1.5),
+        ("kws_basic_lstm", {"fuse_lstm": True}, 11, 1.5),
         ("kws_basic_lstm", {"fuse_lstm": False}, 11, 1.5),
     ],
 )
@@ -76,7 +78,7 @@ def test_a_model_is_written_back_as_it_was_and_comes_out_integer(name, convert):
     same = convert(workspace, mode="float", **NO_PASSES)
     assert litert.contents(same.path) == litert.contents(path)
 
-    result = convert(workspace)
+    result = convert(workspace, fuse_lstm=True)
     summary = result.snapshot.summary
     # The filters before a logarithm stay float by design.
     decisions = result.snapshot.plan.operators.items()
@@ -111,7 +113,9 @@ def test_files_with_stored_ranges_need_no_data(convert):
     ]
     assert len(ranged) == 25
     for path in ranged:
-        assert set(convert(path).float_kinds) <= {"CUSTOM"}, path.name
+        decisions = convert(path).snapshot.plan.operators.values()
+        causes = {each.reasons[0].cause for each in decisions if each.kernel == "float"}
+        assert causes <= {CUSTOM, SMALL_ISLAND}, path.name
 
 
 def test_parameters_from_stored_ranges(convert):

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +31,7 @@ class Latency:
 def latency(
     reference: Graph,
     other: Graph,
-    samples: Sequence[Sample] | None,
+    samples: Iterable[Sample] | None,
     progress: Progress,
     seconds: float = THOROUGH,
     other_file: Path | None = None,
@@ -41,7 +41,8 @@ def latency(
     In each round each model has a turn, so a change in the machine's load affects both alike.
     `other_file` saves writing `other`, where that is a .tflite file already.
     """
-    inputs = [_inputs(graph, samples or ()) for graph in (reference, other)]
+    given = next((sample.inputs for sample in samples or () if sample.entry == 0), ())
+    inputs = [_inputs(graph, given) for graph in (reference, other)]
     with Scratch(progress) as scratch, Child(progress, threads=1) as child:
         paths = [scratch.runnable(reference), other_file or scratch.runnable(other)]
 
@@ -75,10 +76,9 @@ def _latency(rounds: list[list[float]], kernels: str) -> Latency:
     return Latency(reference, other, (min(low, ratio), max(high, ratio)), kernels)
 
 
-def _inputs(graph: Graph, samples: Sequence[Sample]) -> Sequence[Array]:
-    """Those of the first sample that is for the first subgraph; noise if it does not fit."""
+def _inputs(graph: Graph, given: Sequence[Array]) -> Sequence[Array]:
+    """A sample's, or noise if those do not fit this model."""
     ports = [graph.tensors[id] for id in graph.subgraphs[0].inputs]
-    given = next((sample.inputs for sample in samples if sample.entry == 0), ())
     if len(given) == len(ports) and all(map(_fits, given, ports)):
         return given
     others = [entry.index for entry in graph.entries[1:]]

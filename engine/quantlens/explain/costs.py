@@ -54,7 +54,8 @@ def _why_no_faster(profile: Profile, latency: Latency) -> Iterator[str]:
     if groups:
         kinds = text.listing(dict.fromkeys(each[0].operator.display_kind for each in groups))
         yield f"{verdict} than its source: the runtime has no faster integer form of {kinds}."
-        yield from (f"  {cut_line(each)}" for each in groups)
+        for first, *_ in groups:
+            yield f"  {first.remedy or first.message}"
     else:
         yield (
             f"{verdict} than its source: on this processor the runtime has no faster integer form "

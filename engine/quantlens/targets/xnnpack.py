@@ -24,7 +24,7 @@ _CLAMPS = range(4)  # The fused activations NONE, RELU, RELU_N1_TO_1 and RELU6.
 _SPARSE_VERSION = 8
 _ATTENTION = "odml.scaled_dot_product_attention"
 _LONG_STRIDE = "it takes no stride that is longer than the window"
-_TO_FLOAT = "A rule with mode=float for this operator would let XNNPACK run it."
+_TO_FLOAT = "A rule with mode=float for the operator lets XNNPACK run it."
 
 _ONLY_FLOAT = (
     "ABS AVERAGE_POOL_2D CEIL COS DIV EXP FLOOR GELU HARD_SWISH LOG MAXIMUM MINIMUM NEG PRELU RELU "
@@ -76,10 +76,7 @@ def unpacks_once(operator: Operator, graph: Graph) -> bool:
 def _without_kernel(operator: Operator, graph: Graph) -> str:
     """The fix, if a builtin kernel of another type is much faster."""
     if operator.kind.endswith("LSTM") and operand(operator, 0, graph).is_quantized:
-        return (
-            "No integer form of an LSTM is as fast as float there. A rule with mode=dynamic for "
-            "this operator gives one that is, with weights as small."
-        )
+        return "A rule with mode=dynamic makes an LSTM as fast as float, and keeps it as small."
     return ""
 
 

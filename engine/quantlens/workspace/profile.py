@@ -24,8 +24,10 @@ def profile_of(
     if isinstance(candidate, Snapshot) and candidate.obstacle:
         raise candidate.obstacle
     other = candidate.applied(progress) if isinstance(candidate, Snapshot) else candidate
-    costs = (ModelCost(each, settings.target) for each in (workspace.source, other))
-    return _timed(Profile(*costs), workspace.samples(settings), progress, THOROUGH)
+    profile = Profile(
+        ModelCost(workspace.source, settings.target), ModelCost(other, settings.target)
+    )
+    return _timed(profile, workspace.samples(settings), progress, THOROUGH)
 
 
 def export_profile(workspace: Workspace, exported: Exported, progress: Progress) -> Profile:
