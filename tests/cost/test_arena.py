@@ -1,4 +1,4 @@
-"""Micro's arena. `benchmarks/cmsis.py --arena` holds it against a build with CMSIS-NN."""
+"""Micro's arena. `benchmarks/arena.py` holds it against a build with CMSIS-NN."""
 
 import pytest
 

@@ -92,7 +92,9 @@ def summary_of(path, ratio):
     return "\n".join(cost_lines(Profile(*costs, Latency(1.0, ratio, (ratio, ratio), "XNNPACK"))))
 
 
-def test_the_summary_says_why_an_export_is_not_faster(model, tmp_path):
+def test_the_summary_says_why_an_export_is_not_faster(tmp_path):
+    net = Net()
+    model = net.save(tmp_path / "model.tflite", net.conv(net.input((1, 8, 8, 8)), 8))
     assert "a ratio of 0.60" in (faster := summary_of(model, 0.6)) and "no faster" not in faster
     assert "no faster integer form of its layers" in summary_of(model, 1.3)
     slow = summary_of(peephole_lstm(tmp_path / "lstm.tflite")[0], 6.0)
