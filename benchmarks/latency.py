@@ -1,4 +1,4 @@
-"""Default exports' latency beside their sources and the peer: `python -m benchmarks.latency CORPUS`.
+"""Default exports beside their sources and the peer's: `python -m benchmarks.latency CORPUS`.
 
 Each model runs on one thread of XNNPACK. Run it on an idle machine.
 """
@@ -6,7 +6,6 @@ Each model runs on one thread of XNNPACK. Run it on an idle machine.
 import runpy
 import shutil
 import statistics
-import subprocess
 import tempfile
 import timeit
 from collections.abc import Iterator, Mapping
@@ -66,7 +65,7 @@ def compare(task: ModelTask, tools: Tools) -> Iterator[tuple[str, str]]:
     source, samples = workspace.source, workspace.samples(Settings())
     try:
         own = tools.quantize(task, {})
-    except subprocess.CalledProcessError:
+    except SystemExit:
         yield "Ours", "refused"
         return
     export = read_model(own.path)
@@ -82,7 +81,7 @@ def compare(task: ModelTask, tools: Tools) -> Iterator[tuple[str, str]]:
     try:
         theirs = tools.peer(task, 8)[0]
         ratio = latency(source, read_model(theirs.path), samples, Progress()).ratio
-    except subprocess.CalledProcessError:
+    except SystemExit:
         yield "Peer", "fails"
     except QuantlensError:
         yield "Peer", "does not run"
