@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import click
@@ -55,17 +56,23 @@ class Bench:
         self._chain, self._peer_on_chain = cache(self._make_chain), cache(self._run_peer_on_chain)
 
     def edits(self) -> Iterator[Row]:
-        for operators in 1_000, 10_000:
-            session, times = quantlens.Session(*self._chain(operators)), []
+        rules: dict[str, dict[str, object]] = {
+            "range": {"range": (-2, 2)},
+            "mode": {"mode": "float"},
+        }
+        recipe = self._folder / "fast.toml"
+        recipe.write_text('effort = "fast"')
+        for (name, rule), operators in product(rules.items(), (1_000, 10_000)):
+            session, times = quantlens.Session(*self._chain(operators), recipe=recipe), []
             session.explain("x")  # Measures and plans.
             for block in np.linspace(0, operators // 4 - 1, EDITS, dtype=int):
                 started = time.perf_counter()
-                changes = session.add_rule(tensor=f"block_{block}/sum", range=(-2, 2))
+                changes = session.add_rule(tensor=f"block_{block}/sum", **rule)
                 times.append(time.perf_counter() - started)
                 assert changes
             own = statistics.median(times)
             peer = json.loads(self._peer_on_chain(operators).output)["quantizing"]
-            work = f"One range edit to its diff, {operators:,} operators"
+            work = f"One {name} rule to its diff, {operators:,} operators"
             yield (
                 work,
                 f"{1000 * own:.1f} ms",

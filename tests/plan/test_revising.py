@@ -27,6 +27,14 @@ from support.shared import CASES, needs_shared
 GRAPHS = int(os.environ.get("QUANTLENS_RANDOM_GRAPHS", 30))
 EDITS = 8
 TWO_READERS_OF_ONE_COPY = 209
+RULE_SETTINGS = [
+    *({"mode": mode} for mode in ("float", "int8", "int16x8", "uint8", "float16")),
+    *({"mode": mode, "min_elements": 0} for mode in ("dynamic", "weight_only")),
+    {"weight_bits": 4},
+    {"per_channel": False},
+    {"correct_bias": False},
+    {"range_method": "percentile", "percentile": 90},
+]
 
 
 def made_up_stats(graph, random):
@@ -50,11 +58,17 @@ def planning(graph, recipe, random):
 
 def edited(snapshot, random):
     rules = list(snapshot.recipe.rules)
-    if rules and rules[-1].range and random.random() < 0.25:
-        return snapshot.recipe.with_rules(rules[:-1])
+    if rules and random.random() < 0.25:
+        del rules[random.integers(len(rules))]
+        return snapshot.recipe.with_rules(rules)
+    floats = [id for id, tensor in snapshot.graph.tensors.items() if tensor.is_float]
+    if random.random() < 0.5:
+        settings = RULE_SETTINGS[random.integers(len(RULE_SETTINGS))]
+        return snapshot.recipe.with_rule(
+            Rule.parse({"tensor": str(random.choice(floats)), **settings})
+        )
     bound = 10.0 ** random.integers(-6, 4)
     range = [(-bound, bound), (0, bound), ("auto", bound)][random.integers(3)]
-    floats = [id for id, tensor in snapshot.graph.tensors.items() if tensor.is_float]
     rule = Rule.parse({"tensor": str(random.choice(floats)), "range": range})
     return snapshot.recipe.with_rule(rule)
 

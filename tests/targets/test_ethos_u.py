@@ -2,7 +2,7 @@
 
 import pytest
 
-from quantlens.explain import Advisor, export_warnings, find_flags
+from quantlens.explain import Advisor, export_warnings, find_flags, warnings_of
 from quantlens.recipe import Recipe
 from quantlens.report.command import command_line
 from quantlens.workspace import Workspace
@@ -70,7 +70,7 @@ def test_what_only_the_npu_has_is_integer_and_what_would_stop_vela_is_int8(tmp_p
     assert forecast(result) == left_on_cpu(result.path) == ["ARG_MAX"]
 
     in_float = workspace.snapshot(recipe_of(target="ethos_u", mode="float"))
-    assert "Vela will not take HARD_SWISH #0" in in_float.warnings[0]
+    assert "Vela will not take HARD_SWISH #0" in warnings_of(in_float)[0]
 
 
 @needs_shared

@@ -62,7 +62,7 @@ def test_every_mode_gives_a_model_that_micro_runs(classifier, settings, least):
 
 def test_a_mode_that_micro_lacks_is_named(classifier):
     def warnings(mode):
-        return " ".join(classifier.snapshot(recipe_of(target="tflm", mode=mode)).warnings)
+        return " ".join(warnings_of(classifier.snapshot(recipe_of(target="tflm", mode=mode))))
 
     assert "mode=int8 is used instead" in warnings("uint8")
     assert "unpacked into working memory" in warnings("dynamic")

@@ -22,7 +22,7 @@ _MOST_STEPS = 255  # Of an 8-bit value from its zero point.
 
 
 def bound_accumulator(draft: Draft, layer: Operator) -> None:
-    """The bound holds for every input, and not only for the samples."""
+    """Keep a layer's sums from overflowing on any input, and not only on the samples."""
     spec = spec_for(layer)
     for use in map(layer.use, present(layer, spec.weights)):
         stored = draft.graph.stored_form(use.tensor)

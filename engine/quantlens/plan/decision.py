@@ -72,7 +72,7 @@ class Layout:
         self._memo: dict[Hashable, Any] = {}
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """For what costs a whole `apply_plan`, and depends on no value."""
+        """Keeps a result that takes a whole `apply_plan` to find, and depends on no value."""
         if key not in self._memo:
             self._memo[key] = compute()
         return cast(T, self._memo[key])
@@ -94,7 +94,7 @@ class Plan:
         return sorted(ids, key=(self.origin or self)._positions.__getitem__)
 
     def tensors_with(self, cause: Cause) -> list[TensorId]:
-        """Those that have it among their reasons."""
+        """The tensors that have this cause among their reasons."""
         if self.origin is None:
             return list(self._by_cause.get(cause, ()))
         candidates = {*self.origin.tensors_with(cause), *self.revised.tensors}
@@ -126,7 +126,7 @@ class Plan:
 
 
 def touched(before: Plan, after: Plan) -> Touched | None:
-    """None if they are not revisions of one plan, since then anything may differ."""
+    """Where two plans can differ. None unless they are revisions of one plan."""
     if (before.origin or before) is not (after.origin or after):
         return None
     return before.revised.joined(after.revised)

@@ -45,8 +45,10 @@ class Draft:
     methods: Sequence[PlanMethod]
     sensitivities: Sensitivities | None  # Where a method that is on needs them.
 
+    # What `find_kernel` has found so far, by operator and name.
+    kernels: dict[tuple[OperatorId, str], Kernel | None] = field(default_factory=dict)
     operators: dict[OperatorId, OperatorDecision] = field(default_factory=dict)
-    # Of each integer layer, before its bias has a say.
+    # The weights of each integer layer, before a large bias widens their scales.
     weights: dict[OperatorId, dict[Use, Decision]] = field(default_factory=dict)
     # What each layer's bias is corrected for: the mean input of all the layers that are alike.
     mean_inputs: dict[OperatorId, Array] = field(default_factory=dict)
@@ -55,7 +57,7 @@ class Draft:
     written: dict[TensorId, Decision] = field(default_factory=dict)
     tensors: dict[TensorId, Decision] = field(default_factory=dict)  # What their rows show.
     carried_in_float: dict[TensorId, Reason] = field(default_factory=dict)
-    too_coarse: dict[TensorId, Reason] = field(default_factory=dict)  # Integers all the same.
+    too_coarse: dict[TensorId, Reason] = field(default_factory=dict)  # These stay integer.
     dropped: dict[OperatorId, Reason] = field(default_factory=dict)
     objections: dict[OperatorId, Reason] = field(default_factory=dict)  # For the next iteration.
 
@@ -67,18 +69,19 @@ class Draft:
         return self.graph.tensors[str(operator.inputs[slot])]
 
     def find_kernel(self, operator: Operator, name: str) -> Kernel | None:
-        """As the target and the oldest runtime have it; None if LiteRT has none of that name."""
-        kernel = available_kernel(operator, self.graph, name, self.selection.settings(operator))
-        if (
-            kernel
-            and name == HYBRID
-            and (why := row_sum_fault(operator, self.graph, spec_for(operator)))
-        ):
-            return kernel.refused(why)
-        return kernel
+        """A kernel as the target and the oldest runtime have it; None if LiteRT has none."""
+        if (key := (operator.id, name)) not in self.kernels:
+            kernel = available_kernel(operator, self.graph, name, self.selection.settings(operator))
+            why = (
+                name == HYBRID
+                and kernel
+                and row_sum_fault(operator, self.graph, spec_for(operator))
+            )
+            self.kernels[key] = kernel.refused(why) if kernel and why else kernel
+        return self.kernels[key]
 
     def kernel(self, operator: Operator, name: str) -> Kernel:
-        """One that is known to exist."""
+        """Like `find_kernel`, for a kernel that is known to exist."""
         kernel = self.find_kernel(operator, name)
         assert kernel is not None
         return kernel
@@ -86,7 +89,7 @@ class Draft:
     def integer_operators(
         self, among: Iterable[Operator] | None = None
     ) -> list[tuple[Operator, str]]:
-        """With the type of their activations; of the whole graph, in running order, unless told."""
+        """Each integer operator with its activations' type. By default, the whole graph's."""
         operators = self.graph.operators.values() if among is None else among
         return [(op, d.kernel) for op in operators if (d := self.operators[op.id]).is_integer]
 
@@ -104,10 +107,12 @@ class Draft:
         """An empty draft for the next iteration."""
         refused = {**self.refused, **objections}
         given = self.graph, self.selection, self.stats, self.ranges
-        return Draft(*given, refused, self.refinements, self.methods, self.sensitivities)
+        return Draft(
+            *given, refused, self.refinements, self.methods, self.sensitivities, self.kernels
+        )
 
     def copy(self, selection: Selection) -> "Draft":
-        """One to revise, while the plan that was made from this one stays as it is."""
+        """A copy to revise, so that the plan that was made from this draft stays as it is."""
         return replace(
             self,
             selection=selection,
@@ -119,6 +124,17 @@ class Draft:
             tensors=self.tensors.copy(),
             dropped=self.dropped.copy(),
             objections={},
+        )
+
+    def continuing(self, earlier: "Draft") -> "Draft":
+        """One with this draft's inputs and findings, and an earlier one's decisions to revise."""
+        return replace(
+            earlier.copy(self.selection),
+            ranges=self.ranges,
+            refused=self.refused,
+            kernels=self.kernels,
+            carried_in_float=self.carried_in_float,
+            too_coarse=self.too_coarse,
         )
 
     def forget(self, worklist: Worklist, kernels: Mapping[OperatorId, OperatorDecision]) -> None:

@@ -19,7 +19,7 @@ from quantlens.reasons import accuracy as why
 
 
 def _fitted(key: Hashable, size: int, compute: Callable[[], Array]) -> Fitted:
-    """Computed only when the file is written, so that planning reads no weights."""
+    """Values that are computed only when the file is written, so planning reads no weights."""
     data = ComputedConstant(stored_size("float32", size), lambda: [compute().astype(np.float32)])
     return Fitted(key, data)
 

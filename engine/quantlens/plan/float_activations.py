@@ -75,7 +75,7 @@ def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> 
 
 
 def _picking_kernel(draft: Draft, operator: Operator, restoring: Kernel) -> Kernel | None:
-    """Picking a table's integers and converting those beats converting it all, except at 4 bits."""
+    """The kernel that looks rows up as integers, so that only they are dequantized, if any."""
     if not spec_for(operator).table:
         return None
     picking = draft.kernel(operator, "int8")

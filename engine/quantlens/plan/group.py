@@ -42,6 +42,10 @@ class Group:
             group = group._parent
         return group
 
+    def is_like(self, other: "Group") -> bool:
+        """Whether two roots get the same parameters, for the same reasons."""
+        return vars(self) == vars(other) and list(self.members) == list(other.members)
+
     def merged(self, other: "Group", tie: Operator | None = None) -> "Group":
         """Make the two one, and return its root. `tie` explains members that were on their own."""
         large, small = self.root, other.root

@@ -105,7 +105,7 @@ class Groups:
         return group
 
     def _connect(self, operator: Operator, dtype: str) -> bool:
-        """Give an operator's operands their groups. False if it joins several, which waits."""
+        """Give an operator's operands their groups. False for a join, which is left for later."""
         spec, uses = spec_for(operator), self._uses(operator)
         kernel = self._draft.kernel(operator, dtype)
         outputs = [

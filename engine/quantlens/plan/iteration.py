@@ -1,15 +1,15 @@
-"""One iteration at a plan, made afresh or revised for other hand ranges.
+"""One iteration at a plan: made afresh, or revised for other hand ranges or other settings.
 
-Both run the same steps. A revision runs them on the few operators that the edit reaches, and keeps
-the other decisions, so its cost follows the edit rather than the model.
+All run the same steps. A revision runs the later ones only on the few operators that the edit
+reaches, and keeps the other decisions.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Self
 
-from quantlens.graph import Operator, TensorId
+from quantlens.graph import Operator, OperatorId, TensorId
 from quantlens.ops import HYBRID
 from quantlens.plan.accumulator import bound_accumulator
 from quantlens.plan.decision import Touched
@@ -24,6 +24,7 @@ from quantlens.plan.precision.uneven import note_uneven_joins
 from quantlens.plan.scales import Scales
 from quantlens.plan.tensor_decisions import tensor_decision
 from quantlens.plan.worklist import Worklist
+from quantlens.reasons import Reason
 from quantlens.recipe import Selection
 
 
@@ -31,8 +32,17 @@ from quantlens.recipe import Selection
 class Iteration:
     kernel_plan: KernelPlan
     scales: Scales
-    draft: Draft  # If it has objections, another iteration follows.
+    draft: Draft
     touched: Touched = Touched()  # noqa: RUF009  Immutable. By the last revision.
+
+    @property
+    def objections(self) -> Mapping[OperatorId, Reason]:
+        """The operators that another iteration must keep in float.
+
+        Most objections show only once the scales are known. Small islands come last, since the
+        others make new islands, and give better reasons.
+        """
+        return self.draft.objections or self.kernel_plan.small_islands.objections
 
     @classmethod
     def afresh(cls, draft: Draft) -> Self:
@@ -45,23 +55,60 @@ class Iteration:
         draft.tensors = {id: tensor_decision(draft, tensor) for id, tensor in graph.tensors.items()}
         return cls(kernel_plan, scales, draft)
 
-    def revised(self, selection: Selection, edited: Set[TensorId]) -> "Iteration":
+    def with_other_ranges(self, selection: Selection, edited: Set[TensorId]) -> "Iteration":
         """`edited` has the tensors whose hand ranges differ in `selection`."""
-        kernel_plan, graph, draft = (
-            self.kernel_plan,
-            self.kernel_plan.graph,
-            self.draft.copy(selection),
+        draft = self.draft.copy(selection)
+        return self._revised(self.kernel_plan, self.scales.copy(draft), draft, edited)
+
+    def with_other_kernels(self, empty: Draft, edited: Touched) -> "Iteration":
+        """For a draft in which these operators have other settings, or others are refused."""
+        old, graph = self.draft, empty.graph
+        stale = {*edited.operators, *_differing(old.refused, empty.refused)}
+        empty.kernels.update((k, v) for k, v in old.kernels.copy().items() if k[0] not in stale)
+        kernel_plan = KernelPlan(empty, self.kernel_plan.choices_apart_from(stale))
+        twins, regrouped = kernel_plan.compared_with(self.kernel_plan)
+        changed = kernel_plan.in_order(
+            {*edited.operators, *_differing(self.kernel_plan.kernels, kernel_plan.kernels)}
         )
-        readers = [reader for id in edited for reader in graph.readers(id)]
+        operands = {
+            graph.tensors[id]
+            for each in changed
+            for id in (*each.inputs, *each.outputs, *each.intermediates)
+            if id
+        }
+        tensors = {*edited.tensors, *regrouped, *(each.id for each in operands if each.is_float)}
+        for part in "ranges", "carried_in_float", "too_coarse":
+            tensors |= _differing(getattr(old, part), getattr(empty, part))
+
+        draft = empty.continuing(old)
+        for operator in changed:
+            draft.operators[operator.id] = kernel_plan.kernels[operator.id]
+            draft.weights.pop(operator.id, None)
+        scales = self.scales.regrouped(draft, kernel_plan, twins)
+        stored = {form.id for each in operands for form in (each, graph.stored_form(each.id))}
+        return self._revised(kernel_plan, scales, draft, tensors, changed, stored)
+
+    def _revised(
+        self,
+        kernel_plan: KernelPlan,
+        scales: Scales,
+        draft: Draft,
+        edited: Set[TensorId],
+        changed: Sequence[Operator] = (),
+        also_shown: Set[TensorId] = frozenset(),
+    ) -> "Iteration":
+        """Decide again around the `edited` tensors and the `changed` operators."""
+        graph = kernel_plan.graph
+        readers = [*changed, *(reader for id in edited for reader in graph.readers(id))]
         choose_weights(draft, draft.integer_operators(readers))
-        scales = self.scales.copy(draft)
-        moved = scales.settle(kernel_plan.groups_of(edited), readers)
+        moved = scales.settle(kernel_plan.groups_of(edited), graph.around(*edited))
 
         reached = {*edited, *(id for group in moved for id in group.members)}
         # A lookup's result has its table's scale.
         reached |= {id for each in readers for id in each.outputs if id not in kernel_plan.writes}
-        operators = {each.id for each in graph.around(*reached)} | self.draft.objections.keys()
-        for layer in self._regrouped(kernel_plan.in_order(operators), edited, scales):
+        operators = {each.id for each in (*changed, *graph.around(*reached))}
+        operators |= self.draft.objections.keys()
+        for layer in self._sharing_corrections(kernel_plan.in_order(operators), edited, scales):
             operators.add(layer.id)
             draft.mean_inputs.pop(layer.id, None)
         worklist = Worklist.of(graph, kernel_plan.in_order(operators), reached)
@@ -71,11 +118,11 @@ class Iteration:
         reread = (
             use for use in worklist.reads if draft.reads.get(use) != self.draft.reads.get(use)
         )
-        shown = {*worklist.tensors, *(use.tensor for use in reread)}
+        shown = {*worklist.tensors, *also_shown, *(use.tensor for use in reread)}
         draft.tensors.update({id: tensor_decision(draft, graph.tensors[id]) for id in shown})
         return Iteration(kernel_plan, scales, draft, Touched(shown, operators))
 
-    def _regrouped(
+    def _sharing_corrections(
         self, operators: list[Operator], edited: Set[TensorId], scales: Scales
     ) -> Iterator[Operator]:
         """Layers with the same weights and input scale share one correction of their bias, so one
@@ -90,8 +137,15 @@ class Iteration:
             yield from (each for each in others if scales.scale_of(each.use(0)) in input_scales)
 
 
+def _differing(before: Mapping[str, object], after: Mapping[str, object]) -> set[str]:
+    """The keys that only one has, and those whose values differ."""
+    values = ((id, before[id], after[id]) for id in before.keys() & after.keys())
+    changed = {id for id, old, new in values if old is not new and old != new}
+    return changed | (before.keys() ^ after.keys())
+
+
 def _decide(draft: Draft, kernel_plan: KernelPlan, scales: Scales, worklist: Worklist) -> None:
-    """Steps 5 and 6."""
+    """Steps 5 and 6: weights and biases, then the edges and the model's own conversions."""
     integer = draft.integer_operators(worklist.operators)
     scales.record(worklist)
     plan_edges(draft, kernel_plan.edges, scales, worklist)

@@ -1,6 +1,6 @@
 """Step 1: the kernel that each operator runs on, and every obstacle to an integer one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from quantlens._util import text
 from quantlens.graph import Operator, OperatorId, Tensor
@@ -21,9 +21,15 @@ from quantlens.recipe.selection import BY_SEARCH
 from quantlens.targets.available import available_mode
 
 
-def choose_kernels(draft: Draft) -> None:
+Choices = Mapping[OperatorId, OperatorDecision]
+
+
+def choose_kernels(draft: Draft, known: Choices) -> None:
     refused = _refusals(draft) if draft.selection.recipe.needs_ranges else {}
     for operator in draft.graph.operators.values():
+        if operator.id in known:
+            draft.operators[operator.id] = known[operator.id]
+            continue
         mode = available_mode(operator, draft.graph, draft.selection.settings(operator))
         kernel, reasons = _choose(draft, operator, mode, refused.get(operator.id))
         if draft.selection.mode_rules.get(operator.id) == BY_SEARCH and kernel != UNCHANGED:

@@ -27,7 +27,7 @@ def tensor_range(
 def known_ranges(
     graph: Graph, selection: Selection, stats: Stats | None
 ) -> tuple[Ranges, set[TensorId]]:
-    """Also the tensors with no usable range of their own, for which one by hand stands in."""
+    """The ranges, and the tensors that have no usable one unless a rule gives it by hand."""
     found: Ranges = {}
     floats = [tensor for tensor in graph.tensors.values() if tensor.is_float]
     unread = _only_weights(graph).difference(selection.ranges)

@@ -17,7 +17,7 @@ from quantlens.reasons import weights as why
 
 
 def choose_weights(draft: Draft, operators: Iterable[tuple[Operator, str]]) -> None:
-    """The floors need their scales, so this comes before the activations' are settled."""
+    """Quantize the weights. The activations' floors depend on them, so this comes first."""
     for operator, dtype in operators:
         spec = spec_for(operator)
         if spec.weights:

@@ -3,7 +3,7 @@
 import copy
 import heapq
 import math
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -55,6 +55,15 @@ class Scales:
     def copy(self, draft: Draft) -> Self:
         other = copy.copy(self)
         other._draft, other._choices = draft, self._choices.copy()
+        return other
+
+    def regrouped(
+        self, draft: Draft, kernel_plan: KernelPlan, twins: Mapping[Group, Group]
+    ) -> "Scales":
+        """For another plan of kernels. Its groups that have no twin here are yet to be settled."""
+        other = Scales(draft, kernel_plan)
+        other._choices = {new: self._choices[old] for new, old in twins.items()}
+        other._adjusted = {new for new, old in twins.items() if old in self._adjusted}
         return other
 
     def settle(self, groups: Set[Group], operators: Iterable[Operator]) -> set[Group]:
@@ -124,7 +133,7 @@ class Scales:
         self._adjusted.add(group)
 
     def _raise_to_floors(self, operators: Iterable[Operator]) -> None:
-        """In running order, round after round, visiting only those whose scales have moved."""
+        """Raise scales in running order, and go round again for those that a raise affects."""
         kernel_plan = self._kernel_plan
         waiting = sorted({(0, kernel_plan.positions[each.id], each.id) for each in operators})
         queued = set(waiting)
@@ -138,7 +147,7 @@ class Scales:
                     heapq.heappush(waiting, visit)
 
     def _apply_floor(self, operator: Operator) -> Group | None:
-        """Returns the group that it raised, if any."""
+        """Raise a scale to the least that an operator takes. Returns the group, if it moved."""
         decision = self._kernel_plan.kernels[operator.id]
         kernel = self._draft.kernel(operator, decision.kernel) if decision.is_integer else None
         if not kernel or not (kernel.floor or kernel.least_input_scale):

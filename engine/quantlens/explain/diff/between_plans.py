@@ -81,8 +81,11 @@ def _where_they_may_differ(before: Snapshot, after: Snapshot) -> tuple[list[Tens
         kept = {id: id for id in before.graph.operators if id in after.graph.operators}
         ids = list(dict.fromkeys((*after.reported, *before.reported)))
         return ids, twins_of(before, after, kept)
-    ids = list(filter(after.has_row, after.plan.in_order(reached.tensors)))
-    ids.sort(key=lambda id: id not in after.source.tensors)  # As in the report.
+    # In the order of the reports: the source's tensors, then those that passes made.
+    ids = sorted(
+        after.plan.in_order(reached.tensors), key=lambda id: id not in after.source.tensors
+    )
+    ids = list(dict.fromkeys((*filter(after.has_row, ids), *filter(before.has_row, ids))))
     return ids, [(id, id) for id in after.plan.in_order(reached.operators)]
 
 

@@ -12,7 +12,7 @@ WORTH_HYBRID = 1 << 14
 
 
 def can_keep_float(draft: Draft, operator: Operator) -> bool:
-    """A rule that gives an operator its mode overrides the planner's care for accuracy."""
+    """Whether an operator is integer by the planner's choice, and not by a rule for its mode."""
     is_ruled = operator.id in draft.selection.mode_rules
     return draft.operators[operator.id].is_integer and not is_ruled
 

@@ -34,7 +34,7 @@ class _Need(NamedTuple):
 
 
 class SmallValues:
-    """Holds what no hand range changes, so that each revision of a plan only compares steps."""
+    """The step that each such tensor needs. It is traced once, and revisions only compare it."""
 
     def __init__(self, draft: Draft) -> None:
         self._graph, self._ranges = draft.graph, draft.ranges

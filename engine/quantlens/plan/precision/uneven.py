@@ -104,7 +104,7 @@ def _uneven_operands(draft: Draft, operator: Operator, ratio: int) -> Reason | N
 def _narrow_part(
     draft: Draft, writer: Operator, id: TensorId, ratio: int, parts: dict[TensorId, _Part]
 ) -> _Part | None:
-    spec, operands = spec_for(writer), _spans(draft, writer.inputs)
+    spec = spec_for(writer)
     if spec.activation or spec.exponential or writer.option("fusedActivationFunction"):
         return None  # A channel that stays near 0 after these is a feature that did not fire.
     found = []
@@ -114,6 +114,7 @@ def _narrow_part(
         if is_read_apart and _has_uneven_weights(draft, writer):
             found.append(_Part(_narrowest_channel(draft, id, from_zero=True), writer))
     else:
+        operands = _spans(draft, writer.inputs)
         # A sum of two layers' results mixes their channels, as a residual block means it to.
         is_sum = len(operands) > 1 and not spec.same_scale
         inherited = (parts[each] for each in operands if each in parts)
