@@ -64,7 +64,7 @@ class KernelPlan:
     def compared_with(self, old: "KernelPlan") -> tuple[dict[Group, Group], set[TensorId]]:
         """The old plan's equal of each group that has one, and the tensors grouped otherwise."""
         ends, old_ends = ({**each.reads, **each.writes} for each in (self, old))
-        twins, regrouped = {}, set()
+        twins, regrouped = {}, set[TensorId]()
         for group, end in {group: end for end, group in ends.items()}.items():
             if end in old_ends and old_ends[end].is_like(group):
                 twins[group] = old_ends[end]

@@ -20,7 +20,6 @@ from quantlens.recipe import INTEGER_MODES
 from quantlens.recipe.selection import BY_SEARCH
 from quantlens.targets.available import available_mode
 
-
 Choices = Mapping[OperatorId, OperatorDecision]
 
 
