@@ -25,6 +25,8 @@ METHODS = {
     "correct_bias": (True, False),
     "equalize_channels": (True, False),
     "global_pool_to_mean": (True, False),
+    "task_ranges": (True, False),
+    "rescale_channels": (True, False),
     "range_method": ("mse", "minmax"),
     "softmax_ranges": (True, False),
     "refit_weights": (True, False),
@@ -79,7 +81,7 @@ def compare(tools: Tools, tasks: Sequence[ModelTask]) -> Iterator[Row]:
         for task in tasks:
             peer = best_of(task, tools.peer(task, bits))
             fast, best = (
-                tools.quantize(task, {"weight_bits": bits, "effort": effort})
+                tools.quantize(task, {"weight_bits": bits, "effort": effort, "min_agreement": 0})
                 for effort in ("fast", "best")
             )
             files = peer, fast, best
@@ -127,7 +129,8 @@ def transformer(tools: Tools, task: ModelTask) -> Iterator[Row]:
     peer = max(tools.peer(task, 8), key=lambda made: task.cosines(made).mean())
     files = {
         f"{PEER}, int8 ({peer.how})": peer,
-        "Quantlens, int8": tools.quantize(task, {}),
+        "Quantlens, effort=fast": tools.quantize(task, {"effort": "fast"}),
+        "Quantlens, by default": tools.quantize(task, {}),
         "Quantlens, tune {} {}".format(*MINILM_BUDGET): tools.tune(task, *MINILM_BUDGET),
     }
     for name, made in files.items():

@@ -47,6 +47,8 @@ def main(model: str, samples: str, bits: str, folder: str) -> None:
         quantizer = Quantizer(model, recipe.static_wi8_ai8())
         for operation in _LAYERS:
             quantizer.add_static_config(".*", operation, 8, int(bits), algorithm_key=algorithm)
+        for edge in _OPERATION.INPUT, _OPERATION.OUTPUT:  # They stay float, as ours do.
+            quantizer.update_quantization_recipe(".*", edge, None, AlgorithmName.NO_QUANTIZE)
         result = quantizer.quantize(deepcopy(ranges), enable_progress_report=False)
         Path(folder, f"{name}.tflite").write_bytes(result.quantized_model)
         seconds[name] = calibrating + time.perf_counter() - started

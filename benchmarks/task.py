@@ -72,7 +72,7 @@ class ModelTask:
 
     def sqnr_with(self, settings: Mapping[str, object]) -> float:
         """Quantizes in this process, so that many recipes share one calibration."""
-        recipe = Recipe(self._settings).with_settings(settings)
+        recipe = Recipe(self._settings).with_settings({**settings, "effort": "fast"})
         return self._score(self._workspace.snapshot(recipe).result).sqnr
 
     def _score(self, other: Graph) -> Score:
@@ -98,7 +98,7 @@ class ModelTask:
 
     @cached_property
     def _judging(self) -> Workspace:
-        return self._workspace.with_data(self.folder / "evaluation.npz")
+        return self._workspace.with_test_data(self.folder / "evaluation.npz")
 
     @property
     def _graph(self) -> Graph:

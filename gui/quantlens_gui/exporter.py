@@ -67,7 +67,14 @@ class Exporter:
         sources, recipe = self._document.sources, recipe or self._document.recipe
         model, data = sources.model.absolute(), sources.data and sources.data.absolute()
         copy_text(
-            command_line(model, data, recipe, output or self._suggestion(), stats=sources.stats)
+            command_line(
+                model,
+                data,
+                recipe,
+                output or self._suggestion(),
+                stats=sources.stats,
+                judging=sources.judging_options,
+            )
         )
 
     def _suggestion(self) -> Path:
@@ -126,7 +133,7 @@ class Exporter:
         if outcome.beside:
             wrote += ", with its recipe and report"
             self._document.mark_saved(path.with_suffix(_RECIPE_ENDING), outcome.recipe)
-        warnings = [each for each in check.warnings if each != check.message]
+        warnings = [each for each in check.warnings if each not in check.message]
         actions = {
             "Show in folder": partial(_open, path.parent),
             "Copy command": partial(self.copy_command, outcome.recipe, path),
@@ -137,8 +144,16 @@ class Exporter:
         if device := outcome.exported.device:
             actions["Copy operators"] = partial(copy_text, "\n".join(device.resolver))
             facts = [f"{title}: {fact}." for title, fact in device.facts().items()]
-        message = "\n".join([f"{wrote}. {check.message}", *warnings, *facts, *outcome.formulas])
-        tone = "accent" if check.status == "passed" and not warnings else "amber"
+        message = "\n".join(
+            [
+                f"{wrote}. {check.message}",
+                *outcome.exported.snapshot.choice.sentences,
+                *warnings,
+                *facts,
+                *outcome.formulas,
+            ]
+        )
+        tone = "accent" if check.status == "passed" and not check.warnings else "amber"
         self._notices.post(EXPORT, tone, message, actions)
 
 

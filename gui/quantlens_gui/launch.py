@@ -7,7 +7,7 @@ import click
 from quantlens._util.errors import InputError
 from quantlens.cli import commands
 from quantlens.cli.group import STOPPED, WINDOW, on_stop_signals, run
-from quantlens.cli.job import PATH, Job, ListsSettings, job_options, model_path
+from quantlens.cli.job import PATH, Job, ListsSettings, job_options, judging_options, model_path
 from quantlens.cli.output import timeout
 
 
@@ -20,6 +20,7 @@ from quantlens.cli.output import timeout
     help="Wait until the work is done, save the window as a PNG and exit. Needs no display.",
 )
 @job_options
+@judging_options
 def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     """Open the window. This is what `quantlens` does when it is given no command."""
     from quantlens._util.files import Writer
@@ -27,13 +28,13 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
 
     if model or job.example:
         model = model_path(model, job.example)
-    elif job.data or job.stats or job.recipe_path or job.assignments or job.rules:
+    elif job.data or job.stats or job.recipe_path or job.assignments or job.rules or job.test_data:
         raise InputError("Data, statistics and settings need a model. Give one, or --example.")
     recipe = job.recipe()
     recipe.check()
     if screenshot:
         # The samples in a folder are not known yet, so the write checks again.
-        inputs = filter(None, [model, job.data_path, *job.stats])
+        inputs = filter(None, [model, job.data_path, job.test_data, job.labels, *job.stats])
         Writer(tuple(inputs), job.recipe_path).check(screenshot)
 
     on_stop_signals(lambda: exit_now(STOPPED))  # Until there is a window, and work to wind up.
@@ -43,7 +44,8 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     from quantlens_gui.state.sources import Sources
 
     Scheduler.timeout = timeout()
-    sources = Sources(model, job.data_path, job.recipe_path, job.stats) if model else None
+    judging = job.test_data, job.labels, job.metric
+    sources = Sources(model, job.data_path, job.recipe_path, job.stats, *judging) if model else None
     if screenshot:
         app.take_screenshot(sources, recipe, screenshot)
     else:

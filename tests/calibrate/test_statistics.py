@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from quantlens.calibrate import Collector, TensorStats
 from quantlens.calibrate import run as calibrate
+from quantlens.explain import warnings_of
 from quantlens.graph import Encoding, Params
 from quantlens.graph.ranges import Range
 from quantlens.graph.values import encode
@@ -46,7 +47,9 @@ def test_every_activation_is_measured_exactly_over_all_samples(tmp_path):
     x = net.input((1, 16), "x")
     inner, unread = net.times(x, 2.0), net.times(x, 3.0)
     output = net.dense(inner, 4)
-    result = quantize(measured(tmp_path, net, output))
+    result = quantize(
+        measured(tmp_path, net, output), fold_arithmetic=False, remove_redundant=False
+    )
     samples, (outputs,) = result.data["x"], litert.run(result.source, result.data)
     for id, values in (x, samples), (inner, 2 * samples), (unread, 3 * samples), (output, outputs):
         stats = result.snapshot.stats[id]
@@ -132,7 +135,7 @@ def test_a_fault_names_its_sample_and_the_first_tensor_that_had_it(value, named,
     samples = np.ones((6, 4), np.float32)
     samples[4, 1] = value
     workspace = measured(tmp_path, net, net.times(log, 3.0), x=samples)
-    [warning] = [each for each in workspace.snapshot(recipe_of()).warnings if "gives" in each]
+    [warning] = [each for each in warnings_of(workspace.snapshot(recipe_of())) if "gives" in each]
     assert f"sample 4 gives {named}, first in 'log', from LOG #1" in warning
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
+from quantlens._util.progress import Progress
 from quantlens.calibrate.gradients import Tape, compile_tape
 from quantlens.formats import read_model
 from quantlens.graph import Operator, Table, Tensor
-from quantlens.metrics.tasks.base import Task
 from quantlens.ops.inner import with_inner_tensors
 from quantlens.runtime import Child, Scratch
 from quantlens.runtime.model import BUILTIN, XNNPACK, Streaming
@@ -193,7 +193,7 @@ def test_an_operator_with_no_rule_passes_on_a_gradient_of_its_measured_gain():
     options = Table("LocalResponseNormalizationOptions", fields)
     y = net.add("LOCAL_RESPONSE_NORMALIZATION", [x], options=options)
     graph, gradients = net.graph(y), []
-    with Scratch(Task()) as scratch:
+    with Scratch(Progress()) as scratch:
         program = compile_tape(graph, scratch)
         for _ in range(2):
             tape = Tape(program, NO_STREAM, BUILTIN, 1)
@@ -211,7 +211,7 @@ def test_a_loop_that_cannot_be_stepped_through_is_measured():
     options = Table("HashtableOptions", {"tableId": 1, "keyDtype": 4, "valueDtype": 5})
     operators = [Operator("0#9", "HASHTABLE", (), (table.id,), options), *entry.operators]
     graph = graph.with_subgraphs([entry.rewritten(operators, [table]), *graph.subgraphs[1:]])
-    with Scratch(Task()) as scratch:
+    with Scratch(Progress()) as scratch:
         program = compile_tape(graph, scratch)
         tape = Tape(program, NO_STREAM, BUILTIN, 1)
         tape.forward(0, [ONES])
@@ -222,7 +222,7 @@ def test_a_loop_that_cannot_be_stepped_through_is_measured():
 
 def test_a_tape_runs_in_the_child():
     graph, _ = looping()
-    with Scratch(Task()) as scratch, Child(Task()) as child, taping(graph) as here:
+    with Scratch(Progress()) as scratch, Child(Progress()) as child, taping(graph) as here:
         child.create(Tape, compile_tape(graph, scratch), NO_STREAM, BUILTIN, 1)
         np.testing.assert_array_equal(child.call("forward", 0, [ONES]), here.forward(0, [ONES]))
 

@@ -164,7 +164,9 @@ def test_evaluate_a_file_and_the_recipe_that_wrote_it():
     expected = litert.worst_sqnr("m.tflite", "q.tflite", np.load("d.npz"), ["xnnpack"])
     assert errors["outputs"][0]["sqnr"] == pytest.approx(expected)
     assert (errors["top1"]["reference"], len(errors["layers"])) == (1, 6)
-    printed = run("evaluate", "m.tflite", "--recipe", "b.toml", "--data", "d.npz").stdout
+    printed = run(
+        "evaluate", "m.tflite", "--recipe", "b.toml", "--test-data", "d.npz", "--data", "d.npz"
+    ).stdout
     assert f"Output scores: {expected:.1f} dB" in printed
     assert "Top-1: 100.0% -> " in printed
     assert "by itself" in printed

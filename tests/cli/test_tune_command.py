@@ -34,8 +34,8 @@ def test_a_missed_budget_writes_the_nearest_and_fails(call, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ((), "exactly one"),
-        (("--max-size", "9000", "--min-sqnr", "20"), "exactly one"),
+        ((), "Give a budget"),
+        (("--min-agreement", "101"), "0 to 100"),
         (("--max-size", "large"), "not a size"),
         (("--max-drop", "1"), "class for each sample"),
         (("--min-sqnr", "20", "-o", "data.npz"), "would overwrite"),

@@ -107,7 +107,9 @@ def test_what_is_kept_up_to_date_equals_what_is_made_afresh(user, classifier):
             **vars(view) | {"groups": tensor_groups.TensorGroups().updated(view.snapshot)}
         )
         assert groups(view) == groups(fresh)
-        assert found == findings.findings_of(view.snapshot, findings.NO_FINDINGS, findings.Task())
+        assert found == findings.findings_of(
+            view.snapshot, findings.NO_FINDINGS, findings.Progress()
+        )
         seen.append((bool(found.flagged), bool(view.skipped)))
     assert {flagged for flagged, _ in seen} == {skipped for _, skipped in seen} == {True, False}
 
@@ -143,7 +145,7 @@ def test_an_edit_neither_waits_for_measuring_nor_starts_it_again(
     assert user.snapshot.pending and user.snapshot.summary.quantized
     gate.set()
     user.wait()
-    assert user.snapshot.samples == 32 and stages == ["Measuring"]
+    assert user.snapshot.samples == 24 and stages.count("Measuring") == 1
 
 
 def test_figures_that_a_slow_plan_will_replace_are_marked(

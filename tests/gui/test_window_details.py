@@ -77,8 +77,8 @@ def test_the_window_and_its_plots_follow_the_system_s_theme(user, classifier, mo
 def test_the_methods_that_effort_chose_are_shown(user, classifier):
     user.drop(*classifier)
     user.pick(user.workbench.settings.rows["effort"].editor, "best")
-    chosen = user.document.view.chosen
-    assert chosen and user.read(user.workbench.settings).count("by effort=best") == len(chosen)
+    chosen = user.document.view.snapshot.choice.settings
+    assert chosen and user.read(user.workbench.settings).count("by the search") == len(chosen)
 
 
 def test_every_table_keeps_the_contract_of_an_item_model(user, peephole, qtlog):

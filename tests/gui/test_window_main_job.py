@@ -123,7 +123,7 @@ def test_a_bad_file_is_a_message_and_the_open_model_stays(user, classifier, tmp_
     np.save(tmp_path / "wrong.npy", np.zeros((4, 5), np.float32))
     user.drop(tmp_path / "wrong.npy")
     assert "wrong.npy" in user.banner("error") and user.document.sources.data == data
-    assert user.snapshot.samples == 32
+    assert user.snapshot.samples == 24
 
 
 def test_a_bad_value_is_marked_and_a_contradiction_is_taken_back(user, classifier):
@@ -149,7 +149,7 @@ def test_measuring_can_be_cancelled_and_taken_up_again(user, classifier, qtbot):
     assert status.message.text() == "Measuring was stopped" and user.snapshot.samples == 0
     user.click(status.resume)
     user.output_error()
-    assert status.message.text() == "Up to date · measured on 32 samples"
+    assert status.message.text() == "Up to date · measured on 24 samples"
 
 
 @needs_shared

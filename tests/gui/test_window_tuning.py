@@ -45,7 +45,9 @@ def test_a_drag_is_live_then_one_rule_and_reaches_the_file(user, classifier, tmp
     exported = tmp_path / "tuned.tflite"
     user.export(exported)
     assert scale_in(exported, "flat") == pytest.approx(rule.range.high / 255)
-    measured = litert.worst_sqnr(model, exported, np.load(data), ["xnnpack"])
+    held_out = user.document.workspace.bound(user.snapshot.recipe.settings).split.held_out
+    unseen = {name: values[list(held_out.indices)] for name, values in np.load(data).items()}
+    measured = litert.worst_sqnr(model, exported, unseen, ["xnnpack"])
     assert user.output_error() == pytest.approx(measured, abs=0.5)
 
 
@@ -62,7 +64,7 @@ def test_bounds_are_typed_nudged_or_taken_from_a_percentile(user, classifier):
     user.press("Ctrl+Z")
     assert user.document.recipe.rules[0].range.high == 25.5
     user.pick(editor.percentile, "99")
-    assert int(editor.clipped.text()) == pytest.approx(0.01 * 32 * 32, abs=2)
+    assert int(editor.clipped.text()) == pytest.approx(0.01 * 24 * 32, abs=2)
     user.click(editor.reset)
     assert user.document.recipe.rules == ()
 

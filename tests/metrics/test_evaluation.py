@@ -25,7 +25,7 @@ def labelled(tmp_path_factory):
 
 def test_outputs_and_top1_agree_with_running_the_export(labelled, tmp_path):
     bench, data, labels = labelled
-    errors = bench.workspace.evaluate(bench.snapshot, Settings(), Progress())
+    errors = bench.workspace.evaluate(bench.snapshot, Settings(hold_out=0), Progress())
     (expected,) = litert.run(bench.workspace.path, data)
     (actual,) = litert.run(bench.export(bench.snapshot.recipe, tmp_path / "q.tflite"), data)
     assert errors.sqnr == pytest.approx(litert.sqnr(expected, actual))
@@ -39,9 +39,11 @@ def test_the_source_runs_once_unless_that_was_cancelled(labelled):
     workspace = bench.workspace.with_data(labelled[1])
     cancelling = Progress(lambda *_: cancelling.cancel())
     with pytest.raises(Cancelled):
-        workspace.evaluate(bench.snapshot, Settings(), cancelling)
+        workspace.evaluate(bench.snapshot, Settings(hold_out=0), cancelling)
     progress = Progress(lambda stage, *_: stages.append(stage))
-    first, second = (workspace.evaluate(bench.snapshot, Settings(), progress) for _ in range(2))
+    first, second = (
+        workspace.evaluate(bench.snapshot, Settings(hold_out=0), progress) for _ in range(2)
+    )
     assert first == second
     assert (stages.count("Running the source"), stages.count("Evaluating")) == (32, 64)
 

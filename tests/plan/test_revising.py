@@ -18,6 +18,7 @@ from quantlens.methods import METHODS
 from quantlens.passes import PASSES, PassRunner
 from quantlens.plan import Planner, touched
 from quantlens.recipe import Rule
+from quantlens.workspace.measurements import Measurements
 from quantlens.workspace.pipeline import Pipeline
 from support import lstm
 from support.models import Net, peephole_lstm
@@ -51,8 +52,8 @@ def made_up_stats(graph, random):
 
 def planning(graph, recipe, random):
     passes = PassRunner(graph, PASSES)
-    stats = made_up_stats(Pipeline(passes, None).passed(recipe).graph, random)
-    pipeline = Pipeline(passes, None, Calibration(stats, 1))
+    stats = made_up_stats(Pipeline(passes, Measurements(graph, None)).passed(recipe).graph, random)
+    pipeline = Pipeline(passes, Measurements(graph, None, Calibration(stats, 1)))
     return lambda recipe: pipeline.snapshot(recipe, Progress(), "never", refining=False)
 
 

@@ -141,8 +141,9 @@ def test_every_public_name_is_documented():
 
 def test_no_public_name_gives_or_takes_a_private_type():
     def classes(hint):
-        yield typing.get_origin(hint) or hint
-        for each in typing.get_args(hint):
+        if not isinstance(hint, list) and hint is not ...:  # A function's arguments.
+            yield typing.get_origin(hint) or hint
+        for each in hint if isinstance(hint, list) else typing.get_args(hint):
             yield from classes(each)
 
     public = [getattr(quantlens, name) for name in quantlens.__all__]

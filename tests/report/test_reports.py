@@ -82,7 +82,7 @@ def test_powershell_gets_its_own_quoting():
     )
     assert line.startswith("quantlens quantize '")
     assert "it''s $x.tflite' -o '" in line
-    assert line.endswith("--set 'mode=dynamic'")
+    assert "--set 'mode=dynamic'" in line
 
 
 def test_the_formulas_drive_the_exported_model(tmp_path):

@@ -5,10 +5,9 @@ import pytest
 
 from quantlens._util.errors import Cancelled
 from quantlens._util.progress import Progress
-from quantlens.explain import export_warnings
 from quantlens.graph import Params, Table
 from quantlens.search import searched_snapshot
-from quantlens.search.methods_goal import gain_between
+from quantlens.search.task.goal import gain_between
 from quantlens.workspace import Workspace
 from support.models import Net, classifier
 from support.quantizing import quantize, recipe_of
@@ -20,7 +19,7 @@ def test_best_gains_and_keeps_the_types(mobile_net, tmp_path):
     best = quantize(workspace, unseen, to=tmp_path / "best.tflite", weight_bits=4, effort="best")
 
     assert best.sqnr() > fast.sqnr() + 6
-    assert {"equalize_channels", "compensate_rounding"} <= best.snapshot.choice.settings.keys()
+    assert best.snapshot.choice.settings["compensate_rounding"]
     assert best.snapshot.recipe == recipe_of(weight_bits=4, effort="best")
     for name in "expand/w", "depth/w", "mix/w", "mix", "logits/w":
         assert best.row(name).type == fast.row(name).type
@@ -50,10 +49,10 @@ def test_the_quick_plan_does_not_wait_and_the_slow_one_can_be_cancelled(tmp_path
     assert "Fitting" not in stages
     with pytest.raises(Cancelled):
         workspace.snapshot(recipe, progress)
-    assert not workspace.is_refined(recipe)
+    assert not workspace.snapshot(recipe, refine=False).is_refined
 
     refined = workspace.snapshot(recipe)
-    assert workspace.is_refined(recipe)
+    assert refined.is_refined
     assert (
         workspace.snapshot(recipe, refine=False).plan.reads
         == refined.plan.reads
@@ -68,10 +67,11 @@ def test_fitting_gives_the_same_bytes_each_time(tmp_path):
     assert first == second
 
 
-def test_with_too_few_samples_it_says_so(tmp_path):
+def test_with_too_few_samples_to_hold_any_out_no_weights_are_fitted(tmp_path):
     path, data = classifier(tmp_path / "model.tflite")
-    result = quantize(path, {"image": data["image"][:3]}, effort="best")
-    assert any("acts as effort=fast" in warning for warning in export_warnings(result.exported))
+    result = quantize(path, {"image": data["image"][:3]}, effort="best", weight_bits=4)
+    steps = [step.name for step in result.snapshot.choice.steps]
+    assert "ranges" in steps and "fitting" not in steps
 
 
 def test_a_model_that_xnnpack_refuses_is_judged_on_the_builtin_kernels(tmp_path):
@@ -82,11 +82,10 @@ def test_a_model_that_xnnpack_refuses_is_judged_on_the_builtin_kernels(tmp_path)
     net.operator("FULLY_CONNECTED", [x, weights, None], [y], Table("FullyConnectedOptions", {}))
     path = net.save(tmp_path / "model.tflite", net.dense(net.add("DEQUANTIZE", [y]), 16))
     workspace = Workspace(path, net.samples(24))
-    # A stream is judged in one fold, with no fitting, which is quick.
+    # A stream has no fitting, which is quick.
     result = quantize(workspace, effort="best", data_stream=True, check=True)
     assert list(result.exported.check.sqnr) == ["builtin"]
-    assert not any("effort=best" in warning for warning in export_warnings(result.exported))
-    assert result.snapshot.choice.settings
+    assert len(result.snapshot.choice.steps) > 1
 
 
 def test_a_gain_from_one_sample_is_doubted():

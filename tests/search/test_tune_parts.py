@@ -104,10 +104,10 @@ def test_judged_samples_are_not_fitted_and_keep_their_labels(tmp_path, stream):
     numbers = np.arange(40)
     data = {"x": np.repeat(numbers[:, None], 4, 1).astype(np.float32), "y": numbers}
     workspace = opened(tmp_path, net, net.dense(net.input((1, 4), "x"), 40), data=data)
-    settings = Settings(data_stream=stream)
-    goal = MeetBudget(workspace, Recipe(settings), Budget("max_drop", 1))
-    ((fitting, judge),) = goal.folds(workspace, Recipe(settings))
-    fitted = [int(sample.labels[0]) for sample in fitting.samples(settings)]
+    settings = Settings(data_stream=stream, hold_out=0)
+    goal = MeetBudget(workspace, Recipe(settings), Budget(max_drop=1), Progress())
+    fitting, judge = goal.fold()
+    fitted = [int(sample.labels[0]) for sample in fitting.bound(settings).measurements.samples]
     judged = [int(sample.inputs[0][0, 0]) for sample in judge.samples]
     assert judged == [sample.labels[0] for sample in judge.samples]
     assert sorted(fitted + judged) == list(numbers)
@@ -124,4 +124,4 @@ def test_sizes_are_read(text, size):
 )
 def test_senseless_budgets_are_refused(kind, limit):
     with pytest.raises(InputError):
-        Budget(kind, limit)
+        Budget(**{kind: limit})

@@ -35,7 +35,7 @@ class Job:
         self.workspace, self.untouched = (Workspace(self.model, self.data) for _ in range(2))
 
     def tune(self, kind, limit, rules=(), **settings):
-        return tune(self.workspace, recipe_of(rules, **settings), Budget(kind, limit))
+        return tune(self.workspace, recipe_of(rules, **settings), Budget(**{kind: limit}))
 
     def export(self, recipe):
         """As a user would: in a workspace that no tuning has touched."""
@@ -100,7 +100,7 @@ def test_a_drop_is_met(job):
     tuning = job.tune("max_drop", 0)
     chosen = run(job.export(tuning.best.recipe).path, job.data)[0].reshape(64, -1).argmax(axis=1)
     assert tuning.met
-    assert tuning.best.top1 == 1
+    assert tuning.best.top1.other == 1
     assert (chosen == job.data["y"]).all()
 
 
@@ -135,7 +135,7 @@ def test_a_table_becomes_hybrid_only_if_the_size_needs_it(tmp_path):
     words = net.add("GATHER", [table, ids], (1, 4, 32), Table("GatherOptions", {}), "words")
     model = net.save(tmp_path / "model.tflite", net.dense(words, 32, "out"))
     workspace = Workspace(model, {"ids": net.random.integers(0, 2000, (32, 1, 4), np.int32)})
-    roomy, tight = (tune(workspace, recipe_of(), Budget("max_size", size)) for size in (7e4, 6e4))
+    roomy, tight = (tune(workspace, recipe_of(), Budget(max_size=size)) for size in (7e4, 6e4))
     assert (roomy.met, roomy.best.other_layers) == (True, 0)
     assert (tight.met, tight.best.other_layers) == (True, 1)
 
@@ -175,13 +175,12 @@ def test_a_start_in_dynamic_mode_stays_there(job):
     assert [job.type_of(name) for name in ("sum", "bulk/w")] == ["float32", "int4"]
 
 
-def test_effort_best_leaves_its_methods_in_the_recipe(tmp_path, monkeypatch):
-    monkeypatch.setattr("quantlens.effort._FEW_OPERATORS", 0)  # One fold, as for a large model.
+def test_effort_best_leaves_its_methods_in_the_recipe(tmp_path):
     net = Net()
     model = net.save(tmp_path / "model.tflite", net.dense(net.input((1, 32), "x"), 256))
     # Inputs that move together let one weight make up for another's rounding.
     x = net.random.normal(size=(96, 1, 4)) @ net.random.normal(size=(4, 32))
-    workspace, budget = Workspace(model, {"x": x.astype(np.float32)}), Budget("max_size", 14000)
+    workspace, budget = Workspace(model, {"x": x.astype(np.float32)}), Budget(max_size=14000)
     fast, best = (tune(workspace, recipe_of(effort=each), budget).best for each in ("fast", "best"))
     assert best.recipe.settings.effort == "fast"
     assert best.sqnr > fast.sqnr + 3
@@ -195,9 +194,9 @@ def test_too_few_samples_to_hold_out_are_admitted(tmp_path):
 
 def test_what_the_budget_needs_is_asked_for(job):
     with pytest.raises(InputError, match="--data"):
-        tune(Workspace(job.model), recipe_of(), Budget("min_sqnr", 20))
+        tune(Workspace(job.model), recipe_of(), Budget(min_sqnr=20))
     with pytest.raises(InputError, match="class for each sample"):
-        tune(Workspace(job.model, job.fresh), recipe_of(), Budget("max_drop", 1))
+        tune(Workspace(job.model, job.fresh), recipe_of(), Budget(max_drop=1))
 
 
 def test_it_can_be_cancelled_at_a_point(job):
@@ -208,5 +207,5 @@ def test_it_can_be_cancelled_at_a_point(job):
         progress.cancel()
 
     with pytest.raises(Cancelled):
-        tune(job.workspace, recipe_of(), Budget("min_sqnr", 24), progress, partial(stop, progress))
+        tune(job.workspace, recipe_of(), Budget(min_sqnr=24), progress, partial(stop, progress))
     assert len(seen) == 1

@@ -39,6 +39,7 @@ def folder(tmp_path_factory):
 def test_a_session_takes_one_file_or_several():
     assert quantlens.Session("m.tflite", stats="up.stats").explain("x").scale == [1]
     session = quantlens.Session("m.tflite", "data.npy", stats=[Path("up.stats"), "down.stats"])
+    session.set(effort="fast")
     assert session.explain("x").scale == [2]
     with pytest.raises(quantlens.InputError, match="would overwrite"):
         session.save_recipe("down.stats")
@@ -48,7 +49,7 @@ def test_a_session_takes_one_file_or_several():
 
 def test_evaluating_scores_their_plan_on_the_data():
     answer("quantize m.tflite --stats up.stats -o q.tflite --no-check")
-    options = "--stats up.stats --data data.npy --no-layers"
+    options = "--stats up.stats --test-data data.npy --no-layers"
     planned = answer(f"evaluate m.tflite {options}")
     written = call(f"evaluate m.tflite q.tflite {options} --json")
     assert planned == json.loads(written.stdout)

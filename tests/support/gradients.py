@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from quantlens._util.progress import Progress
 from quantlens.calibrate.gradients import Tape, compile_tape
-from quantlens.metrics.tasks.base import Task
 from quantlens.runtime import Scratch
 from quantlens.runtime.model import BUILTIN, LoadedModel, Streaming
 
@@ -17,7 +17,7 @@ NO_STREAM = Streaming(False, False, {0: {}})
 @contextmanager
 def taping(graph, streaming=NO_STREAM, kernels=BUILTIN):
     """A tape whose program went through a pickle, as it does on its way to the child."""
-    with Scratch(Task()) as scratch:
+    with Scratch(Progress()) as scratch:
         yield Tape(pickle.loads(pickle.dumps(compile_tape(graph, scratch))), streaming, kernels, 1)
 
 
@@ -61,7 +61,7 @@ def mismatch(graph, samples=None, streaming=NO_STREAM, kernels=BUILTIN, step=1e-
     random, entry = np.random.default_rng(2), graph.subgraphs[0]
     samples = samples or normal_samples(graph)
     errors, sizes = [], []
-    with Scratch(Task()) as scratch:
+    with Scratch(Progress()) as scratch:
         path, program = scratch.runnable(graph), compile_tape(graph, scratch)
         assert not program.without_rule
         for _ in range(directions):

@@ -13,6 +13,8 @@ from quantlens.search import searched_snapshot
 from quantlens.workspace import Exported, Snapshot, Workspace
 from support import litert
 
+PLAIN = {"effort": "fast", "hold_out": 0}
+
 
 @dataclass
 class Quantized:
@@ -78,6 +80,8 @@ def measured(folder, net, *outputs, others=(), **columns):
 
 
 def recipe_of(rules=(), **settings):
+    """Most tests are about the plain plan, calibrated on all of their samples."""
+    settings = PLAIN | settings
     return Recipe().with_settings(settings).with_rules(map(Rule.parse, rules))
 
 

@@ -194,7 +194,8 @@ def test_int8_moves_have_at_most_four_axes(tmp_path):
 @pytest.mark.parametrize(("length", "floats"), [(511, []), (512, ["SOFTMAX"])])
 def test_a_softmax_that_a_flat_input_would_overflow_stays_float(tmp_path, length, floats):
     net = Net()
-    assert for_board(tmp_path, net, net.softmax(net.input((1, length), "x"))).float_kinds == floats
+    scores, forced = net.softmax(net.input((1, length), "x")), {"op": "SOFTMAX", "mode": "int8"}
+    assert for_board(tmp_path, net, scores, rules=[forced]).float_kinds == floats
 
 
 def test_an_int16_softmax_of_one_value_stays_float(tmp_path):

@@ -139,3 +139,10 @@ def test_case(name, tmp_path):
     assert result.sqnr() >= (23 if name.startswith("keras_") else 25)
     if name in globals():  # The function of the case's name asks for more.
         globals()[name](result, again)
+
+
+def test_uneven_silu_channels_by_default(tmp_path):
+    x = np.load(CASES / "uneven_silu_channels.npz")["x"]
+    workspace = Workspace(CASES / "uneven_silu_channels.tflite", {"x": x[:32]})
+    result = quantize(workspace, to=tmp_path / "quantized.tflite", effort="auto", hold_out=0.25)
+    assert result.sqnr({"x": x[32:]}) >= 20

@@ -1,6 +1,6 @@
 """The Python API. Its values copy or wrap the engine's, so that those stay free to change."""
 
-from quantlens.api.results import Check, Device, Evaluation, Export, Output, Top1
+from quantlens.api.results import Check, Device, Evaluation, Export, Hurt, Output, Score, Top1
 from quantlens.api.rows import Change, Fix, Flag, Reason, Row
 from quantlens.api.session import Session
 
@@ -12,9 +12,11 @@ __all__ = [
     "Export",
     "Fix",
     "Flag",
+    "Hurt",
     "Output",
     "Reason",
     "Row",
+    "Score",
     "Session",
     "Top1",
 ]

@@ -3,15 +3,62 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from quantlens.explain import export_warnings
 from quantlens.metrics import Comparison
+from quantlens.metrics.verdict import Verdict, verdict_json
 from quantlens.workspace import Exported
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check:
+class Score:
+    """The field's own score against labels, in percent, of the source and the quantized model."""
+
+    name: str
+    reference: float
+    other: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Judged:
+    verdict: str | None
+    """In a sentence. This and the others are None without data."""
+    task: str | None
+    task_reason: str | None
+    agreement: float | None
+    """With the float model, from 0 to 100."""
+    uncertainty: float | None
+    """One standard error of the agreement."""
+    held_out: int
+    """How many samples judged it without being calibrated on."""
+    empty: int
+    """How many samples prove nothing, since the float model finds nothing in them."""
+    score: Score | None
+    worst: Sequence[tuple[str, float]]
+    """The names and agreements of the samples that agree least."""
+
+
+def _judged(verdict: Verdict | None) -> dict[str, Any]:
+    values = verdict_json(verdict)
+    worst = tuple((each["name"], each["agreement"]) for each in values["worst"])
+    return values | {"score": values["score"] and Score(**values["score"]), "worst": worst}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hurt:
+    """One tensor's share of the loss in the task."""
+
+    id: str
+    name: str
+    share: float
+    """From 0 to 1."""
+    cause: str
+    """One of "rounding", "clipping", "weights" and "shared range"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(_Judged):
     """How an export ran beside its source."""
 
     status: str
@@ -52,7 +99,12 @@ class Export:
             path=exported.path,
             bytes=exported.bytes,
             file_bytes=exported.file_bytes,
-            check=Check(status=check.status, message=check.message, sqnr=check.sqnr),
+            check=Check(
+                status=check.status,
+                message=check.message,
+                sqnr=check.sqnr,
+                **_judged(check.verdict),
+            ),
             warnings=export_warnings(exported),
             device=Device(resolver=device.resolver, arena_bytes=device.arena_bytes)
             if device
@@ -83,8 +135,8 @@ class Top1:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
-    """A plan's error against its source."""
+class Evaluation(_Judged):
+    """A plan's verdict, and its error against its source."""
 
     samples: int
     kernels: str
@@ -98,6 +150,7 @@ class Evaluation:
     def _of(cls, errors: Comparison) -> Self:
         top1 = errors.top1
         return cls(
+            **_judged(errors.verdict),
             samples=errors.samples,
             kernels=errors.kernels,
             outputs=tuple(

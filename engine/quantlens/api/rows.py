@@ -40,6 +40,8 @@ class Fix:
     unquantizes: int
     bytes: int
     """The change in the size of the export."""
+    agreement: float | None
+    """With the float model, from 0 to 100. None where the fix has not been run."""
 
 
 @dataclass(frozen=True, kw_only=True)

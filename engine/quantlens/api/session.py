@@ -7,14 +7,16 @@ from typing import Any, Self
 
 from quantlens._util.errors import InputError, JobError
 from quantlens._util.progress import TIMEOUT, Progress
-from quantlens.api.results import Evaluation, Export
+from quantlens.api.results import Evaluation, Export, Hurt
 from quantlens.api.rows import Change, Fix, Row
 from quantlens.data import DataSource
-from quantlens.explain import Advisor, diff_plans, warnings_of
+from quantlens.explain import Advisor, diff_plans, warnings_of, what_hurt
+from quantlens.metrics.own_metric import Metric
 from quantlens.recipe import Recipe, Rule, read_recipe, recipe_from_toml, recipe_to_toml
 from quantlens.report.files import write_report
+from quantlens.runtime.pool import reusing_processes
 from quantlens.search import searched_snapshot
-from quantlens.workspace import History, Snapshot, Workspace
+from quantlens.workspace import History, Judging, Snapshot, Workspace
 
 PathLike = str | os.PathLike[str]
 
@@ -26,6 +28,9 @@ class Session:
     or several files from `quantlens calibrate`. `timeout` is the seconds that one run of the model
     may take, or 0 for no limit.
 
+    `test_data` only judges. `labels` has boxes or masks for it, or else for `data`. `metric` is
+    your own measure of agreement: a function, or "MODULE:FUNCTION".
+
     Each edit is one undo step and returns what it changed; an edit that raises changes nothing.
     """
 
@@ -36,6 +41,9 @@ class Session:
         *,
         recipe: PathLike | None = None,
         stats: PathLike | Iterable[PathLike] | None = None,
+        test_data: DataSource | None = None,
+        labels: PathLike | None = None,
+        metric: Metric | str | None = None,
         timeout: float = TIMEOUT,
     ) -> None:
         if not (isinstance(timeout, int | float) and timeout >= 0):
@@ -44,9 +52,11 @@ class Session:
         recipe_path = None if recipe is None else _source(recipe, "recipe")
         self._history = History((read_recipe(recipe_path) if recipe_path else Recipe(),))
         self._history.recipe.check()
-        if isinstance(data, str | os.PathLike):
-            data = _source(data, "data")
-        workspace = Workspace(_source(model, "model"), data, _statistics(stats))
+        labelled = None if labels is None else _source(labels, "labels")
+        if not (metric is None or isinstance(metric, str) or callable(metric)):
+            raise InputError(f"metric must be a function or MODULE:FUNCTION, not {_kind(metric)}.")
+        judging = Judging.named(_samples(test_data), labelled, metric)
+        workspace = Workspace(_source(model, "model"), _samples(data), _statistics(stats), judging)
         self._workspace = workspace.also_reading(recipe=recipe_path)
         self._workspace.dataset(self._history.recipe.settings)  # Wrong data is refused here.
         self._planned: Snapshot | None = None
@@ -95,20 +105,25 @@ class Session:
         return warnings_of(self._snapshot)
 
     def evaluate(self, data: DataSource | None = None) -> Evaluation:
-        """Run the plan beside the source, on these samples or else on the session's."""
-        workspace = self._workspace if data is None else self._workspace.with_data(data)
-        if data is not None and workspace.data:
-            self._workspace = self._workspace.also_reading(
-                *map(Path.absolute, workspace.data.files)
-            )
+        """Judge the plan against the source: on these samples, or else on the session's own."""
+        workspace = self._workspace if data is None else self._workspace.with_test_data(data)
+        if data is not None and workspace.test_data:
+            files = map(Path.absolute, workspace.test_data.files)
+            self._workspace = self._workspace.also_reading(*files)
         settings = self._history.recipe.settings
         return Evaluation._of(workspace.evaluate(self._snapshot, settings, self._progress))
+
+    def what_hurt(self) -> Sequence[Hurt]:
+        """Each tensor's share of the loss in the task, the greatest first. It needs `data`."""
+        ranking = what_hurt(self._workspace, self._snapshot, self._progress)
+        return tuple(Hurt(**each.to_json()) for each in ranking)
 
     def export(self, path: PathLike, *, check: bool = True) -> Export:
         """Write the model. With `check`, it replaces `path` only after it has run on LiteRT."""
         target = _path(path, "path")
         self._workspace.writer.check(target)
-        return Export._of(self._workspace.export(self._snapshot, target, check, self._progress))
+        with reusing_processes():
+            return Export._of(self._workspace.export(self._snapshot, target, check, self._progress))
 
     def save_recipe(self, path: PathLike) -> None:
         """As TOML, which `--recipe` and `Session(recipe=...)` read."""
@@ -154,6 +169,10 @@ def _path(value: object, name: str) -> Path:
 def _source(value: object, name: str) -> Path:
     """Absolute, since it is read when it is needed, and a notebook may have changed folder."""
     return _path(value, name).absolute()
+
+
+def _samples(data: DataSource | None) -> DataSource | None:
+    return Path(data).absolute() if isinstance(data, str | os.PathLike) else data
 
 
 def _statistics(stats: object) -> list[Path]:

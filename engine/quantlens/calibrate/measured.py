@@ -1,6 +1,6 @@
 """What is known of a model's values so far, from saved statistics and from its samples."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
@@ -31,6 +31,17 @@ class Measured:
             known = self.calibration
             self._lacking[graph] = measurable(graph) - known.stats.keys() - known.unreached
         return self._lacking[graph]
+
+    def borrowing(self, bounded_by: Mapping[TensorId, TensorId]) -> "Measured":
+        """Give each tensor that lacks statistics those of the tensor whose range covers it."""
+        stats, unreached = dict(self.calibration.stats), set(self.calibration.unreached)
+        for new, old in bounded_by.items():
+            if new not in stats and old in stats:
+                stats[new] = replace(stats[old], channels=None)  # Its last axis may be another.
+            elif new not in stats and old in unreached:
+                unreached.add(new)
+        known = replace(self.calibration, stats=stats, unreached=frozenset(unreached))
+        return Measured(known, self.failure, self.screening)
 
     def usable(self, samples: Samples) -> Samples:
         """The samples, without those that give NaN."""

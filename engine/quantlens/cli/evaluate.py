@@ -9,25 +9,34 @@ import click
 
 from quantlens._util import text
 from quantlens._util.errors import InputError, JobError
-from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
+from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option, judging_options
 from quantlens.cli.output import progress_bar, say, say_json, say_table, warn
+from quantlens.cli.verdict import say_hurt, say_verdict
 
 if TYPE_CHECKING:
+    from quantlens.explain import Hurt
     from quantlens.metrics import Comparison
     from quantlens.metrics.layers.errors import LayerError
 
 
 @click.command(cls=ListsSettings)
 @click.argument("models", type=PATH, nargs=-1, metavar="MODEL [OTHER]")
-@click.option("--no-layers", is_flag=True, help="Measure the outputs only, which is quicker.")
+@click.option("--no-layers", is_flag=True, help="Judge the outputs only, which is quicker.")
 @job_options
+@judging_options
 @json_option
 def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool) -> None:
-    """Measure OTHER's error against MODEL: per output, per layer, and top-1 if there are labels.
+    """Judge whether OTHER still does MODEL's task, and show what hurt it and each layer's error.
 
-    Without OTHER, it measures what the recipe and the settings would export.
+    Without OTHER, it judges what the recipe and the settings would export.
     """
-    from quantlens.explain import layer_errors, layer_errors_between, warnings_of
+    from quantlens.explain import (
+        layer_errors,
+        layer_errors_between,
+        warnings_of,
+        what_hurt,
+        what_hurt_in,
+    )
     from quantlens.formats import read_model
     from quantlens.search import searched_snapshot
 
@@ -36,10 +45,12 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
         raise InputError("Give a model, or --example, and at most one other to compare with it.")
     recipe = job.recipe()
     workspace = job.workspace(None if job.example else next(iter(models), None))
-    if (dataset := workspace.dataset(recipe.settings)) is None:
-        raise InputError("Evaluating needs samples. Give them with --data.")
+    bound = workspace.bound(recipe.settings)
+    if (dataset := bound.test_set or bound.dataset) is None:
+        raise InputError("Evaluating needs samples. Give them with --data or --test-data.")
 
     layers: Sequence[LayerError] = ()
+    hurt: Sequence[Hurt] = ()
     with progress_bar() as progress:
         if others:
             other = read_model(others[0])
@@ -48,23 +59,32 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
                 warnings.append(f"--stats has no effect, since {others[0]} is compared as it is.")
             outputs = workspace.evaluate(other, recipe.settings, progress)
             measure_layers = partial(
-                layer_errors_between, workspace.source, other, dataset, recipe.settings
+                layer_errors_between, workspace.source, other, dataset, bound.settings
             )
+            rank = partial(what_hurt_in, workspace, other, recipe.settings)
         else:
             snapshot = searched_snapshot(workspace, recipe, progress)
             warnings = list(warnings_of(snapshot))
             outputs = workspace.evaluate(snapshot, recipe.settings, progress)
             measure_layers = partial(layer_errors, snapshot, dataset)
+            rank = partial(what_hurt, workspace, snapshot)
         try:
-            layers = () if no_layers else measure_layers(progress)
+            if not no_layers:
+                layers, hurt = measure_layers(progress), rank(progress)
         except JobError as error:
             warnings.append(f"The layers could not be compared: {error}")
 
     warn(warnings)
     if as_json:
-        say_json({"format": 1, **outputs.to_json(), "layers": [each.to_json() for each in layers]})
+        details = {
+            "hurt": [each.to_json() for each in hurt],
+            "layers": [each.to_json() for each in layers],
+        }
+        say_json({"format": 1, **outputs.to_json(), **details})
         return
+    say_verdict(outputs.verdict)
     _say_outputs(outputs)
+    say_hurt(hurt)
     if layers:
         say()
         rows = [

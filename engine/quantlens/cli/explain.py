@@ -5,13 +5,14 @@ from pathlib import Path
 import click
 
 from quantlens._util.errors import InputError
-from quantlens.cli.job import Job, ListsSettings, job_options, json_option
+from quantlens.cli.job import Job, ListsSettings, job_options, json_option, judging_options
 from quantlens.cli.output import progress_bar, say, say_json, warn
 
 
 @click.command(cls=ListsSettings)
 @click.argument("arguments", nargs=-1, metavar="MODEL TENSOR")
 @job_options
+@judging_options
 @json_option
 def explain(arguments: tuple[str, ...], job: Job, as_json: bool) -> None:
     """Say what happens to one tensor, why, and what would change it."""

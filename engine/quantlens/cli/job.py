@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,9 @@ class Job:
     assignments: tuple[str, ...]
     rules: tuple[str, ...] = ()
     stats: tuple[Path, ...] = ()
+    test_data: Path | None = None
+    labels: Path | None = None
+    metric: str | None = None
 
     @property
     def data_path(self) -> Path | None:
@@ -55,9 +58,10 @@ class Job:
         return recipe.with_assignments(self.assignments)
 
     def workspace(self, model: Path | None) -> "Workspace":
-        from quantlens.workspace import Workspace
+        from quantlens.workspace import Judging, Workspace
 
-        workspace = Workspace(model_path(model, self.example), self.data_path, self.stats)
+        judging = Judging.named(self.test_data, self.labels, self.metric)
+        workspace = Workspace(model_path(model, self.example), self.data_path, self.stats, judging)
         return workspace.also_reading(recipe=self.recipe_path)
 
 
@@ -68,7 +72,8 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--data",
         type=PATH,
-        help="Samples: an .npz, .npy or .csv file, or a folder of images or .npy files.",
+        help="Samples: an .npz, .npy or .csv file, or a folder of images, recordings or .npy "
+        "files.",
     )
     @click.option(
         "--stats",
@@ -106,6 +111,32 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
         command(job=Job(example, data, recipe, assignments, rules, stats), **rest)
 
     return with_job
+
+
+def judging_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds to the `Job` what an export is judged by. It goes below `job_options`."""
+
+    @click.option(
+        "--test-data", type=PATH, help="Samples that judge the result, and are never calibrated on."
+    )
+    @click.option(
+        "--labels",
+        type=PATH,
+        help="A folder of YOLO text files or PNG masks, or a COCO JSON file: for the test "
+        "data, or else for the data.",
+    )
+    @click.option(
+        "--metric",
+        metavar="MODULE:FUNCTION",
+        help="Your own measure of agreement: function(reference, candidate) gives 0 to 100.",
+    )
+    @functools.wraps(command)
+    def judged(
+        job: Job, test_data: Path | None, labels: Path | None, metric: str | None, **rest: Any
+    ) -> None:
+        command(job=replace(job, test_data=test_data, labels=labels, metric=metric), **rest)
+
+    return judged
 
 
 class ListsSettings(click.Command):

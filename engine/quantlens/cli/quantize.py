@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from quantlens._util import text
-from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
+from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option, judging_options
 from quantlens.cli.output import progress_bar, say, say_json, warn
+from quantlens.cli.verdict import say_verdict
 
 if TYPE_CHECKING:
     from quantlens.workspace import Exported, Snapshot
@@ -28,15 +29,30 @@ _MOST_LISTED = 5
 @click.option(
     "--report", type=PATH, metavar="FILE", help="Also write every decision: .json, .csv or .html."
 )
+@click.option(
+    "--save-recipe",
+    type=PATH,
+    metavar="FILE",
+    help="Also write the recipe with all that the search chose. It gives the same model with "
+    "no search.",
+)
 @click.option("--no-check", is_flag=True, help="Do not run the result first.")
 @job_options
+@judging_options
 @json_option
 def quantize(
-    model: Path | None, output: Path, report: Path | None, no_check: bool, job: Job, as_json: bool
+    model: Path | None,
+    output: Path,
+    report: Path | None,
+    save_recipe: Path | None,
+    no_check: bool,
+    job: Job,
+    as_json: bool,
 ) -> None:
     """Write a quantized model, and check it on the runtime."""
     from quantlens.explain import Advisor, export_warnings, find_flags
     from quantlens.reasons.targets import ON_CPU
+    from quantlens.recipe import recipe_to_toml
     from quantlens.report.export_json import export_json
     from quantlens.report.files import check_ending, write_report
     from quantlens.search import searched_snapshot
@@ -47,12 +63,18 @@ def quantize(
     if report:
         check_ending(report)
         workspace.writer.protecting(output).check(report)
+    if save_recipe:
+        workspace.writer.protecting(*filter(None, [output, report])).check(save_recipe)
 
     with progress_bar() as progress:
         snapshot = searched_snapshot(workspace, recipe, progress)
         exported = workspace.export(snapshot, output, not no_check, progress)
         if report:
             write_report(Advisor(workspace, snapshot, progress), workspace.writer, report, exported)
+        if save_recipe:
+            workspace.writer.write_text(
+                save_recipe, recipe_to_toml(snapshot.choice.applied_to(recipe))
+            )
 
     warn(export_warnings(exported))
     flags = [flag for each in find_flags(snapshot).values() for flag in each]
@@ -64,17 +86,17 @@ def quantize(
             {"format": 1, **export_json(exported), "summary": snapshot.summary.to_json(), **details}
         )
         return
+    say_verdict(exported.check.verdict)
     _say_summary(snapshot, exported)
-    if chosen := snapshot.choice.settings:
-        methods = (f"{key}={str(value).lower()}" for key, value in chosen.items())
-        say(f"effort=best chose {', '.join(methods)}")
+    for sentence in snapshot.choice.sentences:
+        say(sentence)
     if flags:
         say(f"Flags: {len(flags):,}; `quantlens explain` gives a tensor's fixes")
     for flag in flags[:_MOST_LISTED]:
         say(f"  {flag.title} [{flag.code}]: {snapshot.name_of(flag.tensor)}")
         if flag.reason.cause is ON_CPU:  # A refusal is among the warnings.
             say(f"    {flag.message}")
-    say(exported.check.message)
+    say(exported.check.detail)
     for edge in edges:
         say(f"{edge.side.capitalize()} {edge.name} is {edge.type}: {edge.formula}")
     if device := exported.device:

@@ -1,13 +1,13 @@
 """quantlens tune"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from quantlens._util import text
 from quantlens._util.errors import InputError, JobError
-from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option
+from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option, judging_options
 from quantlens.cli.output import progress_bar, say, say_json, say_table, warn
 
 if TYPE_CHECKING:
@@ -23,27 +23,33 @@ _MOST_RANKED = 8
 )
 @click.option("--max-size", metavar="BYTES", help="The largest file, such as 60000 or 60kB.")
 @click.option(
+    "--max-latency", type=float, metavar="RATIO", help="The most time, as a share of the source's."
+)
+@click.option("--max-arena", metavar="BYTES", help="The largest arena. Needs target=tflm.")
+@click.option(
+    "--min-agreement", type=float, metavar="N", help="The least agreement, from 0 to 100."
+)
+@click.option(
     "--min-sqnr", type=float, metavar="DB", help="The least signal to error of any output."
 )
 @click.option(
     "--max-drop", type=float, metavar="POINTS", help="The most top-1 to lose. Needs labels."
 )
 @job_options
+@judging_options
 @json_option
 def tune(
     model: Path | None,
     output: Path,
-    max_size: str | None,
-    min_sqnr: float | None,
-    max_drop: float | None,
     job: Job,
     as_json: bool,
+    **limits: Any,
 ) -> None:
-    """Search for the recipe that best meets a budget of size or of error."""
+    """Search for the recipe that best meets a budget of size, time, memory or accuracy."""
     from quantlens.explain import tuning_warnings
     from quantlens.search import tune as search
 
-    budget = _budget(max_size, min_sqnr, max_drop)
+    budget = _budget(limits)
     start, workspace = job.recipe(), job.workspace(model)
     workspace.writer.check(output)
     with progress_bar() as progress:
@@ -62,17 +68,17 @@ def tune(
         raise JobError(f"The budget of {budget} cannot be met. {output} holds the nearest recipe.")
 
 
-def _budget(max_size: str | None, min_sqnr: float | None, max_drop: float | None) -> "Budget":
+def _budget(limits: dict[str, Any]) -> "Budget":
     from quantlens.search import Budget, parse_size
 
-    match max_size, min_sqnr, max_drop:
-        case str(size), None, None:
-            return Budget("max_size", parse_size(size))
-        case None, float(decibels), None:
-            return Budget("min_sqnr", decibels)
-        case None, None, float(points):
-            return Budget("max_drop", points)
-    raise InputError("Give exactly one of --max-size, --min-sqnr and --max-drop.")
+    if all(each is None for each in limits.values()):
+        options = text.listing(
+            (f"--{kind.replace('_', '-')}" for kind in sorted(limits)), "or", most=len(limits)
+        )
+        raise InputError(f"Give a budget: one or more of {options}.")
+    return Budget(
+        **{k: parse_size(v) if isinstance(v, str) else v for k, v in sorted(limits.items())}
+    )
 
 
 def _say_tables(tuning: "Tuning") -> None:
@@ -91,12 +97,16 @@ def _say_tables(tuning: "Tuning") -> None:
         (
             ">" if point is tuning.best else "",
             f"{point.bytes:,}",
+            "" if point.agreement is None else f"{point.agreement:.1f}",
             text.decibels(point.sqnr),
-            "" if point.top1 is None else f"{point.top1:.1%}",
+            "" if point.costs.latency is None else f"{point.costs.latency:.2f}",
+            "" if point.costs.arena is None else f"{point.costs.arena:,}",
+            "" if point.top1 is None else f"{point.top1.other:.1%}",
             point.types,
         )
         for point in tuning.points
     ]
-    top1 = "" if tuning.best.top1 is None else "top-1"
-    say_table([("", "bytes", "error", top1, "layers"), *points])
+    rows = [("", "bytes", "agreement", "error", "latency", "arena", "top-1", "layers"), *points]
+    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    say_table(list(zip(*filled, strict=True)))
     say()

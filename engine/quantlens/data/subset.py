@@ -17,3 +17,15 @@ class Subset(Sequence[Sample]):
         if isinstance(index, slice):
             return Subset(self._samples, self.indices[index])
         return self._samples[self.indices[index]]
+
+
+class Joined(Sequence[Sample]):
+    def __init__(self, first: Samples, second: Samples) -> None:
+        self._first, self._second = first, second
+
+    def __len__(self) -> int:
+        return len(self._first) + len(self._second)
+
+    def __getitem__(self, index: Any) -> Any:
+        cut = len(self._first)
+        return self._first[index] if index < cut else self._second[index - cut]

@@ -9,6 +9,7 @@ from quantlens.explain.diff.change import Change, OperatorChange, Rewrite
 from quantlens.explain.diff.diff import Diff
 from quantlens.explain.fix import Fix
 from quantlens.explain.flags import Flag, find_flags, flags_of
+from quantlens.explain.hurt import Hurt, what_hurt, what_hurt_in
 from quantlens.explain.layers import layer_errors, layer_errors_between
 from quantlens.explain.row import Row
 from quantlens.explain.setting_counts import affected
@@ -20,6 +21,7 @@ __all__ = [
     "Diff",
     "Fix",
     "Flag",
+    "Hurt",
     "OperatorChange",
     "Part",
     "Rewrite",
@@ -38,4 +40,6 @@ __all__ = [
     "skipped_groups",
     "tuning_warnings",
     "warnings_of",
+    "what_hurt",
+    "what_hurt_in",
 ]

@@ -1,9 +1,11 @@
 """Finding the fixes for a snapshot, and the rows and report that carry them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from quantlens._util.errors import InputError, JobError
 from quantlens._util.progress import Progress
 from quantlens.explain import remedies, repairs
 from quantlens.explain.alerts import warnings_of
@@ -13,8 +15,10 @@ from quantlens.explain.fix import Candidate, Finding, Fix, Scope
 from quantlens.explain.fix_trials import Outcome, Trials
 from quantlens.explain.flags import Flag, flags_of
 from quantlens.explain.hand_tuning import is_quantized
+from quantlens.explain.hurt import Hurt, what_hurt
 from quantlens.explain.row import Row
 from quantlens.graph import TensorId
+from quantlens.metrics import Verdict
 from quantlens.plan import Status
 from quantlens.reasons.targets import ON_CPU, REFUSED
 from quantlens.workspace import Snapshot, Workspace
@@ -26,6 +30,7 @@ _REPORT_FORMAT = 1
 _MOST_EDITS = 6  # In one fix, where each obstacle hides another.
 # A report plans about this many operators in all for the fixes of single tensors.
 _REPORT_BUDGET = 40_000
+_REPORT_RUNS = 12  # And it runs this many of its fixes on the judge.
 
 
 class Advisor:
@@ -34,7 +39,7 @@ class Advisor:
     def __init__(
         self, workspace: Workspace, snapshot: Snapshot, progress: Progress | None = None
     ) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self._workspace = snapshot, workspace
         self._progress = progress or Progress()
         self._trials = Trials(workspace, snapshot, self._progress)
 
@@ -71,6 +76,7 @@ class Advisor:
         groups = skipped_groups(snapshot)
         group_of = {id: group.code for group in groups for id in group.tensors}
         limit = self._trials.count + _REPORT_BUDGET // max(len(snapshot.graph.operators), 1)
+        self._trials.runs_left = _REPORT_RUNS
         shared: dict[str, tuple[Fix, ...]] = {}
 
         def fixes(id: TensorId) -> tuple[Fix, ...]:
@@ -104,6 +110,17 @@ class Advisor:
             "device": device.to_json() if (device := device_of(snapshot)) else None,
             "all_fixes": self._trials.count < limit,
         }
+
+    def verdict(self) -> Verdict | None:
+        """None without data, or if the plan cannot be run."""
+        with suppress(InputError, JobError):
+            return self._workspace.evaluate(
+                self.snapshot, self.snapshot.recipe.settings, self._progress
+            ).verdict
+        return None
+
+    def what_hurt(self) -> tuple[Hurt, ...]:
+        return what_hurt(self._workspace, self.snapshot, self._progress)
 
     def keeps_quantized(self, fix: Fix, id: TensorId) -> bool:
         outcome = self._trials.outcome(fix.planned)
@@ -162,7 +179,8 @@ class Advisor:
             outcome = self._trials.outcome(recipe)
             if outcome and not (scope is Scope.KIND and outcome in seen):
                 fixes.setdefault(
-                    (recipe.settings, frozenset(recipe.rules)), outcome.as_fix(label, recipe)
+                    (recipe.settings, frozenset(recipe.rules)),
+                    outcome.as_fix(label, recipe, self._trials.agreement(recipe)),
                 )
                 seen.add(outcome)
         return tuple(fixes.values())

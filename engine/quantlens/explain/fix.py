@@ -35,6 +35,7 @@ class Fix:
     quantizes: int  # Tensors that it quantizes, and that were not.
     unquantizes: int
     bytes: int  # The change in the estimated size.
+    agreement: float | None = None  # What the judge finds with it, where that has been run.
 
     def __repr__(self) -> str:
         return f"<Fix {self.label!r}: {self.effect}>"
@@ -50,12 +51,13 @@ class Fix:
             f"quantizes {text.count(self.quantizes, 'tensor')}" if self.quantizes else "",
             f"leaves {text.count(self.unquantizes, 'tensor')} in float" if self.unquantizes else "",
             "+" * (self.bytes > 0) + text.byte_size(self.bytes) if self.bytes else "same size",
+            "" if self.agreement is None else f"agreement {self.agreement:.1f}",
         ]
         effect = " · ".join(filter(None, parts))
         return effect[0].upper() + effect[1:]
 
     def to_json(self) -> dict[str, Any]:
-        keys = "label", "recipe", "effect", "quantizes", "unquantizes", "bytes"
+        keys = "label", "recipe", "effect", "quantizes", "unquantizes", "bytes", "agreement"
         return {key: getattr(self, key) for key in keys}
 
 

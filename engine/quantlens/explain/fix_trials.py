@@ -1,5 +1,6 @@
 """Planning the recipes that might be offered as fixes."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -24,8 +25,8 @@ class Outcome:
     lost: frozenset[TensorId]
     bytes: int
 
-    def as_fix(self, label: str, recipe: Recipe) -> Fix:
-        return Fix(label, recipe, len(self.gained), len(self.lost), self.bytes)
+    def as_fix(self, label: str, recipe: Recipe, agreement: float | None) -> Fix:
+        return Fix(label, recipe, len(self.gained), len(self.lost), self.bytes, agreement)
 
 
 def _refused(snapshot: Snapshot) -> int:
@@ -39,6 +40,8 @@ class Trials:
         # Snapshots are large and outcomes are small, so only a few of the former are kept.
         self.snapshot = lru_cache(_KEPT_SNAPSHOTS)(self._snapshot)
         self.outcome = lru_cache(None)(self._outcome)
+        self.runs_left = math.inf
+        self.agreement = lru_cache(None)(self._agreement)
 
     def _snapshot(self, recipe: Recipe) -> Snapshot | None:
         """None for a recipe that cannot be planned, or that newly stops the export or device."""
@@ -69,3 +72,17 @@ class Trials:
         )
         bytes = planned.summary.estimated_bytes - present.summary.estimated_bytes
         return Outcome(frozenset(gained), frozenset(lost), bytes)
+
+    def _agreement(self, recipe: Recipe) -> float | None:
+        """None without data, and where weights would have to be fitted first, which is slow."""
+        judge = self._workspace.bound(recipe.settings).judge if self.runs_left > 0 else None
+        if not judge or not (planned := self.snapshot(recipe)) or not planned.is_refined:
+            return None
+        self.runs_left -= 1
+        try:
+            verdict = self._workspace.evaluate(
+                planned, recipe.settings, self._progress.silenced()
+            ).verdict
+        except (InputError, JobError):
+            return None
+        return verdict.agreement if verdict else None

@@ -1,11 +1,12 @@
 """What an accuracy method is: the data that it needs, and the steps in which it acts."""
 
-from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from enum import Enum, IntEnum, auto
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from quantlens.calibrate import Stats
-from quantlens.graph import Operator, TensorId
+from quantlens.calibrate.sensitivity import Sensitivities
+from quantlens.graph import Graph, Operator, TensorId
 from quantlens.passes.base import Pass
 from quantlens.plan.draft import Draft, TensorRange
 
@@ -16,18 +17,34 @@ if TYPE_CHECKING:
 class Needs(Enum):
     STATISTICS = auto()  # Histograms and channel means, which a statistics file also holds.
     SAMPLES = auto()  # The data itself, to run the model on.
+    SENSITIVITY = auto()  # Each tensor's, which takes a backward pass over the samples.
+
+
+class Stage(IntEnum):
+    """The order in which the search tries methods, which is that of their cost in time."""
+
+    RANGES = auto()
+    RESCALING = auto()
+    FITTING = auto()
 
 
 class Trial(NamedTuple):
-    """How effort=best tries a method."""
+    """How the search tries a method. It is kept only if the judge finds that it helps."""
 
     settings: Mapping[str, Any]
-    # The gain that it must show, in standard errors. A few dozen samples measure a gain only to
-    # about 1 dB, so a method that seldom hurts has the benefit of the doubt. With None it is not
-    # tried, since it checks its own gain as it runs.
-    least_gain: float | None = -1.0
+    stage: Stage = Stage.RANGES
+    only_for_best: bool = False  # effort=auto leaves it out, since it seldom earns its time.
     # Set for the trial alone: the error of 4-bit weights would drown that of the activations.
     conditions: Mapping[str, Any] = {"weight_bits": 8}
+
+
+class Measurements(Protocol):
+    """What is known of the model's values so far."""
+
+    @property
+    def stats(self) -> Stats: ...
+
+    def sensitivities(self, graph: Graph) -> Sensitivities: ...
 
 
 class Method:
@@ -41,9 +58,9 @@ class Method:
 
     @property
     def trials(self) -> Sequence[Trial]:
-        return (Trial({self.setting: True}),)
+        return (Trial({self.setting: True}, only_for_best=True),)
 
-    def rewrite(self, measured: Callable[[], Stats]) -> Pass[Any] | None:
+    def rewrite(self, measured: Measurements) -> Pass[Any] | None:
         """A pass over the float graph, which runs once that graph has been measured."""
         return None
 

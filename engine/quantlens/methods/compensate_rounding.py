@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from quantlens.graph import Array
-from quantlens.methods.base import Trial
+from quantlens.methods.base import Stage, Trial
 from quantlens.methods.weights.fitter import WeightMethod
 from quantlens.methods.weights.problem import LayerProblem, nearest
 from quantlens.reasons.accuracy import COMPENSATED
@@ -15,7 +15,9 @@ _COLUMNS_AT_ONCE = 128
 
 class CompensateRounding(WeightMethod):
     setting = "compensate_rounding"
-    trials = (Trial({"compensate_rounding": True}, least_gain=1.0, conditions={}),)
+    trials = (
+        Trial({"compensate_rounding": True}, Stage.FITTING, only_for_best=True, conditions={}),
+    )
 
     def prepare(self, problem: LayerProblem) -> None:
         problem.rounder = Compensator(problem.covariance).round

@@ -6,17 +6,16 @@ their weights round as before. Coming out of one, the next layer's weights pay f
 activation gains, so the two meet halfway. Between plain convolutions it does more harm than good.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from quantlens.calibrate import Stats, TensorStats
-from quantlens.graph import Array, ComputedConstant, Graph, Operator, Tensor, TensorId
-from quantlens.graph.encoding import stored_size
-from quantlens.methods.base import Method, Needs
+from quantlens.graph import Array, Graph, Operator
+from quantlens.methods.base import Measurements, Method, Needs, Stage, Trial
+from quantlens.methods.rescaling.rewrite import Scaling, rescaled
 from quantlens.ops.linear import as_linear
-from quantlens.passes.base import Match, Pass, Rewritten
+from quantlens.passes.base import Pass, Rewritten
 from quantlens.reasons import Reason
 from quantlens.reasons.accuracy import EQUALIZED, NOT_EQUALIZED
 from quantlens.recipe import INTEGER_MODES, Selection
@@ -31,21 +30,14 @@ _HEADROOM = 1.3  # Other samples will reach further in some channels.
 _MOST_GAIN = 32.0
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Pair(Match):
-    """`operators` runs from the layer that writes the channels to the one that reads them."""
-
-    between: tuple[TensorId, ...]
-    gains: Array
-
-
 class EqualizeChannels(Method):
     setting = "equalize_channels"
     needs = Needs.SAMPLES  # The tensors that it makes have to be measured.
+    trials = (Trial({"equalize_channels": True}, Stage.RESCALING, only_for_best=True),)
 
-    def rewrite(self, measured: Callable[[], Stats]) -> Pass[Pair]:
+    def rewrite(self, measured: Measurements) -> Pass[Scaling]:
         return Pass(
-            self.setting, lambda graph: list(_find(graph, measured())), _rewrite, _objection
+            self.setting, lambda graph: list(_find(graph, measured.stats)), _rewrite, _objection
         )
 
 
@@ -88,7 +80,7 @@ def _gains(stats: TensorStats) -> Array:
     return np.where(used > 0, np.clip(1 / np.maximum(used * _HEADROOM, 1 / _MOST_GAIN), 1, None), 1)
 
 
-def _find(graph: Graph, stats: Stats) -> Iterator[Pair]:
+def _find(graph: Graph, stats: Stats) -> Iterator[Scaling]:
     for reader in graph.operators.values():
         chain = _chain(graph, reader) if _owns_constants(graph, reader) else []
         if not chain or _DEPTHWISE not in (chain[0].kind, reader.kind):
@@ -113,15 +105,15 @@ def _find(graph: Graph, stats: Stats) -> Iterator[Pair]:
         if raised := int((gains > 1).sum()):
             labels = {"writer": chain[0].label, "reader": reader.label}
             reason = EQUALIZED(channels=raised, most=float(gains.max()), **labels)
-            yield Pair(
+            yield Scaling(
                 operators=tuple(each.id for each in chain),
                 reason=reason,
-                between=between,
-                gains=gains,
+                factors=dict.fromkeys(between, gains),
+                layers=(chain[0], reader),
             )
 
 
-def _objection(graph: Graph, pair: Pair, selection: Selection) -> Reason | None:
+def _objection(graph: Graph, pair: Scaling, selection: Selection) -> Reason | None:
     writer, *_, reader = (graph.operators[id] for id in pair.operators)
     settings = [selection.settings(layer) for layer in (writer, reader)]
     if any(each.mode not in INTEGER_MODES for each in settings):
@@ -129,7 +121,7 @@ def _objection(graph: Graph, pair: Pair, selection: Selection) -> Reason | None:
     elif reader.kind != _DEPTHWISE and settings[1].weight_bits == 4:
         why = "the second one's 4-bit weights would lose more than the activation gains"
     elif not selection.ranges.keys().isdisjoint(
-        {*pair.between, *writer.inputs[1:], *reader.inputs[1:]}
+        {*pair.factors, *writer.inputs[1:], *reader.inputs[1:]}
     ):
         why = "a rule sets a range there"
     else:
@@ -137,49 +129,8 @@ def _objection(graph: Graph, pair: Pair, selection: Selection) -> Reason | None:
     return NOT_EQUALIZED(writer=writer.label, reader=reader.label, why=why)
 
 
-def _scaled(tensor: Tensor, factors: Array, axis: int) -> Tensor:
-    shape = [-1 if each == axis else 1 for each in range(len(tensor.shape))]
-    # A depth multiplier gives each input channel several outputs.
-    factors = np.repeat(factors, tensor.shape[axis] // factors.size).reshape(shape)
-    data = ComputedConstant(
-        stored_size("float32", tensor.size), lambda: [tensor.values() * factors]
-    )
-    return replace(tensor, data=data)
-
-
-def _rewrite(graph: Graph, pairs: Sequence[Pair]) -> Rewritten:
-    tensors = dict(graph.tensors)
-    renamed: dict[TensorId, TensorId] = {}
-    changed: dict[TensorId, Reason] = {}
-    for pair in pairs:
-        writer, *_, reader = (graph.operators[id] for id in pair.operators)
-        for id, factors, axis in (
-            (writer.inputs[1], pair.gains, 0 if writer.kind == "CONV_2D" else 3),
-            (writer.input(2), pair.gains, 0),
-            (reader.inputs[1], 1 / pair.gains, 3),
-        ):
-            if id:
-                tensors[id], changed[id] = _scaled(tensors[id], factors, axis), pair.reason
-        for id in pair.between:
-            new = renamed[id] = f"{id}/equalized"
-            tensors[id] = replace(
-                tensors[id], id=new, name=f"{tensors[id].name}/equalized", stored_range=None
-            )
-            changed[new] = pair.reason
-
-    def rewired(operator: Operator) -> Operator:
-        inputs = tuple(id and renamed.get(id, id) for id in operator.inputs)
-        return replace(
-            operator, inputs=inputs, outputs=tuple(renamed.get(id, id) for id in operator.outputs)
-        )
-
-    result = graph.with_subgraphs(
-        subgraph.rewritten(
-            map(rewired, subgraph.operators), (tensors[id] for id in subgraph.tensors)
-        )
-        for subgraph in graph.subgraphs
-    )
-    return Rewritten(result, {id: (new,) for id, new in renamed.items()}, changed)
+def _rewrite(graph: Graph, pairs: Sequence[Scaling]) -> Rewritten:
+    return rescaled(graph, pairs, "equalized")
 
 
 METHOD = EqualizeChannels()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quantlens.methods.base import Trial
+from quantlens.methods.base import Stage, Trial
 from quantlens.methods.weights.fitter import WeightMethod
 from quantlens.methods.weights.problem import LayerProblem
 from quantlens.reasons.accuracy import REFITTED
@@ -13,7 +13,7 @@ _TOGETHER = ("refit_weights", "search_clipping", "compensate_rounding")
 class RefitWeights(WeightMethod):
     setting = "refit_weights"
     # They cost little more together than one does alone.
-    trials = (Trial(dict.fromkeys(_TOGETHER, True), conditions={}),)
+    trials = (Trial(dict.fromkeys(_TOGETHER, True), Stage.FITTING, conditions={}),)
 
     def prepare(self, problem: LayerProblem) -> None:
         # Ridge regression, pulling towards the model's own weights.

@@ -7,7 +7,7 @@ import numpy as np
 from quantlens.graph import Array, Operator, TensorId
 from quantlens.graph.ranges import LIMITS, Range
 from quantlens.graph.values import softmax
-from quantlens.methods.base import Method, Needs, Trial
+from quantlens.methods.base import Method, Needs, Stage, Trial
 from quantlens.methods.layerwise import Visit
 from quantlens.methods.layerwise.activations import Activations
 from quantlens.ops import spec_for
@@ -26,7 +26,7 @@ _SHIFTS = (-0.5, 0.0, 0.5)
 
 class SoftmaxRanges(Method):
     setting, needs = "softmax_ranges", Needs.SAMPLES
-    trials = (Trial({"softmax_ranges": True}, least_gain=None),)
+    trials = (Trial({"softmax_ranges": True}, Stage.FITTING, only_for_best=True),)
 
     def __init__(self) -> None:
         self.visitor = self

@@ -1,4 +1,4 @@
-"""What the judge finds: the error of each output, and top-1 where there are labels."""
+"""What the judge finds: the verdict, the error of each output, and top-1 where there are labels."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from typing import Any
 
 from quantlens._util import text
 from quantlens.graph import Array, TensorId
+from quantlens.metrics.verdict import Verdict, verdict_json
 
 # Stands for a NaN or an infinity: far worse than any rounding, yet it can be added and ranked.
 RUINED = 1e6
@@ -58,8 +59,9 @@ class Comparison:
     kernels: str
     outputs: tuple[OutputError, ...]
     top1: Top1 | None
-    # For each sample, its squared error as a share of the mean signal.
-    losses: Array = field(compare=False)
+    not_finite: tuple[str, ...]  # The samples on which the source itself gives NaN.
+    verdict: Verdict | None = field(compare=False)  # Of the signature that does worst.
+    losses: Array = field(compare=False)  # Of each sample's smooth reading, if that was asked for.
 
     @property
     def samples(self) -> int:
@@ -88,4 +90,10 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         top1 = self.top1 and {"reference": self.top1.reference, "other": self.top1.other}
         outputs = [each.to_json() for each in self.outputs]
-        return {"samples": self.samples, "outputs": outputs, "top1": top1, "kernels": self.kernels}
+        details = {
+            "samples": self.samples,
+            "outputs": outputs,
+            "top1": top1,
+            "kernels": self.kernels,
+        }
+        return verdict_json(self.verdict) | details

@@ -1,39 +1,30 @@
 """Scoring candidates against one source model, on one set of samples."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from quantlens.data import Samples
-from quantlens.graph import Array, Graph, TensorId
-from quantlens.graph.values import softmax
-from quantlens.metrics.comparison import RUINED, Comparison, Top1
+from quantlens.graph import Graph, TensorId
+from quantlens.metrics.comparison import Comparison
+from quantlens.metrics.criteria import Criteria
 from quantlens.metrics.ports import MatchedPorts
 from quantlens.metrics.runner import Runner, StoredOutputs
-from quantlens.metrics.tally import OutputTally
-from quantlens.metrics.top1 import top1_hits
+from quantlens.metrics.tally import Tally
+from quantlens.metrics.tasks import Task
 from quantlens.recipe import Settings
 from quantlens.runtime import on_first_that_runs
 from quantlens.runtime.outputs import Outputs
 
 
 class Judge:
-    """It runs the source once for each kernel set, so a further candidate costs one run.
-
-    With `soften`, the losses of a final softmax come from its logits. The error of probabilities
-    is all in the few samples near a boundary, so on a small set it is mostly luck.
-    """
+    """It runs the source once for each kernel set, so a further candidate costs one run."""
 
     def __init__(
-        self, source: Graph, samples: Samples, settings: Settings, soften: bool = False
+        self, source: Graph, samples: Samples, settings: Settings, criteria: Criteria | None = None
     ) -> None:
-        self.source, self.samples, self._settings = source, samples, settings
-        writers = (source.writers.get(id) for id in source.subgraphs[0].outputs)
-        self._softmaxes = [each for each in writers if soften and each and each.kind == "SOFTMAX"]
-        self._watched = self._with_logits(source)
+        self.source, self.samples, self.criteria = source, samples, criteria
+        self._settings = settings
         self._expected: dict[str, StoredOutputs] = {}
 
     def kernels(self, runner: Runner) -> str:
@@ -41,15 +32,6 @@ class Judge:
         if not self._expected:
             on_first_that_runs(lambda kernels: self.run_source(runner, kernels))
         return next(iter(self._expected))
-
-    def run_source(self, runner: Runner, kernels: str) -> StoredOutputs:
-        if kernels not in self._expected:
-            file = runner.written(self._watched)
-            outputs = runner.run(file, self._watched, kernels, self.samples, self._settings)
-            self._expected[kernels] = StoredOutputs(
-                self._counted(runner, outputs, "Running the source")
-            )
-        return self._expected[kernels]
 
     def compare(
         self,
@@ -67,75 +49,54 @@ class Judge:
         whose inputs and outputs are not laid out as the source's.
         """
         kernels = kernels or self.kernels(runner)
-        expected = self.run_source(runner, source_kernels or kernels)
+        self.run_source(runner, source_kernels or kernels)
         outputs = runner.run(
-            file or runner.written(self._with_logits(candidate)),
-            candidate if ports else self._watched,
+            file or runner.written(self._watching(runner, candidate)),
+            candidate if ports else self._watching(runner, self.source),
             kernels,
             map(ports.sample, self.samples) if ports else self.samples,
             self._settings,
         )
-        return self.score(expected, self._counted(runner, outputs, "Evaluating"), kernels, ports)
+        counted = self._counted(runner, outputs, "Evaluating")
+        return self.score(runner, counted, kernels, source_kernels or kernels, ports)
 
     def score(
         self,
-        expected: StoredOutputs,
-        actual: Iterable[Outputs],
+        runner: Runner,
+        actual: Iterable[Outputs] | None,
         kernels: str,
+        source_kernels: str,
         ports: MatchedPorts | None = None,
     ) -> Comparison:
-        """Score a candidate's outputs, whichever runtime they came from."""
-        tallies: dict[tuple[int, int], OutputTally] = {}
-        temperatures, hits = self._temperatures(expected), []
-        for index, (sample, ours, theirs) in enumerate(
-            zip(self.samples, expected, actual, strict=True)
+        """Score a candidate's outputs, from any runtime; with None, the source's own."""
+        expected, criteria = self.run_source(runner, source_kernels), self.criteria
+        tasks = criteria.tasks(runner) if criteria else {}
+        tally = Tally(self.source, tasks, criteria)
+        for sample, ours, theirs in zip(
+            self.samples, expected, expected if actual is None else actual, strict=True
         ):
-            ids, pairs = self._watched.subgraphs[sample.entry].outputs, []
-            positions = (
-                ports.output_positions(sample.entry)
-                if ports
-                else {at: at for at in range(len(ours))}
-            )
-            for at, id in enumerate(ids):
-                tally = tallies.setdefault((sample.entry, at), OutputTally(self.source.tensors[id]))
-                # Some shapes follow the values, and those outputs cannot be compared.
-                if at in positions and ours[at].size == theirs[positions[at]].size > 0:
-                    pair = [ours[at], theirs[positions[at]].reshape(ours[at].shape)]
-                    if temperature := temperatures.get((sample.entry, at)):
-                        pair = [softmax(each / temperature) for each in pair]
-                    tally.add(index, *pair)
-                    pairs.append(pair)
-            hits += top1_hits(sample, pairs)
-        softened: set[TensorId] = {each.outputs[0] for each in self._softmaxes}
-        shares = (
-            each.shares(len(self.samples))
-            for each in tallies.values()
-            if each.tensor.id not in softened
-        )
-        losses = np.nan_to_num(sum(shares, np.zeros(len(self.samples))), nan=RUINED, posinf=RUINED)
-        outputs = (each.result() for key, each in tallies.items() if key not in temperatures)
-        return Comparison(kernels, tuple(outputs), _top1(hits), losses)
+            tally.add(sample, ours, ports.in_order(sample.entry, ours, theirs) if ports else theirs)
+        return tally.result(kernels)
 
-    def _with_logits(self, graph: Graph) -> Graph:
-        """The graph with the logits of each softened softmax as further outputs."""
-        if not self._softmaxes:
+    def run_source(self, runner: Runner, kernels: str) -> StoredOutputs:
+        if kernels not in self._expected:
+            source = self._watching(runner, self.source)
+            outputs = runner.run(
+                runner.written(source), source, kernels, self.samples, self._settings
+            )
+            self._expected[kernels] = StoredOutputs(
+                self._counted(runner, outputs, "Running the source")
+            )
+        return self._expected[kernels]
+
+    def _watching(self, runner: Runner, graph: Graph) -> Graph:
+        """The graph with the tensors of the smooth reading as further outputs, if they are none."""
+        task = self.criteria.tasks(runner).get(0) if self.criteria else None
+        if not (task and self.criteria and self.criteria.smooth) or task.is_differentiable:
             return graph
-        logits = (str(graph.operators[each.id].inputs[0]) for each in self._softmaxes)
         main, *others = graph.subgraphs
-        return graph.with_subgraphs([replace(main, outputs=(*main.outputs, *logits)), *others])
-
-    def _temperatures(self, expected: StoredOutputs) -> dict[tuple[int, int], float]:
-        """For each output of logits, the temperature at which the best class leads by 1."""
-        first, temperatures = len(self.source.subgraphs[0].outputs), {}
-        for at in range(first, first + len(self._softmaxes)):
-            logits = (
-                each[at]
-                for sample, each in zip(self.samples, expected, strict=True)
-                if not sample.entry
-            )
-            leads = [np.ptp(np.sort(each)[..., -2:], axis=-1).mean() for each in logits]
-            temperatures[0, at] = max(float(np.median(leads or 1)), 1.0)
-        return temperatures
+        added = smooth_tensors(task, self.source, graph)
+        return graph.with_subgraphs([replace(main, outputs=(*main.outputs, *added)), *others])
 
     def _counted(self, runner: Runner, outputs: Iterable[Outputs], stage: str) -> Iterator[Outputs]:
         for done, each in enumerate(outputs, start=1):
@@ -143,9 +104,14 @@ class Judge:
             yield each
 
 
-def _top1(hits: list[Array]) -> Top1 | None:
-    if not hits:
-        return None
-    reference, other = np.array(hits).T
-    uncertainty = 100 * math.sqrt((reference != other).sum()) / len(hits)
-    return Top1(float(reference.mean()), float(other.mean()), uncertainty)
+def smooth_tensors(task: Task, source: Graph, graph: Graph, entry: int = 0) -> Sequence[TensorId]:
+    """The tensors of a task's smooth reading, in a graph that was made from the source."""
+    if task.is_differentiable:
+        return graph.subgraphs[entry].outputs
+    # A pass may have replaced one, and then its reader still has it in the same slot.
+    found = []
+    for id in task.smooth_tensors:
+        uses = (use for use in source.uses(id) if use.reader in graph.operators)
+        heirs = (graph.operators[use.reader].input(use.slot) for use in uses)
+        found.append(id if id in graph.tensors else next(filter(None, heirs), ""))
+    return found if all(found) else ()

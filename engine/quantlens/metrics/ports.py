@@ -1,11 +1,11 @@
 """Giving one model's samples to another, whose inputs may differ in type and in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from quantlens._util import text
 from quantlens._util.errors import InputError
 from quantlens.data import Sample
-from quantlens.graph import Graph, Subgraph, Tensor
+from quantlens.graph import Array, Graph, Subgraph, Tensor
 from quantlens.graph.values import decode
 
 
@@ -65,8 +65,13 @@ class MatchedPorts:
         inputs = tuple(values[at] for at in range(len(values)))
         return sample._replace(entry=twin.index, inputs=inputs)
 
-    def output_positions(self, entry: int) -> dict[int, int]:
-        return self._entries[entry][2]
+    def in_order(self, entry: int, ours: Sequence[Array], theirs: Sequence[Array]) -> list[Array]:
+        """The other model's outputs in the reference's order. One that it lacks is empty."""
+        positions = self._entries[entry][2]
+        return [
+            theirs[positions[at]] if at in positions else each.ravel()[:0]
+            for at, each in enumerate(ours)
+        ]
 
 
 def _alike(first: Tensor, second: Tensor) -> bool:

@@ -1,12 +1,21 @@
 """Summing errors sample by sample, so that no output has to be kept."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from quantlens.graph import Array, Tensor
-from quantlens.metrics.comparison import OutputError
+from quantlens.data import Sample
+from quantlens.graph import Array, Graph, Tensor
+from quantlens.metrics.comparison import RUINED, Comparison, OutputError
+from quantlens.metrics.criteria import Criteria
+from quantlens.metrics.own_metric import apply_metric
+from quantlens.metrics.recognize import Tasks
+from quantlens.metrics.top1 import order_fits, top1_of, top_classes
+from quantlens.metrics.verdict import Judged, Verdict
+from quantlens.runtime.outputs import Outputs
 
 
 def energies(expected: Array, actual: Array) -> tuple[float, float]:
@@ -42,14 +51,6 @@ class OutputTally:
         self.largest = max(self.largest, math.inf if math.isnan(largest) else largest)
         self.has_new_nan |= bool((np.isnan(actual) & ~np.isnan(expected)).any())
 
-    def shares(self, samples: int) -> Array:
-        """Each sample's squared error, as a share of the mean signal."""
-        shares = np.zeros(samples)
-        if self.by_sample:
-            signals, errors = np.array(list(self.by_sample.values())).T
-            shares[list(self.by_sample)] = errors / (signals.mean() or 1)
-        return shares
-
     def result(self) -> OutputError:
         id, name = self.tensor.id, self.tensor.name
         if not self.by_sample:
@@ -61,3 +62,87 @@ class OutputTally:
         if 0 < noise < math.inf:
             uncertainty = float(np.linalg.norm(errors - noise * signals) / signals.sum())
         return OutputError(id, name, noise, uncertainty, self.largest, self.has_new_nan)
+
+
+class Tally:
+    """Of all the outputs of all the samples."""
+
+    def __init__(self, source: Graph, tasks: Tasks, criteria: Criteria | None) -> None:
+        self._source, self._tasks, self._criteria = source, tasks, criteria
+        self._outputs: dict[tuple[int, int], OutputTally] = {}
+        self._judged: dict[int, dict[int, Judged]] = defaultdict(dict)
+        self._losses: list[float] = []
+        self._classes: list[Array] = []  # See `top_classes`.
+        self._not_finite: list[str] = []
+        self._whole: list[tuple[Outputs, Outputs]] = []  # Only for the user's own metric.
+
+    def add(self, sample: Sample, expected: Outputs, actual: Outputs) -> None:
+        index, ids = len(self._losses), self._source.subgraphs[sample.entry].outputs
+        # Some shapes follow the values, and those outputs can be compared only by the task.
+        actual = [
+            b.reshape(a.shape) if a.size == b.size else b
+            for a, b in zip(expected, actual, strict=True)
+        ]
+        pairs = []
+        for at, (id, *pair) in enumerate(zip(ids, expected, actual, strict=False)):
+            tally = self._outputs.setdefault(
+                (sample.entry, at), OutputTally(self._source.tensors[id])
+            )
+            if pair[0].size == pair[1].size > 0:
+                tally.add(index, *pair)
+                pairs.append(pair)
+        self._classes += top_classes(sample, pairs)
+        self._losses.append(0.0)
+        if any(each.dtype.kind == "f" and np.isnan(each).any() for each, _ in pairs):
+            self._not_finite.append(sample.name)
+        elif task := self._tasks.get(sample.entry):
+            label = sample.labels if sample.annotation is None else sample.annotation
+            is_label = sample.annotation is not None or (
+                label is not None and np.asarray(label).dtype.kind in "biuf"
+            )
+            ours, theirs = expected[: len(ids)], actual[: len(ids)]
+            self._judged[sample.entry][index] = Judged(
+                sample.name, task.compare(ours, theirs, label if is_label else None)
+            )
+            if self._criteria and self._criteria.smooth:
+                smooth = slice(None) if task.is_differentiable else slice(len(ids), None)
+                self._losses[-1] = (
+                    min(task.loss(expected[smooth], actual[smooth]), RUINED)
+                    if expected[smooth]
+                    else 0.0
+                )
+            if self._criteria and self._criteria.metric and sample.entry == next(iter(self._tasks)):
+                self._whole.append((ours, theirs))
+
+    def result(self, kernels: str) -> Comparison:
+        outputs = tuple(each.result() for each in self._outputs.values())
+        are_trusted = not (self._criteria and self._criteria.labels_are_presumed) or order_fits(
+            self._classes
+        )
+        top1 = top1_of(self._classes) if are_trusted else None
+        verdicts = list(self._verdicts(are_trusted))
+        worst = min(
+            verdicts,
+            key=lambda each: math.inf if each.agreement is None else each.agreement,
+            default=None,
+        )
+        return Comparison(
+            kernels, outputs, top1, tuple(self._not_finite), worst, np.array(self._losses)
+        )
+
+    def _verdicts(self, with_labels: bool) -> Iterator[Verdict]:
+        """One for each signature."""
+        for entry, judged in self._judged.items() if self._criteria else ():
+            assert self._criteria is not None
+            if not with_labels:
+                judged = {
+                    at: Judged(name, record._replace(labelled=None))
+                    for at, (name, record) in judged.items()
+                }
+            metric = self._criteria.metric
+            own = (
+                apply_metric(metric, *zip(*self._whole, strict=True))
+                if metric and self._whole
+                else None
+            )
+            yield Verdict(self._tasks[entry], judged, self._criteria.are_held_out, own)

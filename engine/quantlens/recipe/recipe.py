@@ -23,6 +23,10 @@ class Recipe:
     def with_rule(self, rule: Rule) -> Self:
         return self.with_rules([*self.rules, rule])
 
+    def without_ranges(self) -> Self:
+        rules = (replace(rule, range=None) for rule in self.rules)
+        return self.with_rules(rule for rule in rules if rule.settings or rule.edge_type)
+
     def with_assignments(self, assignments: Iterable[str]) -> Self:
         """Apply KEY=VALUE texts, as `--set` gives them."""
         values = {}

@@ -99,14 +99,14 @@ def recipe_from_toml(text: str) -> Recipe:
 def recipe_to_toml(recipe: Recipe) -> str:
     """The mode, the settings that differ from their defaults, and the rules."""
     values = {"format": FORMAT, "mode": recipe.settings.mode}
-    data = {}
+    tables: dict[str, dict[str, Any]] = {}
     for setting in recipe.settings.stated():
-        value = setting.kind.dump(recipe.settings.get(setting.key))
-        if setting.group == "data":
-            data[setting.key.removeprefix("data.")] = value
-        else:
-            values[setting.key] = value
-    sections = [tomli_w.dumps(values | ({"data": data} if data else {}))]
+        table, _, key = setting.key.rpartition(".")
+        into = tables.setdefault(table, {}) if table else values
+        into[key] = setting.kind.dump(recipe.settings.get(setting.key))
+    if "task" in tables and "task" in values:
+        tables["task"] = {"name": values.pop("task"), **tables["task"]}
+    sections = [tomli_w.dumps(values | tables)]
     # One at a time, or short rules would be written as an inline array.
     sections += ["[[rule]]\n" + tomli_w.dumps(rule.to_mapping()) for rule in recipe.rules]
     return "\n".join(sections)

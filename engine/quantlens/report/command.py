@@ -17,9 +17,10 @@ def command_line(
     output: Path,
     windows: bool = os.name == "nt",
     stats: Sequence[Path] = (),
+    judging: Sequence[str] = (),
 ) -> str:
     """For a POSIX shell, or for PowerShell on Windows. It holds the whole recipe."""
-    words = list(_words(model, data, stats, recipe, output))
+    words = [*_words(model, data, stats, recipe, output), *judging]
     return " ".join(map(_for_powershell, words)) if windows else shlex.join(words)
 
 

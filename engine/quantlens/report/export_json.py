@@ -12,6 +12,7 @@ def export_json(exported: Exported) -> dict[str, Any]:
         "bytes": exported.bytes,
         "file_bytes": exported.file_bytes,
         "check": exported.check.to_json(),
+        "search": exported.snapshot.choice.to_json(exported.snapshot.recipe),
         "warnings": list(export_warnings(exported)),
         "device": exported.device.to_json() if exported.device else None,
     }

@@ -32,5 +32,6 @@ def write_report(
         case ".csv":
             content = report_csv(report)
         case _:
-            content = report_page(advisor.snapshot, report)
+            verdict = exported.check.verdict if exported else advisor.verdict()
+            content = report_page(advisor.snapshot, report, verdict, advisor.what_hurt())
     writer.write_text(path, content)

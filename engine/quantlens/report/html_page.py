@@ -1,20 +1,23 @@
 """A report as one HTML page that needs no other file."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from quantlens._util import text
+from quantlens.explain import Hurt
 from quantlens.graph import Array, TensorId
+from quantlens.metrics import Verdict
 from quantlens.recipe import recipe_to_toml
 from quantlens.workspace import Snapshot
 from quantlens_resources import FOLDER
 
 _SMALL_BINS, _LARGE_BINS = 32, 96
 _HEIGHT = 100
+_MOST_HURT = 10
 # A converter joins the names of all that it fused with semicolons. The first says enough.
 _FUSED_NAMES = re.compile(r";\S{40,}(?<![.,:])")
 
@@ -31,7 +34,9 @@ class _Plot:
     is_log: bool
 
 
-def report_page(snapshot: Snapshot, report: Mapping[str, Any]) -> str:
+def report_page(
+    snapshot: Snapshot, report: Mapping[str, Any], verdict: Verdict | None, hurt: Sequence[Hurt]
+) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -45,6 +50,9 @@ def report_page(snapshot: Snapshot, report: Mapping[str, Any]) -> str:
     source = snapshot.source.source
     return environment.get_template("report.html").render(
         report=report,
+        verdict=verdict,
+        steps=snapshot.choice.sentences,
+        hurt=hurt[:_MOST_HURT],
         rows={row["id"]: row for row in report["tensors"]},
         model=source.path.name if source else "Model",
         mode=snapshot.recipe.settings.mode,

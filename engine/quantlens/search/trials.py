@@ -1,14 +1,13 @@
-"""Trying a recipe: planning it on each fold's samples, and judging it on the others."""
+"""Trying a recipe: planning it on some samples, and judging it on others."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from quantlens._util import text
 from quantlens._util.errors import JobError, QuantlensError
+from quantlens.cost import estimated_time
 from quantlens.graph import Use
 from quantlens.metrics import Comparison, Judge, Runner, Top1
 from quantlens.plan import Decision
@@ -23,6 +22,19 @@ class Fold(NamedTuple):
     judge: Judge
 
 
+class Costs(NamedTuple):
+    time: float  # Estimated, as a share of the source's.
+    latency: float | None = None  # The same as measured. It and the arena are only for a budget.
+    arena: int | None = None
+
+
+def estimated_costs(snapshot: Snapshot) -> Costs:
+    target = snapshot.recipe.settings.target
+    return Costs(
+        estimated_time(snapshot.result, target) / (estimated_time(snapshot.source, target) or 1)
+    )
+
+
 @dataclass(frozen=True)
 class Point:
     """A recipe that has been run."""
@@ -30,11 +42,16 @@ class Point:
     recipe: Recipe
     bytes: int
     layers: Mapping[str, int]  # How many there are of each type.
-    comparison: Comparison  # Of the first fold, but with the losses of them all.
+    comparison: Comparison
+    costs: Costs
 
     @property
     def sqnr(self) -> float:
         return -math.inf if self.comparison.sqnr is None else self.comparison.sqnr
+
+    @property
+    def agreement(self) -> float | None:
+        return self.comparison.verdict.agreement if self.comparison.verdict else None
 
     @property
     def top1(self) -> Top1 | None:
@@ -48,6 +65,12 @@ class Point:
     @property
     def figures(self) -> str:
         figures = [text.count(self.bytes, "byte"), text.decibels(self.sqnr)]
+        if self.agreement is not None:
+            figures.insert(1, f"agreement {self.agreement:.1f}")
+        if self.costs.latency is not None:
+            figures.append(f"{self.costs.latency:.2f} of the source's latency")
+        if self.costs.arena is not None:
+            figures.append(f"an arena of {text.count(self.costs.arena, 'byte')}")
         if self.top1:
             figures.append(f"top-1 {self.top1.other:.1%} (float {self.top1.reference:.1%})")
         return ", ".join(figures)
@@ -64,6 +87,9 @@ class Point:
         return {
             "bytes": self.bytes,
             "sqnr": text.finite(self.sqnr),
+            "agreement": self.agreement,
+            "latency_ratio": self.costs.latency,
+            "arena_bytes": self.costs.arena,
             "top1": self.top1 and self.top1.other,
             "drop": self.top1 and self.top1.drop,
             "layers": dict(self.layers),
@@ -73,9 +99,14 @@ class Point:
 
 class Trials:
     def __init__(
-        self, folds: Sequence[Fold], runner: Runner, on_point: Callable[[Point], None] | None
+        self,
+        fold: Fold,
+        costs: Callable[[Snapshot], Costs],
+        runner: Runner,
+        on_point: Callable[[Point], None] | None,
     ) -> None:
-        self.folds, self.runner, self._on_point = folds, runner, on_point
+        self.fold, self.runner, self._on_point = fold, runner, on_point
+        self._costs = costs
         self.results: dict[Recipe, Point | None] = {}
         self.refusal: QuantlensError | None = None  # Why the first recipe that failed did.
         self._judged: list[tuple[Judge, Mapping[Use, Decision], Comparison]] = []
@@ -87,14 +118,9 @@ class Trials:
     def run(self, recipe: Recipe) -> Point | None:
         """None if it cannot be exported, or does not run."""
         if recipe not in self.results:
-            by_fold = [self.run_on(fold, recipe) for fold in self.folds]
-            point = by_fold[0] if all(by_fold) else None
-            if point:
-                losses = np.concatenate([each.comparison.losses for each in by_fold if each])
-                point = replace(point, comparison=replace(point.comparison, losses=losses))
-                if self._on_point:
-                    self._on_point(point)
-            self.results[recipe] = point
+            self.results[recipe] = point = self.run_on(self.fold, recipe)
+            if point and self._on_point:
+                self._on_point(point)
         return self.results[recipe]
 
     def run_on(self, fold: Fold, recipe: Recipe) -> Point | None:
@@ -104,7 +130,11 @@ class Trials:
             try:
                 comparison = self._compare(fold.judge, snapshot)
                 return Point(
-                    recipe, snapshot.summary.estimated_bytes, layer_types(snapshot.plan), comparison
+                    recipe,
+                    snapshot.summary.estimated_bytes,
+                    layer_types(snapshot.plan),
+                    comparison,
+                    self._costs(snapshot),
                 )
             except RuntimeFailure as failure:
                 refusal = JobError(f"The quantized model does not run on LiteRT: {failure}.")

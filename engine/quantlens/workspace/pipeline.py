@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 from quantlens._util import text
 from quantlens._util.errors import JobError
 from quantlens._util.progress import Progress
 from quantlens.calibrate.measured import Measured
-from quantlens.calibrate.stats.file import Calibration
-from quantlens.data import Samples
+from quantlens.calibrate.sensitivity import Sensitivities
 from quantlens.graph import Graph
 from quantlens.methods import METHODS, Method, Needs, methods_in
 from quantlens.methods.layerwise import layerwise_obstacle, refine
@@ -21,6 +21,7 @@ from quantlens.plan.refinements import UNREFINED, Refinements
 from quantlens.reasons.operators import NOT_FINITE
 from quantlens.recipe import SETTINGS, Recipe, Selection
 from quantlens.runtime import RuntimeFailure, on_first_that_runs
+from quantlens.workspace.measurements import Measurements, failure_message
 from quantlens.workspace.snapshot import Snapshot
 
 # "needed" measures only what the recipe's plan depends on; "never" makes do with what is known.
@@ -29,63 +30,92 @@ Measure = Literal["needed", "always", "never"]
 _REFINEMENTS_KEPT = 4
 
 
-def _depends_on_data(recipe: Recipe) -> bool:
-    modes = {mode for each in methods_in(recipe) for mode in SETTINGS[each.setting].modes}
-    return recipe.needs_ranges or not recipe.modes.isdisjoint(modes)
-
-
-def _slow_methods(recipe: Recipe) -> list[Method]:
-    return [each for each in methods_in(recipe) if each.visitor]
+def _acting_methods(recipe: Recipe) -> list[Method]:
+    return [
+        each
+        for each in methods_in(recipe)
+        if not recipe.modes.isdisjoint(SETTINGS[each.setting].modes)
+    ]
 
 
 class Pipeline:
-    """What it learns is swapped in whole, so a second thread may plan with measure="never"."""
+    """One thread may do slow work here, while another plans with measure="never"."""
 
-    def __init__(
-        self, passes: PassRunner, samples: Samples | None, saved: Calibration | None = None
-    ) -> None:
-        self._all_samples = samples
-        self._measured = Measured(saved) if saved else Measured()
+    def __init__(self, passes: PassRunner, measurements: Measurements) -> None:
+        self.measurements = measurements
         self._passes, self._planner = passes, Planner(METHODS)
         self._with_inner_tensors = lru_cache(maxsize=4)(with_inner_tensors)
-        rewrites = (each.rewrite(lambda: self._measured.calibration.stats) for each in METHODS)
-        self._method_passes = PassRunner(passes.source, list(filter(None, rewrites)))
+        self._rewriters = {
+            method: PassRunner(passes.source, [step])
+            for method in METHODS
+            if (step := method.rewrite(measurements))
+        }
+        self._borrowed: WeakKeyDictionary[Graph, Measured] = WeakKeyDictionary()
         self._refined: dict[Recipe, Refinements] = {}
-
-    @property
-    def samples(self) -> Samples | None:
-        """Without those that have turned out to give NaN."""
-        return self._all_samples and self._measured.usable(self._all_samples)
-
-    def is_refined(self, recipe: Recipe) -> bool:
-        return not self.samples or not _slow_methods(recipe) or recipe in self._refined
 
     def snapshot(
         self, recipe: Recipe, progress: Progress, measure: Measure, refining: bool
     ) -> Snapshot:
-        measuring = measure == "always" or (measure == "needed" and _depends_on_data(recipe))
+        """With `refining` off, the slow methods count only if their work has been done already."""
+        known, methods = self.measurements, _acting_methods(recipe)
+        measuring = measure == "always" or (
+            measure == "needed" and bool(recipe.needs_ranges or methods)
+        )
+        may_work = measuring and refining
+        lacks_work = False
+
+        def measured_on(graph: Graph) -> Measured:
+            return known.measure(graph, recipe, progress) if measuring else known.measured
+
+        def sensitivities_of(graph: Graph) -> Sensitivities | None:
+            nonlocal lacks_work
+            if known.has_samples and not known.measured.failure:
+                if may_work or known.knows_sensitivities(graph):
+                    return known.measure_sensitivities(graph, recipe.settings, progress)
+                lacks_work = True
+            return None
+
         prepared = self.passed(recipe)
-        measured = self._measure(prepared.graph, recipe, progress) if measuring else self._measured
-        if self.samples and not measured.lacking(prepared.graph):
-            prepared = self._method_passes.run(recipe, after=prepared)
-            measured = self._measure(prepared.graph, recipe, progress) if measuring else measured
+        measured = measured_on(prepared.graph)
+        if not known.has_samples and prepared.bounded_by:  # Saved statistics may predate a pass.
+            if prepared.graph not in self._borrowed:
+                self._borrowed[prepared.graph] = measured.borrowing(prepared.bounded_by)
+            measured = self._borrowed[prepared.graph]
+        for method, rewriter in self._rewriters.items():
+            if not known.has_samples or measured.lacking(prepared.graph):
+                break
+            if method.needs is not Needs.SENSITIVITY or (
+                method in methods and sensitivities_of(prepared.graph)
+            ):
+                prepared = rewriter.run(recipe, after=prepared)
+                measured = measured_on(prepared.graph)
+
         graph, selection = prepared.graph, prepared.selection(recipe)
-        stats, warnings = measured.calibration.stats or None, []
-        if _slow_methods(recipe) and stats and self.samples:
+        stats, warnings = measured.calibration.stats or None, list[str]()
+        is_weighed = any(
+            each.needs is Needs.SENSITIVITY and each not in self._rewriters for each in methods
+        )
+        sensitivities = sensitivities_of(graph) if is_weighed else None
+        if sensitivities:
+            warnings += sensitivities.warnings(graph)
+        plan = partial(self._planner.plan, graph, selection, stats, sensitivities=sensitivities)
+        if (slow := [each for each in methods if each.visitor]) and known.has_samples:
             if obstacle := layerwise_obstacle(graph, recipe.settings):
                 warnings.append(f"The weights of this model cannot be fitted, since {obstacle}.")
                 self._keep(recipe, UNREFINED)
-            elif refining and measuring and recipe not in self._refined:
-                self._refine(self._planner.plan(graph, selection, stats), selection, progress)
-        plan = self._planner.plan(graph, selection, stats, self._refined.get(recipe))
+            elif may_work and stats and recipe not in self._refined:
+                self._refine(plan(), selection, slow, progress)
+            lacks_work |= recipe not in self._refined and not may_work
+        planned = plan(self._refined.get(recipe))
         return Snapshot(
             prepared,
             selection,
-            plan,
+            planned,
             stats,
             samples=measured.calibration.samples if stats else 0,
-            pending=bool(self.samples and measured.lacking(graph)),
-            data_warnings=(*self._warnings(measured, plan, recipe), *warnings),
+            pending=known.has_samples and bool(measured.lacking(graph)),
+            data_warnings=(*self._warnings(measured, planned, recipe), *warnings),
+            is_refined=not lacks_work,
         )
 
     def passed(self, recipe: Recipe) -> Prepared:
@@ -93,63 +123,44 @@ class Pipeline:
         prepared = self._passes.run(recipe)
         return replace(prepared, graph=self._with_inner_tensors(prepared.graph))
 
-    def _measure(self, graph: Graph, recipe: Recipe, progress: Progress) -> Measured:
-        if self._all_samples:
-            measured = self._measured.completed(graph, self._all_samples, recipe.settings, progress)
-            if measured.failure is not self._measured.failure and _has_no_other_ranges(
-                graph, recipe
-            ):
-                raise JobError(f"{self.failure(measured)} mode=dynamic needs no data.")
-            self._measured = measured
-        return self._measured
-
-    def failure(self, measured: Measured) -> str:
-        source = self._passes.source.source
-        name = source.path if source else "The model"
-        return f"{name} does not run on LiteRT, so the data cannot be measured: {measured.failure}."
-
     def _warnings(self, measured: Measured, plan: Plan, recipe: Recipe) -> Iterator[str]:
         if measured.failure:
-            yield self.failure(measured)
+            yield failure_message(self._passes.source, measured)
         if measured.screening.warning:
             yield measured.screening.warning
         if (found := measured.screening.by_design) and (
             found.is_nan or plan.tensors_with(NOT_FINITE)
         ):
             yield found.message
-        if self.samples or not measured.calibration.stats:
+        if self.measurements.has_samples or not measured.calibration.stats:
             return
-        if recipe.needs_ranges and (lacking := measured.lacking(plan.graph)):
+        tensors = plan.graph.tensors
+        lacking = [id for id in measured.lacking(plan.graph) if not tensors[id].stored_range]
+        if recipe.needs_ranges and lacking:
             yield (
                 f"The statistics lack {text.count(len(lacking), 'tensor')} that this recipe's "
                 "passes make. Calibrate with this recipe, or give --data too."
             )
-        if methods := [each.setting for each in methods_in(recipe) if each.needs is Needs.SAMPLES]:
+        if methods := [
+            each.setting for each in methods_in(recipe) if each.needs is not Needs.STATISTICS
+        ]:
             yield f"Statistics are not enough for {text.listing(methods)}. Give --data too."
 
-    def _refine(self, plan: Plan, selection: Selection, progress: Progress) -> None:
+    def _refine(
+        self, plan: Plan, selection: Selection, methods: list[Method], progress: Progress
+    ) -> None:
+        known, recipe = self.measurements, selection.recipe
         try:
+            objective = known.objectives(plan.graph, recipe.settings, progress).get(0)
             found = on_first_that_runs(
-                partial(
-                    refine,
-                    plan,
-                    selection,
-                    _slow_methods(selection.recipe),
-                    self.samples or (),
-                    progress,
-                )
+                partial(refine, plan, selection, methods, known.samples, objective, progress)
             )
         except RuntimeFailure as failure:
             raise JobError(
                 f"Fitting the weights failed: {failure}. Use effort=fast, without the methods "
                 "that fit weights."
             ) from None
-        self._keep(selection.recipe, found)
+        self._keep(recipe, found)
 
     def _keep(self, recipe: Recipe, refinements: Refinements) -> None:
         self._refined = dict([*{**self._refined, recipe: refinements}.items()][-_REFINEMENTS_KEPT:])
-
-
-def _has_no_other_ranges(graph: Graph, recipe: Recipe) -> bool:
-    stores_ranges = any(each.stored_range for each in graph.tensors.values() if not each.data)
-    return recipe.needs_ranges and not stores_ranges and not recipe.settings.default_range

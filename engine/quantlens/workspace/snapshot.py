@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from quantlens._util import text
 from quantlens._util.errors import InputError, QuantlensError
@@ -16,18 +15,8 @@ from quantlens.plan.apply import apply_plan
 from quantlens.plan.summary import Summary, summarize
 from quantlens.reasons import Reason
 from quantlens.recipe import SETTINGS, Recipe, Selection
+from quantlens.workspace.choice import Choice
 from quantlens.workspace.obstacles import find_obstacle
-
-
-@dataclass(frozen=True)
-class Choice:
-    """What a search added to a recipe."""
-
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
-
-    def applied_to(self, recipe: Recipe) -> Recipe:
-        return recipe.with_settings(self.settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +31,17 @@ class Snapshot:
     pending: bool  # There is data, but some tensors have not been measured on it yet.
     data_warnings: tuple[str, ...] = ()
     choice: Choice = field(default_factory=Choice)
+    is_refined: bool = True  # False while a slow method has yet to run.
+    is_searched: bool = True  # False while another recipe's choice stands in.
     _result: list[Graph] = field(default_factory=list, init=False)
 
     @property
     def recipe(self) -> Recipe:
         return self.selection.recipe
+
+    @property
+    def is_final(self) -> bool:
+        return self.is_refined and self.is_searched
 
     @property
     def source(self) -> Graph:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,27 +15,37 @@ from quantlens.calibrate.stats.file import Calibration, read_calibrations, write
 from quantlens.data import Dataset, DataSource, RawData, Samples, bind, load_data
 from quantlens.formats import read_model
 from quantlens.graph import Graph, SourceFile
-from quantlens.metrics import Comparison, Judge, Runner
+from quantlens.metrics import Comparison, Runner
+from quantlens.metrics.own_metric import Metric, load_metric, metric_files
 from quantlens.metrics.ports import MatchedPorts
-from quantlens.passes import PASSES, PassRunner
+from quantlens.passes import CLEANING_PASSES, PASSES, PassRunner
 from quantlens.recipe import Recipe, Settings
 from quantlens.recipe.feedback import feedback_pairs
 from quantlens.runtime import RuntimeFailure, on_first_that_runs
+from quantlens.workspace.bound import BoundData
+from quantlens.workspace.choice import Choice
 from quantlens.workspace.export.save import Exported, export_model
-from quantlens.workspace.pipeline import Measure, Pipeline
-from quantlens.workspace.snapshot import Choice, Snapshot
+from quantlens.workspace.measurements import failure_message
+from quantlens.workspace.pipeline import Measure
+from quantlens.workspace.snapshot import Snapshot
 
 _ABOUT_LABELS = ("data.class_names=", "data.label_column=")
 
 
-@dataclass
-class _Bound:
-    """The data under one set of data settings, and all that has been learnt from it."""
+@dataclass(frozen=True)
+class Judging:
+    """What a job is given to judge its exports by."""
 
-    dataset: Dataset | None
-    pipeline: Pipeline
-    choices: dict[Recipe, Choice] = field(default_factory=dict)
-    judge: Judge | None = None
+    test_data: DataSource | None = None  # It is never calibrated on.
+    labels: Path | None = None  # Boxes or masks for the test data, or else for the data.
+    metric: Metric | None = None
+
+    @classmethod
+    def named(
+        cls, test_data: DataSource | None, labels: Path | None, metric: Metric | str | None
+    ) -> Self:
+        """The metric may be given as MODULE:FUNCTION."""
+        return cls(test_data, labels, load_metric(metric) if isinstance(metric, str) else metric)
 
 
 class Workspace:
@@ -46,12 +56,18 @@ class Workspace:
     """
 
     def __init__(
-        self, model: Path, data: DataSource | None = None, stats: Sequence[Path] = ()
+        self,
+        model: Path,
+        data: DataSource | None = None,
+        stats: Sequence[Path] = (),
+        judging: Judging | None = None,
     ) -> None:
-        self.path = model
+        self.path, self.judging = model, judging or Judging()
         self.source = read_model(model)
         self._passes = PassRunner(self.source, PASSES)
-        self._other_inputs = Writer(())
+        self._other_inputs = Writer(tuple(metric_files(self.judging.metric)))
+        unseen = self.judging.test_data
+        self.test_data = None if unseen is None else load_data(unseen, self.judging.labels)
         self._set_data(data, stats)
 
     def with_data(self, data: DataSource | None, stats: Sequence[Path] = ()) -> Self:
@@ -59,12 +75,16 @@ class Workspace:
         other._set_data(data, stats)
         return other
 
+    def with_test_data(self, test_data: DataSource) -> Self:
+        """A workspace for judging on other samples. It has measured nothing yet."""
+        other = copy.copy(self)
+        other.test_data, other._bound_by_settings = load_data(test_data), {}
+        return other
+
     def with_samples(self, settings: Settings, samples: Samples) -> Self:
         """A workspace that calibrates on just these samples, under the same data settings."""
-        other, pipeline = copy.copy(self), Pipeline(self._passes, samples, self._saved)
-        other._by_data_settings = {
-            settings.of_group("data"): _Bound(self.dataset(settings), pipeline)
-        }
+        other = copy.copy(self)
+        other._bound_by_settings = {_key(settings): self.bound(settings).calibrated_on(samples)}
         return other
 
     def also_reading(self, *paths: Path, recipe: Path | None = None) -> Self:
@@ -76,48 +96,48 @@ class Workspace:
     @property
     def writer(self) -> Writer:
         """Writes this job's results, and never over a file that the job reads."""
-        samples = self.data.files if self.data else ()
+        samples = (path for each in (self.data, self.test_data) if each for path in each.files)
         return self._other_inputs.protecting(self.path, *self.stats, *samples)
 
     def _set_data(self, data: DataSource | None, stats: Sequence[Path]) -> None:
-        self.data: RawData | None = None if data is None else load_data(data)
+        labels = None if self.test_data else self.judging.labels
+        self.data: RawData | None = None if data is None else load_data(data, labels)
         self.stats = tuple(stats)
         self._saved = read_calibrations(stats, self._file) if stats else None
-        self._by_data_settings: dict[tuple[Any, ...], _Bound] = {}
+        self._bound_by_settings: dict[tuple[Any, ...], BoundData] = {}
 
     @property
     def _file(self) -> SourceFile:
         assert self.source.source is not None
         return self.source.source
 
-    def _bound(self, settings: Settings) -> _Bound:
-        key = settings.of_group("data")
-        if key not in self._by_data_settings:
-            dataset = bind(self.data, self.source, settings) if self.data else None
-            bound = _Bound(dataset, Pipeline(self._passes, dataset, self._saved))
-            self._by_data_settings.setdefault(key, bound)
-        return self._by_data_settings[key]
+    def bound(self, settings: Settings) -> BoundData:
+        """Raises InputError if the samples do not fit the model."""
+        if (key := _key(settings)) not in self._bound_by_settings:
+            dataset, test_set = (
+                bind(each, self.source, settings) if each else None
+                for each in (self.data, self.test_data)
+            )
+            bound = BoundData(
+                self._passes, settings, dataset, test_set, self._saved, self.judging.metric
+            )
+            self._bound_by_settings.setdefault(key, bound)
+        return self._bound_by_settings[key]
 
     def dataset(self, settings: Settings) -> Dataset | None:
-        return self._bound(settings).dataset
-
-    def samples(self, settings: Settings) -> Samples:
-        """Those that are calibrated on: the data, less any that measuring has shown to give NaN."""
-        return self._bound(settings).pipeline.samples or ()
+        return self.bound(settings).dataset
 
     def choice(self, recipe: Recipe) -> Choice | None:
         """What the search chose for a recipe; None if its `effort` still calls for one."""
-        if recipe.settings.effort == "fast":
+        if recipe.settings.effort == "fast" or (recipe.settings.effort == "auto" and not self.data):
             return Choice()
-        return self._bound(recipe.settings).choices.get(recipe)
+        choices = self.bound(recipe.settings).choices
+        bare = choices.get(recipe.without_ranges())
+        return bare if bare and bare.suits_any_ranges else choices.get(recipe)
 
     def keep_choice(self, recipe: Recipe, choice: Choice) -> None:
-        self._bound(recipe.settings).choices[recipe] = choice
-
-    def is_refined(self, recipe: Recipe) -> bool:
-        """False while the search, or a slow accuracy method, has still to run for this recipe."""
-        choice, pipeline = self.choice(recipe), self._bound(recipe.settings).pipeline
-        return choice is not None and pipeline.is_refined(choice.applied_to(recipe))
+        bound = self.bound(recipe.settings)
+        bound.choices = {**bound.choices, recipe: choice}
 
     def snapshot(
         self,
@@ -126,26 +146,35 @@ class Workspace:
         measure: Measure = "needed",
         refine: bool = True,
     ) -> Snapshot:
-        """It never searches, but uses what a search has chosen for this recipe.
+        """It never searches. Until the search has run for a recipe, its last choice stands in.
 
         With `refine` off, the slow accuracy methods count only if they have been run already.
         """
         recipe.check()
         feedback_pairs(self.source, recipe.settings)
-        bound, choice = self._bound(recipe.settings), self.choice(recipe) or Choice()
-        snapshot = bound.pipeline.snapshot(
-            choice.applied_to(recipe), progress or Progress(), measure, refine
-        )
+        bound, own = self.bound(recipe.settings), self.choice(recipe)
+        choice = own or _stand_in(bound, recipe)
+        chosen = choice.applied_to(recipe)
+        chosen = replace(chosen, settings=replace(chosen.settings, data_feedback=bound.feedback))
+        snapshot = bound.pipeline.snapshot(chosen, progress or Progress(), measure, refine)
         warnings = (
-            *(bound.dataset.warnings if bound.dataset else ()),
+            *(
+                warning
+                for each in (bound.dataset, bound.test_set)
+                if each
+                for warning in each.warnings
+            ),
             *self._stale_statistics(recipe.settings),
             *snapshot.data_warnings,
-            *choice.warnings,
+            *(own.warnings if own else ()),
         )
-        selection = (
-            snapshot.selection if snapshot.recipe == recipe else snapshot.prepared.selection(recipe)
+        return replace(
+            snapshot,
+            selection=snapshot.prepared.selection(recipe),
+            data_warnings=tuple(dict.fromkeys(warnings)),
+            choice=choice,
+            is_searched=own is not None,
         )
-        return replace(snapshot, selection=selection, data_warnings=warnings, choice=choice)
 
     def _stale_statistics(self, settings: Settings) -> Iterator[str]:
         given = _data_settings(settings)
@@ -158,17 +187,19 @@ class Workspace:
             yield f"The statistics were measured with {then}, which other settings do not change."
 
     def save_statistics(self, recipe: Recipe, target: Path, progress: Progress) -> Measured:
-        """Those of the data and the `stats` files together, enough for toggling any one pass."""
+        """Those of all the data and the `stats` files, enough for toggling any one pass."""
         self.writer.check(target)
         parts, measured = [self._saved] if self._saved else [], Measured()
-        if dataset := self.dataset(recipe.settings):
-            pipeline = Pipeline(self._passes, dataset)
-            toggles = ({each.setting: not recipe.settings.get(each.setting)} for each in PASSES)
-            for toggle in {}, *toggles:
-                graph = pipeline.passed(recipe.with_settings(toggle)).graph
-                measured = measured.completed(graph, dataset, recipe.settings, progress)
+        bound = self.bound(recipe.settings)
+        if bound.dataset:
+            others = (each.setting for each in PASSES if each not in CLEANING_PASSES)
+            toggles = ({key: not recipe.settings.get(key)} for key in others)
+            cleaning = ({each.setting: on for each in CLEANING_PASSES} for on in (True, False))
+            for toggle in {}, *cleaning, *toggles:
+                graph = bound.pipeline.passed(recipe.with_settings(toggle)).graph
+                measured = measured.completed(graph, bound.dataset, bound.settings, progress)
                 if measured.failure:
-                    raise JobError(pipeline.failure(measured))
+                    raise JobError(failure_message(self.source, measured))
             settings = _data_settings(recipe.settings)
             parts.append(replace(measured.calibration, data_settings=settings))
         whole = Calibration.merged(parts)
@@ -178,20 +209,22 @@ class Workspace:
     def evaluate(
         self, candidate: Snapshot | Graph, settings: Settings, progress: Progress
     ) -> Comparison:
-        """Judge what a snapshot would export, or another form of the model, on the data."""
-        bound, ports = self._bound(settings), None
-        if not (samples := self.samples(settings)):
-            raise InputError("Evaluating needs samples. Give them with --data, or as data.")
+        """Judge what a snapshot would export, or another form of the model.
+
+        That other form is judged on all the samples, since none had a part in it here.
+        """
+        bound, ports = self.bound(settings), None
+        if not (samples := bound.test_set or bound.dataset):
+            raise InputError("Evaluating needs samples. Give them with --data or --test-data.")
         if isinstance(candidate, Graph):
             graph, ports = candidate, MatchedPorts(self.source, candidate)
             ports.sample(samples[0])  # Models that do not match are refused before any run.
+            judge = bound.judge_on(samples, bool(bound.test_set) or None, smooth=False)
         elif candidate.obstacle:
             raise candidate.obstacle
         else:
-            graph = candidate.applied(progress)
-        if bound.judge is None or len(bound.judge.samples) != len(samples):
-            bound.judge = Judge(self.source, samples, settings)
-        judge = bound.judge
+            assert bound.judge is not None
+            graph, judge = candidate.applied(progress), bound.judge
         try:
             with Runner(progress) as runner:
                 return on_first_that_runs(
@@ -205,8 +238,21 @@ class Workspace:
     def export(
         self, snapshot: Snapshot, target: Path, check: bool = True, progress: Progress | None = None
     ) -> Exported:
-        samples = self.samples(snapshot.recipe.settings)
-        return export_model(snapshot, samples, self.writer, target, check, progress or Progress())
+        bound = self.bound(snapshot.recipe.settings)
+        return export_model(snapshot, bound, self.writer, target, check, progress or Progress())
+
+
+def _key(settings: Settings) -> tuple[Any, ...]:
+    return settings.of_group("data"), settings.of_group("task")
+
+
+def _stand_in(bound: BoundData, recipe: Recipe) -> Choice:
+    """The latest choice for the same types, so that an edit's diff shows the edit alone."""
+    keys = "effort", "min_agreement", "mode", "target", "weight_bits", "strict"
+    for earlier, choice in reversed(bound.choices.items()):
+        if all(earlier.settings.get(key) == recipe.settings.get(key) for key in keys):
+            return choice
+    return Choice()
 
 
 def _data_settings(settings: Settings) -> tuple[str, ...]:

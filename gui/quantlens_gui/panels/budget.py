@@ -24,6 +24,9 @@ from quantlens_gui.widgets.table_model import RIGHT, Column, Rows, Span
 # A budget's words, an example, and how its limit is read.
 _KINDS: dict[str, tuple[str, str, Callable[[str], float]]] = {
     "max_size": ("Size of at most", "60 kB", parse_size),
+    "max_latency": ("Latency of at most", "0.8 (of the source's)", parse_number),
+    "max_arena": ("Arena of at most", "100 kB", parse_size),
+    "min_agreement": ("Agreement of at least", "95", parse_number),
     "min_sqnr": ("Output SQNR of at least", "30 (dB)", parse_number),
     "max_drop": ("Top-1 drop of at most", "1 (points)", parse_number),
 }
@@ -38,7 +41,7 @@ class PointRows(Rows):
         Column("Layers"),
         Column("Size", "0000 MB0", RIGHT),
         Column("Output SQNR", "Output SQNR0", RIGHT),
-        Column("Top-1", "0100.0%", RIGHT),
+        Column("Agreement", "Agreement0", RIGHT),
     )
 
     def key(self, row: Point) -> str:
@@ -46,8 +49,10 @@ class PointRows(Rows):
 
     def cell(self, row: Point, column: int) -> Sequence[Span]:
         layers = ", ".join(f"{count:,} × {kind}" for kind, count in row.layers.items() if count)
-        top1 = "" if row.top1 is None else f"{row.top1:.1%}"
-        return [Span((layers, text.byte_size(row.bytes), text.decibels(row.sqnr), top1)[column])]
+        agreement = "" if row.agreement is None else f"{row.agreement:.1f}"
+        return [
+            Span((layers, text.byte_size(row.bytes), text.decibels(row.sqnr), agreement)[column])
+        ]
 
     def tip(self, row: Point, column: int) -> Sequence[str]:
         return [row.description]
@@ -108,7 +113,7 @@ class BudgetPanel(QWidget):
             self.verdict.setText("Tuning measures each choice on samples. Choose data first.")
             return
         try:
-            budget = Budget(kind, _KINDS[kind][2](self.limit.text()))
+            budget = Budget(**{kind: _KINDS[kind][2](self.limit.text())})
         except ValueError:
             self.verdict.setText(f"That is not a budget. Give one such as {_KINDS[kind][1]}.")
             return
@@ -117,7 +122,7 @@ class BudgetPanel(QWidget):
 
         def search(progress: Progress) -> Tuning:
             # A workspace of its own, so that editing goes on meanwhile.
-            workspace = Workspace(sources.model, sources.data, sources.stats)
+            workspace = Workspace(sources.model, sources.data, sources.stats, sources.judging)
             return tune(workspace, start, budget, progress, self._tried.emit)
 
         self.limit.setModified(False)

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QWidget
 from quantlens._util import text
 from quantlens.metrics import Comparison
 from quantlens.metrics.layers.errors import LayerError
+from quantlens.metrics.verdict import KEEPS_TASK
 from quantlens_gui.plots.layer_errors import LayerErrorPlot
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.outline import abbreviate
@@ -120,11 +121,15 @@ class ErrorsPanel(QWidget):
             + toned(f" at {short(name)}, off by {text.number(largest, 3)} at most", "muted")
             for sqnr, largest, name in worst[:_MAX_OUTPUTS]
         ]
-        if top1 := errors.top1:
-            before = toned(f" top-1, against {top1.reference:.1%} for the source", "muted")
-            lines.append(toned(f"{top1.other:.1%}", tone, bold=True) + before)
-        where = f"On LiteRT, over the {text.count(errors.samples, 'sample')} of the data."
-        return "<br>".join([*lines, toned(where, "muted", pixels=11)])
+        if verdict := errors.verdict:
+            worst_samples = ", ".join(f"{name} ({value:.0f})" for name, value in verdict.worst)
+            notes = [verdict.task.why, *self._document.view.snapshot.choice.sentences]
+            notes += [f"Worst samples: {worst_samples}."] if worst_samples else []
+            lead = toned(
+                verdict.sentence, tone if verdict.reaches(KEEPS_TASK) else "amber", bold=True
+            )
+            lines = [lead, toned(" ".join(notes), "muted", pixels=11), *lines]
+        return "<br>".join(lines)
 
     def _follow(self) -> None:
         key, layers = self._document.selection.key, self._document.evaluation.layers

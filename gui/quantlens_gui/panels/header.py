@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QPushButton, QToolButton
 
 from quantlens._util import text
+from quantlens.metrics.verdict import KEEPS_TASK
 from quantlens.plan import Status
 from quantlens.recipe import SETTINGS
 from quantlens.workspace.obstacles import NoRanges
@@ -18,9 +19,10 @@ from quantlens_gui.widgets.basic import PADDING, STRETCH, RichText, Text, button
 from quantlens_gui.widgets.markup import link, toned
 
 _HEIGHT, _NAME_PIXELS = 56, 170
+_ERROR_TITLE = "Agreement · SQNR"
 _ABOUT_ERROR = (
-    "Signal to error of the worst output against the source model, measured on LiteRT. Each 6 dB "
-    "halves the error; under 15 is poor. Click for the error of each layer."
+    "Agreement is how well the export does the float model's task, from 0 to 100. SQNR is the "
+    "signal to error of the worst output. Both are measured on LiteRT. Click for the details."
 )
 
 
@@ -42,8 +44,8 @@ class Header(QFrame):
         self.tensors.followed.connect(self.skipped_wanted)
         self.error.followed.connect(self.error_wanted)
         self._tensors_title = Text("Tensors", "caption")
-        self._error_title = Text("Output SQNR", "caption")
-        self.error.setMinimumWidth(self.fontMetrics().horizontalAdvance("00.0 dB +0.0 · 00.0%"))
+        self._error_title = Text(_ERROR_TITLE, "caption")
+        self.error.setMinimumWidth(self.fontMetrics().horizontalAdvance("100.0 · 00.0 dB +0.0"))
         self.export = button(" Export…", commands.export.trigger, "primary", "tray-arrow-up")
 
         self.setProperty("look", "header")
@@ -104,24 +106,27 @@ class Header(QFrame):
             return
         evaluation = self._document.evaluation
         errors, stale = evaluation.outputs, evaluation.outputs_stale
-        top1 = errors and errors.top1
-        title = "SQNR · top-1" if top1 else "Output SQNR"
-        self._error_title.setText(f"{title} · stale" if errors and stale else title)
-        self.error.setToolTip(markup.tooltip(evaluation.why_not or _ABOUT_ERROR))
-        if errors is None or errors.sqnr is None:
-            self.error.setText(
-                _large(toned("…" if stale and not evaluation.why_not else "–", "muted"))
-            )
+        verdict = errors.verdict if errors else None
+        self._error_title.setText(_ERROR_TITLE + " · stale" * bool(errors and stale))
+        about = [verdict.sentence, _ABOUT_ERROR] if verdict else [_ABOUT_ERROR]
+        self.error.setToolTip(
+            markup.tooltip(*([evaluation.why_not] if evaluation.why_not else about))
+        )
+        if errors is None:
+            waiting = stale and not evaluation.why_not
+            self.error.setText(_large(toned("…" if waiting else "–", "muted")))
             return
-        tone = "muted" if stale else "text"
-        parts = [_large(link(text.decibels(errors.sqnr), "error", tone))]
-        baseline = self._document.view.baseline_recipe
-        gain = errors.sqnr - (evaluation.sqnr_of.get(baseline, math.inf) if baseline else math.inf)
-        if not stale and 0.05 <= abs(gain) < math.inf:
-            words = f"{gain:+.1f}".replace("-", "−")
-            parts.append(toned(words, "accent" if gain > 0 else "amber", pixels=12))
-        if top1:
-            parts.append(toned("· ", "muted") + toned(f"{top1.other:.1%}", tone, pixels=12))
+        tone, agreement = "muted" if stale else "text", verdict.agreement if verdict else None
+        is_poor = not stale and verdict is not None and not verdict.reaches(KEEPS_TASK)
+        figure = "–" if agreement is None else f"{agreement:.1f}"
+        parts = [_large(link(figure, "error", "amber" if is_poor else tone))]
+        if errors.sqnr is not None:
+            parts.append(toned("· ", "muted") + toned(text.decibels(errors.sqnr), tone, pixels=12))
+            baseline = self._document.view.baseline_recipe
+            before = evaluation.sqnr_of.get(baseline, math.inf) if baseline else math.inf
+            if not stale and 0.05 <= abs(gain := errors.sqnr - before) < math.inf:
+                words = f"{gain:+.1f}".replace("-", "−")
+                parts.append(toned(words, "accent" if gain > 0 else "amber", pixels=12))
         self.error.setText(" ".join(parts))
 
 

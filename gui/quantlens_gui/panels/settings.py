@@ -26,7 +26,7 @@ from quantlens_gui.widgets.fields import Toggle
 
 _EDITOR_WIDTH, _COUNT_WIDTH = 90, 25
 _SECTION_MARGINS = (PADDING, 8, 8, 6)
-_ADVANCED_GROUP = "data"  # It is shown only under "All settings".
+_ADVANCED_GROUPS = "task", "data"  # They are shown only under "All settings".
 
 
 class SettingRow(QWidget):
@@ -48,7 +48,7 @@ class SettingRow(QWidget):
             label.setToolTip(help_for(setting))
             self.editor.setFixedWidth(_EDITOR_WIDTH)
             controls = row(label, self.dot, STRETCH, self.editor, self.count, gap=3)
-        if setting.group == _ADVANCED_GROUP:  # These have no counts, and long labels.
+        if setting.group in _ADVANCED_GROUPS:  # These have no counts, and long labels.
             self.count.hide()
         self.chosen = Text("", "caption")
         self.setLayout(column(controls, self.chosen, self.error_text, gap=0))
@@ -103,7 +103,7 @@ class SettingsPanel(QWidget):
         for key, each in self.rows.items():
             value, setting = recipe.settings.get(key), each.setting
             each.editor.show_value(value)
-            matters = setting.group != _ADVANCED_GROUP and not recipe.modes.isdisjoint(
+            matters = setting.group not in _ADVANCED_GROUPS and not recipe.modes.isdisjoint(
                 setting.modes
             )
             each.setVisible(everything or matters or value != setting.default)
@@ -121,7 +121,7 @@ class SettingsPanel(QWidget):
             choice = view.snapshot.choice.settings.get(key, settings.get(key))
             each.chosen.setVisible(choice != settings.get(key))
             value = "on" if choice is True else each.setting.kind.text(choice)
-            each.chosen.setText(f"{value}, by effort=best")
+            each.chosen.setText(f"{value}, by the search")
 
     def _show_counts(self) -> None:
         review = self._document.review

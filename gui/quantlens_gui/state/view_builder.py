@@ -71,7 +71,7 @@ class ViewBuilder:
             else:
                 snapshot = self.workspace.snapshot(recipe, progress, "always", refine=False)
             # Caching the result keeps a stage that failed to help from being run again.
-            unrefined = stage is Stage.MEASURE and not self.workspace.is_refined(recipe)
+            unrefined = stage is Stage.MEASURE and not snapshot.is_final
             self._keep(recipe, _Side(snapshot, Stage.REFINE if unrefined else None))
 
     def _view(
@@ -100,11 +100,10 @@ class ViewBuilder:
     def _side(self, recipe: Recipe, progress: Progress, keep: bool = True) -> _Side:
         side = self._kept.get(recipe)
         if side is None:
-            refined = self.workspace.is_refined(recipe)  # Read first: another thread may refine.
             snapshot = self.workspace.snapshot(recipe, progress, "never", refine=False)
             if snapshot.pending:
                 return _Side(snapshot, Stage.MEASURE)
-            side = _Side(snapshot, None if refined else Stage.REFINE)
+            side = _Side(snapshot, None if snapshot.is_final else Stage.REFINE)
         if keep and side.next_stage is None:
             self._keep(recipe, side)
         return side
@@ -152,7 +151,7 @@ class Opened(NamedTuple):
 
 
 def open_model(sources: Sources, history: History, progress: Progress) -> Opened:
-    workspace, refusal = Workspace(sources.model, None, sources.stats), None
+    workspace, refusal = Workspace(sources.model, None, sources.stats, sources.judging), None
     try:
         workspace = with_data(workspace, sources.data, history.recipe.settings)
     except InputError as error:

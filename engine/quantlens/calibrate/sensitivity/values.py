@@ -1,11 +1,12 @@
 """The sensitivity of one tensor, and the loss that it predicts for a range."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from quantlens.graph import Array, OperatorId, TensorId
+from quantlens._util import text
+from quantlens.graph import Array, Graph, OperatorId, TensorId
 from quantlens.graph.ranges import Range
 
 # Clipping errors all point one way, so they add up where rounding errors cancel.
@@ -50,3 +51,13 @@ class Sensitivities:
     tensors: Mapping[TensorId, Sensitivity] = field(default_factory=dict)
     samples: int = 0
     measured_gains: tuple[OperatorId, ...] = ()  # They have no gradient rule, so were measured.
+    failure: str | None = None  # Why the runtime could not measure them.
+
+    def warnings(self, graph: Graph) -> Iterator[str]:
+        if self.failure:
+            yield f"The methods that need sensitivities have no effect, since {self.failure}."
+        if kinds := sorted({graph.operators[id].display_kind for id in self.measured_gains}):
+            yield (
+                f"There is no gradient rule for {text.listing(kinds)}, so the sensitivities before "
+                "it come from measuring how it passes noise on."
+            )

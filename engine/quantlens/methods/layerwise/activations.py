@@ -4,16 +4,18 @@ The quantized one is the float graph with every value rounded as the plan says, 
 integer kernels compute to within a step, and lets a layer's weights change as the walk reaches it.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from quantlens.calibrate.gradients import TapeProgram
+from quantlens.calibrate.sensitivity.gather import Differentiator, Objective
 from quantlens.graph import Array, Encoding, TensorId
 from quantlens.graph.ranges import LIMITS
-from quantlens.runtime.model import LoadedModel
+from quantlens.runtime.model import LoadedModel, Streaming
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,27 @@ class Activations:
         # For each tensor that is still to be read, its value in each sample.
         self.exact: dict[TensorId, list[Array]] = {}
         self._noisy: dict[TensorId, list[Array]] = {}
+        # For each layer's output, the squared gradient at each position of each sample.
+        self.importance: dict[TensorId, dict[int, Array]] = {}
+        self._differentiator: Differentiator | None = None
+        self._count = 0
+
+    def weigh_rows(self, program: TapeProgram, objective: Objective, ids: Set[TensorId]) -> None:
+        self._differentiator = Differentiator(
+            program, {0: objective}, Streaming(False, False, {0: {}}), self._kernels
+        )
+        self.importance = {id: {} for id in ids}
+
+    def _note_gradient(self, id: TensorId, values: Array, gradient: Array) -> None:
+        if id in self.importance and gradient.ndim:
+            rows = gradient.reshape(-1, gradient.shape[-1])
+            self.importance[id][self._count] = np.einsum("rc,rc->r", rows, rows)
 
     def add_sample(self, inputs: Mapping[TensorId, Array]) -> None:
+        if self._differentiator:
+            self._differentiator.forward(self._count, 0, list(inputs.values()))
+            self._differentiator.backward(self._note_gradient)
+        self._count += 1
         for id, value in inputs.items():
             self.exact.setdefault(id, []).append(value)
             self._noisy.setdefault(id, []).append(value)

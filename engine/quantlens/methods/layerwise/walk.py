@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from quantlens._util.progress import Progress
+from quantlens.calibrate.gradients import compile_tape
+from quantlens.calibrate.sensitivity.gather import Objective
 from quantlens.data import Samples, spread
 from quantlens.graph import Graph, Operator, TensorId
 from quantlens.methods.base import Method
 from quantlens.methods.layerwise.activations import Activations
 from quantlens.methods.layerwise.steps import make_step
+from quantlens.ops.linear import as_linear
 from quantlens.plan import Plan
 from quantlens.plan.refinements import Refinements
 from quantlens.recipe import Selection, Settings
@@ -55,6 +58,7 @@ def refine(
     selection: Selection,
     methods: Sequence[Method],
     samples: Samples,
+    objective: Objective | None,
     progress: Progress,
     kernels: str,
 ) -> Refinements:
@@ -75,8 +79,12 @@ def refine(
 
     with Scratch(progress) as scratch, Child(progress) as child:
         child.create(Activations, kernels)
+        layers = {op.outputs[0] for op in wanted if as_linear(op, graph)}
+        if objective and layers:
+            child.call("weigh_rows", compile_tape(graph, scratch), objective, layers)
         count = 0
         for sample in (each for each in spread(samples, most) if each.entry == 0):
+            progress.report("Weighing samples", count, min(most, len(samples)))
             child.call("add_sample", dict(zip(main.inputs, sample.inputs, strict=True)))
             count += 1
         if not count:

@@ -11,6 +11,7 @@ from quantlens.methods.layerwise import Visit
 from quantlens.methods.layerwise.activations import Activations
 from quantlens.methods.weights.moments import moments
 from quantlens.methods.weights.problem import LayerProblem
+from quantlens.methods.weights.rows import pick_rows
 from quantlens.ops.linear import Linear, as_linear, can_shift_bias
 from quantlens.plan import Plan, Status
 from quantlens.plan.refinements import LayerFit, Refinements
@@ -45,6 +46,7 @@ class _Fitter:
             plan.as_read(weights),
             can_shift_bias(layer, plan.graph) and visit.settings.correct_bias,
             (input.tensor, plan.as_read(input)),
+            layer.outputs[0],
             shortcut if shortcut in visit.live else None,
         )
         return Refinements(layers={layer.id: fit} if fit else {})
@@ -82,13 +84,14 @@ def _fit(
     planned: Encoding,
     has_bias: bool,
     input: tuple[TensorId, Encoding],
+    output: TensorId,
     shortcut: TensorId | None,
 ) -> LayerFit | None:
     original = linear.matrices(weights)
     errors = held.errors(shortcut) if shortcut else None
-    seen = moments(
-        linear, original, held.exact[input[0]], held.as_read(*input), errors, centred=has_bias
-    )
+    exact = held.exact[input[0]]
+    picks = pick_rows(linear, [each.shape for each in exact], held.importance.pop(output, {}))
+    seen = moments(linear, original, exact, held.as_read(*input), errors, picks, centred=has_bias)
     if not all(np.isfinite(each).all() for each in seen):
         return None
     problem = LayerProblem(original, planned, seen)

@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from quantlens.graph import Array
+from quantlens.methods.weights.rows import Rows
 from quantlens.ops.linear import Linear
 
-# Enough patches for a steady covariance; more would only cost time.
-_PATCHES_PER_INPUT, _LEAST_PATCHES = 16, 1 << 14
 _BATCH_VALUES = 1 << 23
 
 
 class Moments(NamedTuple):
     """For each group of channels. `x` is a patch as the quantized model gives it."""
 
-    patches: int
+    patches: float  # How many of equal weight they are worth.
     mean: Array  # Of x.
     covariance: Array  # Of x; about 0 rather than its mean where there is no bias to take that up.
     drift_mean: Array  # Of the drift: what the float model's output has over `x @ weights.T`.
@@ -29,42 +28,42 @@ def moments(
     exact: Sequence[Array],
     noisy: Sequence[Array],
     shortcut: Sequence[Array] | None,
+    picks: Sequence[Rows],
     centred: bool,
 ) -> Moments:
     """`exact` and `noisy` are the layer's inputs in the float and the quantized model.
 
     `shortcut` is the error of what the output is added to, which the layer can make up for too.
     """
-    random = np.random.default_rng(0)
-    wanted = -(-max(_LEAST_PATCHES, _PATCHES_PER_INPUT * linear.inputs) // len(exact))
     groups, outputs, inputs = weights.shape
     sums, squares = (
         np.zeros((groups, inputs + outputs)),
         np.zeros((groups, inputs + outputs, inputs)),
     )
-    count, origin, batch = 0, None, []
+    origin, batch = None, []
     for index, (float_input, input) in enumerate(zip(exact, noisy, strict=True), start=1):
         total = linear.patch_count(input.shape)
-        picked = np.sort(random.choice(total, min(wanted, total), replace=False))
+        picked = picks[index - 1].positions
         patches = linear.patches(input, picked)
         drift = linear.patches(float_input - input, picked) @ weights.mT
         if shortcut and shortcut[index - 1].size == total * groups * outputs:
             drift += shortcut[index - 1].reshape(total, groups, outputs)[picked].swapaxes(0, 1)
         batch.append(np.concatenate([patches, drift], axis=2))
         if index == len(exact) or sum(each.size for each in batch) > _BATCH_VALUES:
+            shares = np.concatenate([each.shares for each in picks[index - len(batch) : index]])
             rows, batch = np.concatenate(batch, axis=1), []
             # Products are taken about a point near the mean, where float32 loses little.
-            origin = rows.mean(1, keepdims=True) * centred if origin is None else origin
+            if origin is None:
+                origin = (shares @ rows / shares.sum())[:, None] * centred
             rows -= origin
-            count += rows.shape[1]
-            sums += rows.sum(1, np.float64)
-            squares += rows.mT @ rows[:, :, :inputs]
+            weighted = rows[:, :, :inputs] * shares[:, None]
+            sums += shares @ rows
+            squares += rows.mT @ weighted
     assert origin is not None
-    offsets = sums / count
-    squares /= count
     if centred:
-        squares -= offsets[:, :, None] * offsets[:, None, :inputs]
-    means = offsets + origin[:, 0]
+        squares -= sums[:, :, None] * sums[:, None, :inputs]
+    means = sums + origin[:, 0]
+    worth = 1 / sum(float(each.shares @ each.shares) for each in picks)
     return Moments(
-        count, means[:, :inputs], squares[:, :inputs], means[:, inputs:], squares[:, inputs:]
+        worth, means[:, :inputs], squares[:, :inputs], means[:, inputs:], squares[:, inputs:]
     )

@@ -10,6 +10,7 @@ from quantlens._util.errors import InputError
 from quantlens.metrics.tasks.base import Agreement, Label, Record, Score, Task, Unreadable
 from quantlens.metrics.tasks.evidence import Evidence, Example, TaskOptions
 from quantlens.metrics.tasks.state import find_state
+from quantlens.recipe.settings.task import TASK_NAMES
 
 __all__ = [
     "TASK_NAMES",
@@ -24,17 +25,6 @@ __all__ = [
     "choose_task",
     "find_state",
 ]
-
-# Each is a module of this package. `auto` takes the first that finds a clue.
-TASK_NAMES = (
-    "detection",
-    "keypoints",
-    "segmentation",
-    "image",
-    "classification",
-    "embedding",
-    "regression",
-)
 
 
 def choose_task(name: str, evidence: Evidence) -> Task:

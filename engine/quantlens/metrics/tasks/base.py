@@ -61,6 +61,7 @@ class Task(ABC):
 
     name: ClassVar[str]
     score_name: ClassVar[str] = ""
+    counts_whole_samples: bool = False  # Whether each sample either agrees or does not.
     lists_vary: bool = False  # Whether two sound results may differ in shape.
 
     measure: str  # A few words for what agreement means.

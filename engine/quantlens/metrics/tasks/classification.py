@@ -28,6 +28,7 @@ class Classes(NamedTuple):
 class Classification(Task):
     name = "classification"
     score_name = "top-1"
+    counts_whole_samples = True
 
     def __init__(self, evidence: Evidence) -> None:
         readable = [each for each in evidence.outputs if _is_readable(evidence, each)]

@@ -88,16 +88,20 @@ class Detection(Task):
     def tally_label(self, outputs: Outputs, label: Label) -> list[Matches] | None:
         if not isinstance(label, Boxes):
             return None
-        found, *others = self._head.detect(outputs, *_LABELLED)
-        if found.corners is None or others:
+        batch = self._head.detect(outputs, *_LABELLED)
+        if batch[0].corners is None:
             return None
+        return [self._matches(*pair) for pair in zip(batch, label.by_image(), strict=False)]
+
+    def _matches(self, found: Detections, label: Boxes) -> Matches:
+        assert found.corners is not None
         is_same_class = found.classes[:, None] == label.classes
         if self.class_count == 1 and len(set(label.classes.tolist())) == 1:
             is_same_class[:] = True  # A set with one class may number it as it likes.
         fits = matching.overlaps(found.corners, label.corners) * is_same_class
         inside = matching.intersections(found.corners, label.corners) * is_same_class
         in_crowd = inside[:, label.is_crowd].max(-1, initial=0) / matching.areas(found.corners)
-        return [matching.match(found.scores, fits[:, ~label.is_crowd], in_crowd)]
+        return matching.match(found.scores, fits[:, ~label.is_crowd], in_crowd)
 
     def pool_labels(self, tallies: Sequence[list[Matches]]) -> float | None:
         return matching.average_precision([image for tally in tallies for image in tally])

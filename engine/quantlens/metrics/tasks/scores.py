@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from quantlens.graph import Array
+from quantlens.graph.values import softmax
 from quantlens.metrics.tasks.evidence import Output
 
 _TEMPERATURE = 2.0
@@ -15,11 +16,6 @@ _STEP = 1 / 256  # That of a quantized probability. Smaller ones are not told ap
 
 def sigmoid(logits: Array) -> Array:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))
-
-
-def softmax(logits: Array) -> Array:
-    powers = np.exp(logits - logits.max(-1, keepdims=True))
-    return np.asarray(powers / powers.sum(-1, keepdims=True))
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ def _narrow_part(
     if spec.weights:
         ratio *= _LAYER_MARGIN
         is_read_apart = any(not _is_layer(draft, use.reader) for use in draft.graph.uses(id))
-        if is_read_apart and _has_uneven_weights(draft, writer):
+        if is_read_apart and id in draft.ranges and _has_uneven_weights(draft, writer):
             found.append(_Part(_narrowest_channel(draft, id, from_zero=True), writer))
     else:
         operands = _spans(draft, writer.inputs)

@@ -12,18 +12,48 @@ from quantlens.recipe.settings.declare import (
     WITH_INTEGER_WEIGHTS,
     declare,
 )
+from quantlens.recipe.settings.task_kinds import Number
 
 
 @dataclass(frozen=True)
 class AccuracySettings:
     effort: str = declare(
-        "fast",
-        Choice(("fast", "best")),
+        "auto",
+        Choice(("auto", "fast", "best")),
         "Effort",
-        "best also turns on every accuracy method that helps this model, judged on samples that "
-        "it was not fitted to. Needs data.",
+        "auto does as little as keeps the model's task: the plain plan, then the accuracy methods, "
+        "then widening. fast is the plain plan. best uses every method that helps. Needs data.",
         group="accuracy",
         modes=WITH_INTEGER_WEIGHTS,
+    )
+    min_agreement: float | str = declare(
+        "auto",
+        Number(0, 100, or_auto=True),
+        "Least agreement",
+        "The goal of the search. An export that misses a number is refused. With 0, nothing is "
+        "widened or refused.",
+        group="accuracy",
+    )
+    rescale_channels: bool = declare(
+        False,
+        Flag(),
+        "Rescale channels",
+        "Scale each channel of the whole graph so that rounding costs the task the least, and undo "
+        "that in the next weights. Needs data.",
+        group="accuracy",
+        modes=WITH_INTEGER_ACTIVATIONS,
+        method=True,
+    )
+    task_ranges: bool = declare(
+        False,
+        Flag(),
+        "Ranges by task",
+        "Choose each range for the least loss in the task, weighing values by their gradients. It "
+        "wins over range_method. Needs data.",
+        group="accuracy",
+        modes=WITH_INTEGER_ACTIVATIONS,
+        per_operator=True,
+        method=True,
     )
     range_method: str = declare(
         "minmax",

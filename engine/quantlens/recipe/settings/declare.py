@@ -28,7 +28,7 @@ class Setting:
     kind: Kind
     label: str
     help: str
-    group: str = "settings"  # Or "mode", "passes", "accuracy" or "data".
+    group: str = "settings"  # Or "mode", "passes", "accuracy", "task" or "data".
     modes: tuple[str, ...] = MODES  # Where it has an effect.
     per_operator: bool = False  # Whether a rule may set it.
     method: bool = False  # It turns on the accuracy method in the file of its name, in `methods`.
@@ -37,7 +37,7 @@ class Setting:
 
     @property
     def key(self) -> str:
-        return self.attribute.replace("data_", "data.") if self.group == "data" else self.attribute
+        return self.attribute.replace(f"{self.group}_", f"{self.group}.", 1)
 
     def parse(self, value: object) -> Any:
         try:

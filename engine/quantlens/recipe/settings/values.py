@@ -17,6 +17,7 @@ from quantlens.recipe.settings.declare import (
 )
 from quantlens.recipe.settings.passes import PassSettings
 from quantlens.recipe.settings.runtime import RuntimeSettings
+from quantlens.recipe.settings.task import TaskSettings
 from quantlens.recipe.settings.types import TypeSettings
 from quantlens.targets import TARGETS
 
@@ -24,7 +25,9 @@ _EDGES = ("input_type", "output_type")
 
 
 @dataclass(frozen=True)
-class Settings(DataSettings, AccuracySettings, TypeSettings, PassSettings, RuntimeSettings):
+class Settings(
+    DataSettings, TaskSettings, AccuracySettings, TypeSettings, PassSettings, RuntimeSettings
+):
     """The groups are listed last first, which puts their settings in the order that users see."""
 
     def get(self, key: str) -> Any:
@@ -81,7 +84,10 @@ def assignments(values: Mapping[str, Any]) -> str:
 
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
-        if key == "data" and isinstance(value, Mapping):
-            yield from ((f"data.{name}", each) for name, each in value.items())
+        if key in ("data", "task") and isinstance(value, Mapping):
+            # TOML cannot give `task` both a value and a table, so in the table it is `name`.
+            yield from (
+                (f"{key}.{name}".replace("task.name", "task"), each) for name, each in value.items()
+            )
         else:
             yield key, value

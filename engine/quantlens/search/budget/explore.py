@@ -1,7 +1,8 @@
 """Probe each stage, predict the best choices, and try those on the runtime."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from quantlens._util.progress import Progress
@@ -28,20 +29,27 @@ class Explorer:
     progress: Progress
     _confirmed: set[Recipe] = field(default_factory=set)
 
-    def explore(self) -> None:
+    def explore(self, proposed: Iterable[Recipe]) -> None:
+        for recipe in proposed:
+            self._try(recipe)
         usual = self._for_each_stage("Ranking layers", self.probes.usual)
         mode = self.recipes.mode
         for plain in (mode, 8), (mode, 4), *[(WIDE, 8)] * (mode == "int8"):
             self._try(self.recipes.uniform(*plain))
-        if self.budget.is_size:
-            self._least_error(usual)
-        else:
-            self._least_size(usual)
+        families = [usual]
+        if self.budget.values.keys() & {"max_latency", "max_arena"}:  # 16 bits cost both.
+            families.insert(0, [[each for each in own if WIDE not in each.level] for own in usual])
+        for options in families:
+            if self.budget.limits_quality:
+                self._least_size(options)
+            else:
+                self._least_error(options)
 
     def best(self) -> Point | None:
         """The best point so far, once it has stayed the best after its final check."""
         while points := self.trials.points:
-            best = min(points, key=self._preference)
+            unbeaten = (p for p in points if not any(self.budget.beats(q, p) for q in points))
+            best = min(unbeaten, key=self._preference)
             if best.recipe in self._confirmed:
                 return best
             self.progress.report("Checking the result", 0, 1)
@@ -53,17 +61,25 @@ class Explorer:
         budget = self.budget
         if not budget.is_met(point):
             return 2, budget.shortfall(point), point.bytes
-        if budget.is_size:
-            return 0, point.other_layers, -point.sqnr, point.bytes
+        if not budget.limits_quality:
+            return 0, self._unwanted(point), *(-each for each in budget.quality(point)), point.bytes
         if budget.is_met(point, cautiously=True):
-            return 0, point.other_layers, 0, point.bytes, -point.sqnr
-        return 0, point.other_layers, 1, budget.shortfall(point, cautiously=True), point.bytes
+            return 0, self._unwanted(point), 0, point.bytes, -point.sqnr
+        return 0, self._unwanted(point), 1, budget.shortfall(point, cautiously=True), point.bytes
+
+    def _unwanted(self, point: Point) -> int:
+        """Layers that are not integer are a last resort, unless time itself is measured."""
+        return 0 if "max_latency" in self.budget.values else point.other_layers
+
+    @property
+    def _most_bytes(self) -> float:
+        return float(self.budget.values.get("max_size", math.inf))
 
     def _least_error(self, options: list[list[Option]]) -> None:
         choices = self._choices(options)
-        if (excess := self._size(choices[0]) - self.budget.limit) > 0:
+        if (excess := self._size(choices[0]) - self._most_bytes) > 0:
             choices = self._choices(self._with_hybrids(options, excess))
-        fitting = bisect_left(choices, True, key=lambda each: self._size(each) > self.budget.limit)
+        fitting = bisect_left(choices, True, key=lambda each: self._size(each) > self._most_bytes)
         for back in _STEPS_BACK:
             self._try(self._recipe(choices[max(0, fitting - 1 - back)]))
         # For the plot: what a smaller and a larger budget would buy.
@@ -81,7 +97,7 @@ class Explorer:
         for index in sorted(range(len(usual)), key=lambda index: -savings[index]):
             options[index] = usual[index] + smallest[index]
             excess -= savings[index]
-            if excess <= 0 and self._size(self._choices(options)[0]) <= self.budget.limit:
+            if excess <= 0 and self._size(self._choices(options)[0]) <= self._most_bytes:
                 break
         return options
 
@@ -105,7 +121,7 @@ class Explorer:
     def _bisect(self, choices: Sequence[list[Level]]) -> None:
         def is_enough(levels: list[Level]) -> bool:
             point = self._try(self._recipe(levels))
-            return point is not None and self.budget.is_met(point, cautiously=True)
+            return point is not None and self.budget.is_good_enough(point)
 
         bisect_left(choices, True, key=is_enough)
 

@@ -9,7 +9,7 @@ from quantlens._util import text
 from quantlens._util.errors import InputError, JobError
 from quantlens._util.progress import Progress
 from quantlens._util.temporary import private_folder
-from quantlens.cost import multiply_accumulates
+from quantlens.cost import latency, multiply_accumulates
 from quantlens.data import Subset
 from quantlens.metrics import Judge
 from quantlens.recipe import Recipe
@@ -20,12 +20,16 @@ from quantlens.search.budget.limits import Budget
 from quantlens.search.budget.probes import Probes
 from quantlens.search.budget.recipes import Recipes, base_mode
 from quantlens.search.budget.result import Tuning
-from quantlens.search.methods_goal import searched_snapshot
 from quantlens.search.run import search
-from quantlens.search.trials import Fold, Point, Trials
-from quantlens.workspace import Workspace
+from quantlens.search.task import searched_snapshot
+from quantlens.search.task.widening import Widening, may_widen
+from quantlens.search.trials import Costs, Fold, Point, Trials, estimated_costs
+from quantlens.targets import TARGETS
+from quantlens.workspace import Snapshot, Workspace
+from quantlens.workspace.device import exported_device
 
 _LEAST_TO_SPLIT = 16
+_TIMING = 0.5  # Seconds for each recipe.
 # Multiplications to spend on one run. Seconds would make the result depend on the machine.
 _PROBE_WORK, _JUDGING_WORK = 2e9, 4e9
 
@@ -40,16 +44,20 @@ def tune(
     """Chooses modes and weight bits. The rules and the other settings of `start` stay."""
     if workspace.dataset(start.settings) is None:
         raise InputError("Tuning measures errors, so it needs samples. Give them with --data.")
+    firmware = TARGETS[start.settings.target].firmware
+    if "max_arena" in budget.values and not (firmware and firmware.runs_on_micro):
+        raise InputError("An arena is TFLite Micro's working memory. Add --set target=tflm.")
     progress = progress or Progress()
     workspace.snapshot(start, progress, "always", refine=False)  # It finds samples that give NaN.
-    goal = MeetBudget(workspace, start, budget)
-    return search(workspace, start, goal, progress, on_point)
+    goal = MeetBudget(workspace, start, budget, progress.silenced())
+    return search(start, goal, progress, on_point)
 
 
 class MeetBudget:
-    def __init__(self, whole: Workspace, start: Recipe, budget: Budget) -> None:
+    def __init__(self, whole: Workspace, start: Recipe, budget: Budget, quiet: Progress) -> None:
+        self._quiet = quiet
         self._whole, self._budget, self._settings = whole, budget, start.settings
-        self._samples = whole.samples(start.settings)
+        self._samples = whole.bound(start.settings).measurements.samples
         count = len(self._samples)
         self._fitted = self._judged = order = list(range(count))
         if count >= _LEAST_TO_SPLIT:
@@ -61,19 +69,30 @@ class MeetBudget:
         # Top-1 is coarse, so it is judged on every sample that is held out.
         self._most = (
             count
-            if budget.kind == "max_drop"
+            if "max_drop" in budget.values
             else int(np.clip(_JUDGING_WORK / self._work, 32, 512))
         )
         self._judged = self._judged[: self._most]
 
-    def folds(self, workspace: Workspace, start: Recipe) -> Sequence[Fold]:
-        fitting = workspace.with_samples(self._settings, Subset(self._samples, self._fitted))
-        return [Fold(fitting, self._judge(self._judged))]
+    def fold(self) -> Fold:
+        fitting = self._whole.with_samples(self._settings, Subset(self._samples, self._fitted))
+        return Fold(fitting, self._judge(self._judged))
+
+    def costs(self, snapshot: Snapshot) -> Costs:
+        costs, asked = estimated_costs(snapshot), self._budget.values
+        if "max_latency" in asked:
+            timed = latency(
+                snapshot.source, snapshot.result, [self._samples[0]], self._quiet, _TIMING
+            )
+            costs = costs._replace(latency=timed.ratio)
+        if "max_arena" in asked and (device := exported_device(snapshot)):
+            costs = costs._replace(arena=device.arena_bytes)
+        return costs
 
     def pursue(self, trials: Trials, start: Recipe, progress: Progress) -> Tuning:
         progress.report("Calibrating", 0, 1)
         self._check_the_source(trials)
-        fitting, quiet = trials.folds[0].fitting, progress.silenced()
+        fitting, quiet = trials.fold.fitting, progress.silenced()
         recipes = Recipes(fitting, _with_methods_chosen(fitting, start, progress), quiet)
         if not recipes.stages:
             raise InputError(f"{fitting.path} has no float operator, so there is nothing to tune.")
@@ -91,7 +110,7 @@ class MeetBudget:
             lambda point: _confirm(trials, final, point),
             progress,
         )
-        explorer.explore()
+        explorer.explore(self._for_the_task(fitting, start, quiet))
         if (best := explorer.best()) is None:
             assert trials.refusal
             raise trials.refusal
@@ -108,25 +127,44 @@ class MeetBudget:
             tuple(self._warnings(best)),
         )
 
+    def _for_the_task(self, fitting: Workspace, start: Recipe, quiet: Progress) -> Iterator[Recipe]:
+        """What the default search would try, which costs less time than mixes with 16 bits."""
+        if self._budget.values.keys().isdisjoint({"min_agreement", "max_latency"}):
+            return
+        start = start.with_settings({"mode": base_mode(start), "min_agreement": 0})
+        choice = searched_snapshot(fitting, start, quiet).choice
+        start = start.with_settings({"min_agreement": "auto"})
+        yield choice.applied_to(start)
+        if may_widen(start):
+            rungs = list(Widening(fitting, choice.without_fitting(), start, quiet).rungs())
+            yield from (each.applied_to(start) for each in rungs[::-2])
+
     def _judge(self, indices: Sequence[int]) -> Judge:
-        return Judge(self._whole.source, Subset(self._samples, indices), self._settings)
+        bound = self._whole.bound(self._settings)
+        return bound.judge_on(Subset(self._samples, indices), self._is_held_out, smooth=False)
 
     def _check_the_source(self, trials: Trials) -> None:
-        judge, path = trials.folds[0].judge, self._whole.path
+        judge, path = trials.fold.judge, self._whole.path
         try:
             kernels = judge.kernels(trials.runner)
         except RuntimeFailure as failure:
             raise JobError(
                 f"{path} does not run on LiteRT, so it cannot be tuned: {failure}."
             ) from None
-        outputs = judge.run_source(trials.runner, kernels)
-        with_itself = judge.score(outputs, outputs, kernels)
+        with_itself = judge.score(trials.runner, None, kernels, kernels)
         if with_itself.sqnr is None:
             raise InputError(
                 f"{path} has no real-valued output whose error could rank its layers. "
                 "Convert it with its scores as an output."
             )
-        if self._budget.kind == "max_drop" and not with_itself.top1:
+        if "min_agreement" in self._budget.values and not (
+            with_itself.verdict and with_itself.verdict.agreement
+        ):
+            raise InputError(
+                f"{path} finds nothing in these samples, so they can show no agreement. Give "
+                "samples like those that it is meant for."
+            )
+        if "max_drop" in self._budget.values and not with_itself.top1:
             dataset = self._whole.dataset(self._settings)
             needs = (
                 "A budget of top-1 needs a class for each sample: an array y, or a subfolder for "
@@ -143,14 +181,18 @@ class MeetBudget:
 
 
 def _with_methods_chosen(fitting: Workspace, start: Recipe, progress: Progress) -> Recipe:
-    """effort=best chooses its methods once here, since choosing for every trial takes too long."""
-    if start.settings.effort != "best":
-        return start
-    methods = {"effort": "fast"}
-    for bits in 4, 8:
-        recipe = start.with_settings({"mode": base_mode(start), "weight_bits": bits})
-        methods |= searched_snapshot(fitting, recipe, progress).choice.settings
-    return start.with_settings(methods)
+    """Methods are chosen once here, since choosing for every trial takes too long."""
+    methods: dict[str, object] = {}
+    for bits in {"fast": (), "auto": (8,), "best": (4, 8)}[start.settings.effort]:
+        recipe = start.with_settings(
+            {"mode": base_mode(start), "weight_bits": bits, "min_agreement": 0}
+        )
+        choice = searched_snapshot(fitting, recipe, progress).choice
+        methods |= (
+            choice if start.settings.effort == "best" else choice.without_fitting()
+        ).settings
+    methods.pop("rescale_channels", None)  # It suits one width of weights, and those vary here.
+    return start.with_settings(methods | {"effort": "fast"})
 
 
 def _confirm(trials: Trials, final: Fold, point: Point) -> None:
@@ -167,5 +209,6 @@ def _confirm(trials: Trials, final: Fold, point: Point) -> None:
     if result:
         noisier = min(point, result, key=lambda each: each.sqnr)
         top1 = max(point.top1, result.top1, key=lambda each: each.drop if each else 0)
-        result = replace(result, comparison=replace(noisier.comparison, top1=top1))
+        verdict = min(point, result, key=lambda each: each.agreement or 0).comparison.verdict
+        result = replace(result, comparison=replace(noisier.comparison, top1=top1, verdict=verdict))
     trials.results[point.recipe] = result

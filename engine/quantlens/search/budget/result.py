@@ -52,7 +52,7 @@ class Tuning:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "budget": {self.budget.kind: self.budget.limit},
+            "budget": self.budget.values,
             "met": self.met,
             **self.best.to_json(),
             "samples": self.samples,

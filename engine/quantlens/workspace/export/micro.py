@@ -11,6 +11,7 @@ from quantlens._util.errors import JobError
 from quantlens._util.progress import Progress
 from quantlens.data import Sample
 from quantlens.metrics import Judge, Runner
+from quantlens.recipe import Settings
 from quantlens.runtime import Child, RuntimeFailure
 from quantlens.runtime.micro import MicroModel
 from quantlens.runtime.model import Streaming
@@ -36,6 +37,7 @@ def check_on_micro(
     device: Device,
     written: Path,
     samples: Sequence[Sample],
+    settings: Settings,
     check: Check,
     progress: Progress,
 ) -> Check:
@@ -45,31 +47,30 @@ def check_on_micro(
         return replace(check, status="unchecked", message=message)
     if not is_installed():
         return replace(check, message=f"{check.message} {_NOT_INSTALLED}")
-    source, settings = snapshot.source, snapshot.recipe.settings
     progress.report("Checking on TFLite Micro", 0, 1)
     with Child(progress) as child:
         try:
-            _load(child, snapshot, written)
+            _load(child, snapshot, written, settings)
             actual = [child.call("run", sample.inputs) for sample in samples]
         except RuntimeFailure as failure:
             said = str(failure).removeprefix("LiteRT ")
             raise _blocked(f"does not run on TFLite Micro: {said}") from None
     if check.status != "passed":  # LiteRT lacks some of Micro's operators.
         return replace(check, message=f"{check.message} It runs on TFLite Micro.")
-    judge = Judge(source, samples, settings)
+    judge = Judge(snapshot.source, samples, settings)
     with Runner(progress) as runner:
-        found = judge.score(judge.run_source(runner, judge.kernels(runner)), actual, MICRO)
+        found = judge.score(runner, actual, MICRO, judge.kernels(runner))
     if output := output_with_new_nan(found):
         raise _blocked(f"gives NaN in {output} on TFLite Micro")
     return _with_figures(check, found.sqnr_by_name)
 
 
-def _load(child: Child, snapshot: Snapshot, path: Path) -> None:
+def _load(child: Child, snapshot: Snapshot, path: Path, settings: Settings) -> None:
     result = snapshot.result
     main, tensors = result.subgraphs[0], result.tensors
     inputs, outputs = ([tensors[id].encoding for id in ids] for ids in (main.inputs, main.outputs))
     ample = min(2**20 + sum(1024 + 16 * each.size for each in tensors.values()), _LARGEST_ARENA)
-    streaming = Streaming.of(snapshot.source, snapshot.recipe.settings)
+    streaming = Streaming.of(snapshot.source, settings)
     if any(operator.kind == "VAR_HANDLE" for operator in result.operators.values()):
         # Micro resets both kinds of state or neither.
         streaming = replace(streaming, state_tensors=streaming.resource_variables)

@@ -12,10 +12,11 @@ from quantlens._util.progress import Progress
 from quantlens.data import Sample, Samples, noise_samples
 from quantlens.formats import write_model
 from quantlens.metrics import Runner
+from quantlens.workspace.bound import BoundData
 from quantlens.workspace.device import Device, exported_device
 from quantlens.workspace.edge_formulas import edge_formulas
 from quantlens.workspace.export.c_array import is_c_source, write_c_array
-from quantlens.workspace.export.check import CHECK_SAMPLES, Check, check_export
+from quantlens.workspace.export.check import CHECK_SAMPLES, Check, check_export, require_agreement
 from quantlens.workspace.export.micro import check_on_micro
 from quantlens.workspace.snapshot import Snapshot
 
@@ -45,7 +46,7 @@ class Exported:
 
 def export_model(
     snapshot: Snapshot,
-    samples: Samples,
+    bound: BoundData,
     writer: Writer,
     target: Path,
     check: bool,
@@ -53,17 +54,21 @@ def export_model(
 ) -> Exported:
     if snapshot.obstacle:
         raise snapshot.obstacle
+    check |= snapshot.recipe.settings.min_agreement not in ("auto", 0)  # Only a run can show it.
     device, as_array = exported_device(snapshot), is_c_source(target)
     with writer.replacing(target) as draft:
         model = draft.with_name("model") if as_array else draft
         # The runner's process starts up while the model is written.
         with Runner(progress) if check else nullcontext() as runner:
             write_model(snapshot.applied(progress), model, progress)
-            checked = _check(snapshot, samples, model, runner, progress) if runner else _NOT_RUN
+            checked = check_export(snapshot, bound, model, runner) if runner else _NOT_RUN
+        require_agreement(snapshot, checked)
         size = model.stat().st_size
         if check and device and device.runs_on_micro:
-            for_micro = _micro_samples(snapshot, samples)
-            checked = check_on_micro(snapshot, device, model, for_micro, checked, progress)
+            for_micro = _micro_samples(snapshot, bound.judge.samples if bound.judge else ())
+            checked = check_on_micro(
+                snapshot, device, model, for_micro, bound.settings, checked, progress
+            )
         if as_array:
             write_c_array(model, draft, target, _firmware_notes(snapshot, device), progress)
         file_size = draft.stat().st_size
@@ -90,17 +95,3 @@ def _micro_samples(snapshot: Snapshot, samples: Samples) -> list[Sample]:
         if sample.entry == 0 and [value.shape for value in sample.inputs] == shapes
     ]
     return real or noise_samples(source, CHECK_SAMPLES, skipped=range(1, len(source.subgraphs)))
-
-
-def _check(
-    snapshot: Snapshot, samples: Samples, written: Path, runner: Runner, progress: Progress
-) -> Check:
-    """On the data, and on noise for each signature that has none."""
-    source = snapshot.source
-    real = list(islice(samples, CHECK_SAMPLES))
-    covered = {sample.entry for sample in real}
-    noise = noise_samples(source, CHECK_SAMPLES, skipped=covered)
-    checked = check_export(snapshot, written, real, noise, runner, progress)
-    if checked.status == "unchecked" and real and noise:  # The source may refuse the noise alone.
-        return check_export(snapshot, written, real, [], runner, progress)
-    return checked

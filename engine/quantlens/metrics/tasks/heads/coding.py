@@ -7,9 +7,10 @@ import numpy as np
 
 from quantlens._util.errors import InputError
 from quantlens.graph import Array
+from quantlens.graph.values import softmax
 from quantlens.metrics.tasks.evidence import Evidence
 from quantlens.metrics.tasks.heads.grid import Grid
-from quantlens.metrics.tasks.scores import sigmoid, softmax
+from quantlens.metrics.tasks.scores import sigmoid
 
 
 class Form(Enum):

@@ -1,11 +1,10 @@
 """Heads that end in a list of boxes, since the model suppresses duplicates itself."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from flatbuffers import flexbuffers
 
+from quantlens.data.labels import post_process_class_count
 from quantlens.graph import Array, Operator, TensorId
 from quantlens.metrics.tasks.evidence import Evidence, Output
 from quantlens.metrics.tasks.heads.coding import Coding, Form
@@ -48,7 +47,7 @@ def _post_processed(evidence: Evidence) -> ListHead | None:
     )
     boxes, scores = (evidence.graph.tensors[str(id)] for id in operator.inputs[:2])
     box_width, width = (boxes.shape or (4,))[-1], (scores.shape or (1,))[-1]
-    classes = min(_class_count(operator) or width, width)
+    classes = min(post_process_class_count(operator) or width, width)
     before = Head(
         boxes=(Columns(0, box_width, 0, 4),), scores=(Columns(1, width, width - classes, width),)
     )
@@ -60,14 +59,6 @@ def _slot(evidence: Evidence, output: Output, operator: Operator) -> int:
     while id not in operator.outputs:
         id = str(evidence.graph.writers[id].inputs[0])
     return operator.outputs.index(id)
-
-
-def _class_count(operator: Operator) -> int | None:
-    # The runtime reports damaged options. Here they only leave the background among the classes.
-    with suppress(Exception):
-        assert operator.custom_options is not None
-        return int(flexbuffers.Loads(operator.custom_options.read().tobytes())["num_classes"])
-    return None
 
 
 def _listed(evidence: Evidence) -> ListHead | None:

@@ -1,0 +1,1 @@
+"""Scaling channels: which channels must scale as one, and by how much."""

@@ -1,0 +1,153 @@
+"""Doing as little as keeps the task: the plain plan, the methods stage by stage, then widening."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from quantlens._util.progress import Progress
+from quantlens.graph import Array
+from quantlens.methods import METHODS
+from quantlens.methods.base import Stage, Trial
+from quantlens.recipe import SETTINGS, Recipe, Settings
+from quantlens.search.task.panel import choose_panel
+from quantlens.search.task.widening import Widening, may_widen
+from quantlens.search.trials import Costs, Fold, Point, Trials, estimated_costs
+from quantlens.workspace import Choice, Snapshot, Workspace
+from quantlens.workspace.choice import Step
+
+AIM = 97.0  # With min_agreement=auto. Other samples score a point or two less, and 95 is "kept".
+FLOOR = 92.0  # To reach this much, an export may be larger or slower than its limits.
+_LEAST_GAIN = 0.01  # In the logarithm of the error.
+_NO_ERROR = 1e-15
+_TRIALS = (
+    Trial({"global_pool_to_mean": True}),
+    *(trial for method in METHODS for trial in method.trials),
+)
+
+
+class KeepTask:
+    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+        self._panel = choose_panel(workspace, settings)
+        self._is_thorough = settings.effort == "best"
+        self._asked = settings.min_agreement if settings.min_agreement != "auto" else None
+
+    def fold(self) -> Fold:
+        return self._panel.full
+
+    def costs(self, snapshot: Snapshot) -> Costs:
+        return estimated_costs(snapshot)
+
+    def pursue(self, trials: Trials, start: Recipe, progress: Progress) -> Choice:
+        self._trials, self._start, self._progress = trials, start, progress
+        if not self._is_thorough:
+            plain = trials.run_on(self._panel.quick, start)
+            if plain and self._serves(plain, self._goal, cautiously=True):
+                return Choice(steps=(Step("the plain plan", plain.agreement, True),))
+        if (plain := self._run(Choice())) is None:
+            return Choice()  # The export says why.
+        choice = Choice(steps=(Step("the plain plan", plain.agreement, True),))
+        for stage in Stage:
+            if self._is_thorough or not self._is_enough(choice, self._goal):
+                choice = self._with_methods(choice, stage)
+        if self._asked != 0 and may_widen(start) and not self._is_enough(choice, self._goal):
+            choice = self._widened(choice)
+        return choice
+
+    @property
+    def _goal(self) -> float:
+        return float(self._asked or AIM)
+
+    def _run(self, choice: Choice, start: Recipe | None = None) -> Point | None:
+        done = len(self._trials.results)
+        self._progress.report("Searching", done, done + len(Stage) + 1)
+        return self._trials.run(choice.applied_to(start or self._start))
+
+    def _serves(self, point: Point, goal: float, cautiously: bool = False) -> bool:
+        if (verdict := point.comparison.verdict) is None or verdict.agreement is None:
+            return False
+        if verdict.task.counts_whole_samples and not self._asked:
+            return verdict.reaches(goal)
+        return verdict.agreement - cautiously * (verdict.uncertainty or 0) >= goal
+
+    def _is_enough(self, choice: Choice, goal: float) -> bool:
+        """Samples in which the float model finds nothing give no reason to do more."""
+        if (point := self._run(choice)) is None:
+            return False
+        if point.agreement is None or not self._serves(point, goal, bool(self._asked)):
+            return point.agreement is None
+        # A number that the user gave must also hold on the samples that the export is judged by.
+        quick = self._trials.run_on(self._panel.quick, point.recipe) if self._asked else point
+        return quick is not None and (quick.agreement or 0) >= min(goal, point.agreement)
+
+    def _with_methods(self, choice: Choice, stage: Stage) -> Choice:
+        kept, tried = choice, list(self._trials_of(stage))
+        for trial in tried:
+            added = replace(kept, settings={**kept.settings, **trial.settings})
+            start = self._start.with_settings(trial.conditions)
+            if self._helps(self._run(kept, start), self._run(added, start), stage):
+                kept = added
+        if not tried:
+            return choice
+        # What was turned down is shown with the agreement that it gave.
+        point = self._run(added, start) if kept is choice else self._run(kept)
+        return kept.after(
+            stage.name.lower(), point.agreement if point else None, kept is not choice
+        )
+
+    def _trials_of(self, stage: Stage) -> Iterator[Trial]:
+        """Those that have an effect in this recipe's modes, and that the user has not set."""
+        start = self._start
+        if stage is Stage.FITTING and self._panel.unseen.start == self._panel.unseen.stop:
+            return  # On the samples that they were fitted to, weights always seem better.
+        for trial in _TRIALS:
+            can_act = any(
+                start.settings.get(key) == SETTINGS[key].default
+                and not start.modes.isdisjoint(SETTINGS[key].modes)
+                for key in trial.settings
+            )
+            if trial.stage is stage and can_act and (self._is_thorough or not trial.only_for_best):
+                yield trial
+
+    def _helps(self, before: Point | None, after: Point | None, stage: Stage) -> bool:
+        if before is None or after is None:
+            return False
+        # A sample can lose no more than all of its task, so one far-off sample must not decide.
+        losses = [np.sqrt(each.comparison.losses + _NO_ERROR) for each in (before, after)]
+        gain, doubt = gain_between(*losses)
+        unseen = [each[self._panel.unseen] for each in losses]
+        unseen_gain, uncertainty = gain_between(*unseen) if unseen[0].size else (gain, 0)
+        if stage is Stage.FITTING:
+            return unseen_gain > _LEAST_GAIN
+        # One of the two must show a gain, and the other must not speak against it.
+        is_gain = gain > max(_LEAST_GAIN, doubt) or unseen_gain > max(_LEAST_GAIN, uncertainty)
+        return is_gain and gain > -doubt and unseen_gain > -uncertainty
+
+    def _widened(self, choice: Choice) -> Choice:
+        """Fitting is slow, so the fewest operators are found without it, and then fitted."""
+        quick = choice.without_fitting()
+        widening = Widening(self._panel.full.fitting, quick, self._start, self._progress.silenced())
+        best = widening.least(lambda each: self._is_enough(each, self._goal), within_limits=True)
+        floor = float(self._asked or FLOOR)
+        fitted = replace(best, settings=choice.settings)
+        if not self._is_enough(best, floor) and not self._is_enough(fitted, floor):
+            best = widening.least(lambda each: self._is_enough(each, floor), within_limits=False)
+            fitted = replace(best, settings=choice.settings)
+        if self._helps(self._run(best), self._run(fitted), Stage.FITTING):
+            best = fitted
+        before, after = self._run(choice), self._run(best)
+        if not best.rules or not before or not after:
+            return choice
+        if (after.agreement or 0) <= (before.agreement or 0) and not self._helps(
+            before, after, Stage.RANGES
+        ):
+            return choice.after("widening", after.agreement, is_kept=False)
+        best = replace(best, warnings=tuple(widening.excesses(best)))
+        return best.after("widening", after.agreement, is_kept=True)
+
+
+def gain_between(before: Array, after: Array) -> tuple[float, float]:
+    """The logarithm of the ratio of the losses, and its standard error."""
+    spread = np.std(before / before.mean() - after / after.mean())
+    return float(np.log(before.sum() / after.sum())), float(spread) / math.sqrt(before.size)
