@@ -62,7 +62,8 @@ def as_task(folder: Path, model: Path, samples: Mapping[str, Array]) -> ModelTas
 
 def compare(task: ModelTask, tools: Tools) -> Iterator[tuple[str, str]]:
     workspace = Workspace(task.model, task.calibration)
-    source, samples = workspace.source, workspace.samples(Settings())
+    source, samples = workspace.source, workspace.dataset(Settings())
+    assert samples is not None
     try:
         own = tools.quantize(task, {})
     except SystemExit:

@@ -1,10 +1,12 @@
 """`quantlens profile`, and the lines that it shares with an export's summary."""
 
 import json
+from dataclasses import asdict
 
 import pytest
 from click.testing import CliRunner
 
+import quantlens
 from quantlens._util.progress import Progress
 from quantlens.cli import commands
 from quantlens.cost import Latency, ModelCost, Profile, latency
@@ -100,3 +102,23 @@ def test_the_summary_says_why_an_export_is_not_faster(tmp_path):
     slow = summary_of(peephole_lstm(tmp_path / "lstm.tflite")[0], 6.0)
     assert "no faster integer form of UNIDIRECTIONAL_SEQUENCE_LSTM" in slow
     assert "mode=dynamic" in slow
+
+
+def test_the_summary_of_an_export_is_timed_only_if_it_is_checked(model, tmp_path):
+    checked, unchecked = (
+        run("quantize", model, *RANGED, "-o", tmp_path / f"{at}.tflite", *flags).stdout
+        for at, flags in enumerate([(), ("--no-check",)])
+    )
+    assert "Latency: " in checked and "Latency: " not in unchecked
+    assert "XNNPACK partitions: 1 -> 3" in checked and "18,048 -> 18,048" in unchecked
+    assert (tmp_path / "0.tflite").read_bytes() == (tmp_path / "1.tflite").read_bytes()
+
+
+def test_python_has_what_the_command_prints(model):
+    session = quantlens.Session(model)
+    session.set(default_range=(-4, 4), target="tflm")
+    found = json.loads(json.dumps(asdict(session.profile())))
+    printed = json.loads(run("profile", model, *RANGED, "--set", "target=tflm", "--json").stdout)
+    for side in "reference", "other":
+        assert found[side].pop("latency_ms") > 0 and printed[side].pop("latency_ms") > 0
+        assert found[side] == printed[side]

@@ -10,7 +10,12 @@ from support import lstm
 from support.models import Net
 from support.quantizing import measured, quantize, recipe_of
 
-ALL_INTEGER = [{"strict": True}, {"target": "tflm"}, {"input_type": "int8", "output_type": "int8"}]
+ALL_INTEGER = [
+    {"strict": True},
+    {"min_agreement": 0},
+    {"target": "tflm"},
+    {"input_type": "int8", "output_type": "int8"},
+]
 
 
 def around_a_softmax(folder, rows):

@@ -115,6 +115,7 @@ def output():
         "inspect q.tflite",
         "diff --example a.toml b.toml --stats s.stats",
         "evaluate m.tflite --data d.npz",
+        "profile --example --stats s.stats --set target=tflm",
         "tune m.tflite --data d.npz --max-drop 100 -o t.toml",
         "quantize --example --stats s.stats --set target=tflm -o q.h --no-check",
         "quantize m.tflite --set mode=dynamic -o q.tflite --no-check --report r.csv",

@@ -1,5 +1,6 @@
 """The Python API. Its values copy or wrap the engine's, so that those stay free to change."""
 
+from quantlens.api.profile import Cost, Cut, LiveTensor, Peak, Profile
 from quantlens.api.results import Check, Device, Evaluation, Export, Hurt, Output, Score, Top1
 from quantlens.api.rows import Change, Fix, Flag, Reason, Row
 from quantlens.api.session import Session
@@ -7,13 +8,18 @@ from quantlens.api.session import Session
 __all__ = [
     "Change",
     "Check",
+    "Cost",
+    "Cut",
     "Device",
     "Evaluation",
     "Export",
     "Fix",
     "Flag",
     "Hurt",
+    "LiveTensor",
     "Output",
+    "Peak",
+    "Profile",
     "Reason",
     "Row",
     "Score",

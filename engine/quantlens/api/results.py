@@ -75,7 +75,7 @@ class Device:
     resolver: Sequence[str]
     """Lines of C++ that register its operators."""
     arena_bytes: int | None
-    """Its working memory; None unless the check measured that on TFLite Micro."""
+    """Its working memory on TFLite Micro; None for another target, or if Micro would refuse it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from quantlens._util.errors import InputError, JobError
 from quantlens._util.progress import TIMEOUT, Progress
+from quantlens.api.profile import Profile
 from quantlens.api.results import Evaluation, Export, Hurt
 from quantlens.api.rows import Change, Fix, Row
 from quantlens.data import DataSource
@@ -17,6 +18,7 @@ from quantlens.report.files import write_report
 from quantlens.runtime.pool import reusing_processes
 from quantlens.search import searched_snapshot
 from quantlens.workspace import History, Judging, Snapshot, Workspace
+from quantlens.workspace.profile import profile_of
 
 PathLike = str | os.PathLike[str]
 
@@ -117,6 +119,11 @@ class Session:
         """Each tensor's share of the loss in the task, the greatest first. It needs `data`."""
         ranking = what_hurt(self._workspace, self._snapshot, self._progress)
         return tuple(Hurt(**each.to_json()) for each in ranking)
+
+    def profile(self) -> Profile:
+        """What the export would cost beside its source: bytes, arithmetic, latency and memory."""
+        settings = self._history.recipe.settings
+        return Profile._of(profile_of(self._workspace, self._snapshot, settings, self._progress))
 
     def export(self, path: PathLike, *, check: bool = True) -> Export:
         """Write the model. With `check`, it replaces `path` only after it has run on LiteRT."""

@@ -51,12 +51,14 @@ def quantize(
 ) -> None:
     """Write a quantized model, and check it on the runtime."""
     from quantlens.explain import Advisor, export_warnings, find_flags
+    from quantlens.explain.costs import cost_lines
     from quantlens.reasons.targets import ON_CPU
     from quantlens.recipe import recipe_to_toml
     from quantlens.report.export_json import export_json
     from quantlens.report.files import check_ending, write_report
     from quantlens.search import searched_snapshot
     from quantlens.workspace.edge_formulas import edge_formulas
+    from quantlens.workspace.profile import export_profile
 
     recipe, workspace = job.recipe(), job.workspace(model)
     workspace.writer.check(output)
@@ -75,6 +77,7 @@ def quantize(
             workspace.writer.write_text(
                 save_recipe, recipe_to_toml(snapshot.choice.applied_to(recipe))
             )
+        costs = [] if as_json else list(cost_lines(export_profile(workspace, exported, progress)))
 
     warn(export_warnings(exported))
     flags = [flag for each in find_flags(snapshot).values() for flag in each]
@@ -88,7 +91,7 @@ def quantize(
         return
     say_verdict(exported.check.verdict)
     _say_summary(snapshot, exported)
-    for sentence in snapshot.choice.sentences:
+    for sentence in *snapshot.choice.sentences, *costs:
         say(sentence)
     if flags:
         say(f"Flags: {len(flags):,}; `quantlens explain` gives a tensor's fixes")

@@ -27,7 +27,7 @@ def profile_of(
     profile = Profile(
         ModelCost(workspace.source, settings.target), ModelCost(other, settings.target)
     )
-    return _timed(profile, workspace.samples(settings), progress, THOROUGH)
+    return _timed(profile, workspace.dataset(settings), progress, THOROUGH)
 
 
 def export_profile(workspace: Workspace, exported: Exported, progress: Progress) -> Profile:
@@ -38,11 +38,15 @@ def export_profile(workspace: Workspace, exported: Exported, progress: Progress)
         return Profile(reference, other)
     is_runnable = result.format == "tflite" and not is_c_source(exported.path)
     file = exported.path if is_runnable else None
-    return _timed(Profile(reference, other), workspace.samples(settings), progress, BRIEF, file)
+    return _timed(Profile(reference, other), workspace.dataset(settings), progress, BRIEF, file)
 
 
 def _timed(
-    profile: Profile, samples: Samples, progress: Progress, seconds: float, file: Path | None = None
+    profile: Profile,
+    samples: Samples | None,
+    progress: Progress,
+    seconds: float,
+    file: Path | None = None,
 ) -> Profile:
     graphs = profile.reference.graph, profile.other.graph
     try:

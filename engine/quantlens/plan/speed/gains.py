@@ -13,10 +13,11 @@ def is_for_xnnpack(draft: Draft) -> bool:
 
 
 def may_use_float(draft: Draft) -> bool:
-    """Integers at both ends, like `strict`, ask for a model that needs no float at all."""
+    """Not under `strict`, min_agreement=0 or integers at both ends, which ask for all integers."""
     settings = draft.settings
     has_float_edge = "float32" in (settings.input_type, settings.output_type)
-    return is_for_xnnpack(draft) and has_float_edge and not settings.strict
+    is_all_integer = settings.strict or settings.min_agreement == 0 or not has_float_edge
+    return is_for_xnnpack(draft) and not is_all_integer
 
 
 def time_of(draft: Draft, operator: Operator, kernel: str) -> float:
