@@ -91,7 +91,7 @@ def compare(task: ModelTask, tools: Tools) -> Iterator[tuple[str, str]]:
 
 
 def _unless_right(task: ModelTask, made: Made) -> str:
-    sqnr = task.score(made).sqnr
+    sqnr = ModelTask(task.folder, {"data.stream": False}).score(made).sqnr
     return "" if sqnr >= RIGHT else f", not right ({text.decibels(sqnr)})"
 
 
