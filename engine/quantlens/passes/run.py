@@ -62,7 +62,10 @@ class PassRunner:
     def run(self, recipe: Recipe, after: Prepared | None = None) -> Prepared:
         prepared = after or Prepared(self.source, self.source)
         for_target = () if after else _passes_for(TARGETS[recipe.settings.target])
-        for step in (*self._passes, *for_target):
+        heeded = recipe.with_rules(rule for rule in recipe.rules if not rule.after_passes)
+        for step in self._passes:
+            prepared = self._run_one(step, prepared, heeded)
+        for step in for_target:
             prepared = self._run_one(step, prepared, recipe)
         return prepared
 

@@ -46,6 +46,7 @@ _OWN_KEYS: Mapping[str, Kind] = {
     "range": _HandRangeKind(),
     "edge_type": EDGE_TYPES,
     "enabled": Flag(),
+    "after_passes": Flag(),
 }
 RULE_KEYS: Mapping[str, Kind] = {
     **_OWN_KEYS,
@@ -60,6 +61,7 @@ class Rule:
     range: HandRange | None = None
     edge_type: str | None = None
     enabled: bool = True
+    after_passes: bool = False  # The passes rewrite what it selects as if it were not there.
     settings: tuple[tuple[str, Any], ...] = ()  # For the selected operators.
     by_search: bool = False  # The search added it. A recipe's file has it as an ordinary rule.
 
@@ -68,7 +70,7 @@ class Rule:
         parsed = {key: _parse(key, value) for key, value in values.items() if value is not None}
         if ("op" in parsed) == ("tensor" in parsed):
             raise InputError("A rule selects by op or by tensor. Give one of the two.")
-        if not parsed.keys() - {"op", "tensor", "enabled"}:
+        if not parsed.keys() - {"op", "tensor", "enabled", "after_passes"}:
             raise InputError("This rule sets nothing. Give it a mode, a range or a setting.")
         own = {key: parsed.pop(key) for key in _OWN_KEYS if key in parsed}
         return cls(**own, settings=tuple(sorted(parsed.items())))

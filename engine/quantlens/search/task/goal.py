@@ -43,7 +43,7 @@ class KeepTask:
         self._trials, self._start, self._progress = trials, start, progress
         if not self._is_thorough:
             plain = trials.run_on(self._panel.quick, start)
-            if plain and self._serves(plain, self._goal, cautiously=True):
+            if plain and self._serves(plain, self._goal):
                 return Choice(steps=(Step("the plain plan", plain.agreement, True),))
         if (plain := self._run(Choice())) is None:
             return Choice()  # The export says why.
@@ -64,18 +64,19 @@ class KeepTask:
         self._progress.report("Searching", done, done + len(Stage) + 1)
         return self._trials.run(choice.applied_to(start or self._start))
 
-    def _serves(self, point: Point, goal: float, cautiously: bool = False) -> bool:
+    def _serves(self, point: Point, goal: float) -> bool:
+        """By a standard error, since other samples may do worse."""
         if (verdict := point.comparison.verdict) is None or verdict.agreement is None:
             return False
         if verdict.task.counts_whole_samples and not self._asked:
             return verdict.reaches(goal)
-        return verdict.agreement - cautiously * (verdict.uncertainty or 0) >= goal
+        return verdict.agreement - (verdict.uncertainty or 0) >= goal
 
     def _is_enough(self, choice: Choice, goal: float) -> bool:
         """Samples in which the float model finds nothing give no reason to do more."""
         if (point := self._run(choice)) is None:
             return False
-        if point.agreement is None or not self._serves(point, goal, bool(self._asked)):
+        if point.agreement is None or not self._serves(point, goal):
             return point.agreement is None
         # A number that the user gave must also hold on the samples that the export is judged by.
         quick = self._trials.run_on(self._panel.quick, point.recipe) if self._asked else point

@@ -35,10 +35,7 @@ class Widening:
         known = workspace.bound(start.settings).measurements
         sensitivities = known.measure_sensitivities(plain.graph, plain.recipe.settings, progress)
         self._ladders = {each: ladder(plain, sensitivities, each) for each in (True, False)}
-        self._writer = RuleWriter(
-            plain.prepared,
-            lambda rule: self._planned(replace(choice, rules=(rule,))).graph is plain.graph,
-        )
+        self._writer = RuleWriter(plain.prepared, keeps_graph=lambda _: True)
         self._excess = cache(self._find_excess)
 
     def least(self, is_enough: Callable[[Choice], bool], within_limits: bool) -> Choice:
