@@ -120,3 +120,13 @@ def test_a_goal_that_cannot_be_met_leaves_the_target_alone(easy, tmp_path):
 
 def test_a_higher_goal_goes_further(easy):
     assert quantize(easy, **AUTO, min_agreement=99.9).exported.check.verdict.agreement >= 99.9
+
+
+@pytest.mark.parametrize(("after_passes", "is_fused"), [(False, False), (True, True)])
+def test_a_rule_that_comes_after_the_passes_does_not_hold_them_off(
+    tmp_path, after_passes, is_fused
+):
+    net = Net()
+    output = net.add("RELU", [net.dense(net.input((1, 64), "x"), 64, "layer")], name="out")
+    rule = {"tensor": "out", "mode": "float", "after_passes": after_passes}
+    assert ("RELU" not in quantize(saved(tmp_path, net, output), rules=[rule]).kinds) == is_fused

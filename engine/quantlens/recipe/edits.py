@@ -9,7 +9,7 @@ from quantlens.recipe.recipe import Recipe
 from quantlens.recipe.rule import RULE_KEYS, Rule
 
 _GLOB_MARKS = frozenset("*?[")
-_SELECTING = frozenset({"op", "tensor", "enabled"})
+_SELECTING = frozenset({"op", "tensor", "enabled", "after_passes"})
 
 
 def selector(id: TensorId, *graphs: Graph) -> str:

@@ -11,6 +11,7 @@ from quantlens.metrics.own_metric import Metric
 from quantlens.metrics.tasks import find_state
 from quantlens.passes import PassRunner
 from quantlens.recipe import Recipe, Settings
+from quantlens.recipe.edits import selector
 from quantlens.recipe.feedback import is_stream
 from quantlens.workspace.choice import Choice
 from quantlens.workspace.measurements import Measurements
@@ -49,7 +50,7 @@ class BoundData:
         if is_open and samples and len(source.entries) == 1 and (state := find_state(source)):
             first = dict(zip(source.subgraphs[0].inputs, samples[0].inputs, strict=True))
             if not any(first[id].any() for id in state):
-                return tuple(state.items())
+                return tuple((selector(a, source), selector(b, source)) for a, b in state.items())
         return self._given.data_feedback
 
     @property

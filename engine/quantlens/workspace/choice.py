@@ -27,7 +27,10 @@ class Choice:
         """An ordinary recipe, which needs no search and gives the same export."""
         chosen = recipe.with_settings({**self.settings, "effort": "fast"})
         return chosen.with_rules(
-            [*(replace(each, after_passes=True, by_search=True) for each in self.rules), *recipe.rules]
+            [
+                *(replace(each, after_passes=True, by_search=True) for each in self.rules),
+                *recipe.rules,
+            ]
         )
 
     def without_fitting(self) -> Self:

@@ -121,8 +121,9 @@ class KeepTask:
         unseen_gain, uncertainty = gain_between(*unseen) if unseen[0].size else (gain, 0)
         if stage is Stage.FITTING:
             return unseen_gain > _LEAST_GAIN
-        # One of the two must show a gain, and the other must not speak against it.
+        # One measure must show a gain, and no other may speak against it.
         is_gain = gain > max(_LEAST_GAIN, doubt) or unseen_gain > max(_LEAST_GAIN, uncertainty)
+        is_gain |= _agrees_more(before, after)
         return is_gain and gain > -doubt and unseen_gain > -uncertainty
 
     def _widened(self, choice: Choice) -> Choice:
@@ -146,6 +147,13 @@ class KeepTask:
             return choice.after("widening", after.agreement, is_kept=False)
         best = replace(best, warnings=tuple(widening.excesses(best)))
         return best.after("widening", after.agreement, is_kept=True)
+
+
+def _agrees_more(before: Point, after: Point) -> bool:
+    verdict = after.comparison.verdict
+    if not verdict or verdict.task.counts_whole_samples:
+        return False
+    return (after.agreement or 0) - (before.agreement or 0) > 1 + (verdict.uncertainty or 0)
 
 
 def gain_between(before: Array, after: Array) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from quantlens.search.trials import estimated_costs
 from quantlens.workspace import Choice, Snapshot, Workspace
 from quantlens.workspace.unsupported import unsupported
 
-_MOST_TIME = 0.97  # Of the source's, with room for the estimate's error.
+_TIME_DOUBT = 1.05  # The estimate cannot tell closer times apart.
 
 
 def may_widen(recipe: Recipe) -> bool:
@@ -68,7 +68,7 @@ class Widening:
                 f"To keep its task, the export is {size:.2f} times the size of a plain int8 one. "
                 "min_agreement=0 gives the best file that is all int8."
             )
-        if time > max(_MOST_TIME, self._excess(())[1]):
+        if time > max(1, self._excess(())[1]) * _TIME_DOUBT:
             yield (
                 "To keep its task, so much of the model is widened that it may be no faster than "
                 "its source. min_agreement=0 gives the best file that is all int8."
