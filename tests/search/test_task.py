@@ -128,5 +128,5 @@ def test_a_rule_that_comes_after_the_passes_does_not_hold_them_off(
 ):
     net = Net()
     output = net.add("RELU", [net.dense(net.input((1, 64), "x"), 64, "layer")], name="out")
-    rule = {"tensor": "out", "mode": "float", "after_passes": after_passes}
+    rule = {"tensor": "layer", "mode": "int16x8", "after_passes": after_passes}
     assert ("RELU" not in quantize(saved(tmp_path, net, output), rules=[rule]).kinds) == is_fused

@@ -74,7 +74,7 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
         except JobError as error:
             warnings.append(f"The layers could not be compared: {error}")
 
-    warn(warnings)
+    warn([*warnings, *bound.label_warnings(outputs)])
     if as_json:
         details = {
             "hurt": [each.to_json() for each in hurt],

@@ -14,7 +14,8 @@ FOLDED = Cause(
 LSTM_FUSED = Cause(
     "lstm_fused",
     "Fused",
-    "fuse_lstm replaced the {operators} operators of this LSTM with the runtime's own.",
+    "fuse_lstm replaced the {operators} operators of this LSTM with the runtime's own, which "
+    "makes a smaller file and keeps an integer cell's state in 16 bits.",
     "Turn fuse_lstm off to keep the cell's operators.",
     "fuse_lstm",
 )

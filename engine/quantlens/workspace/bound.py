@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from quantlens.calibrate.stats.file import Calibration
 from quantlens.data import Dataset, Samples
 from quantlens.data.hold_out import Split, hold_out
-from quantlens.metrics import Criteria, Judge
+from quantlens.metrics import Comparison, Criteria, Judge
 from quantlens.metrics.own_metric import Metric
 from quantlens.metrics.tasks import find_state
 from quantlens.passes import PassRunner
@@ -75,6 +75,12 @@ class BoundData:
         unseen = self.test_set or self.split.held_out
         samples = unseen or self.measurements.samples
         return self.judge_on(samples, bool(unseen), smooth=False) if samples else None
+
+    def label_warnings(self, found: Comparison) -> list[str]:
+        """Why there is no top-1, where the float model belies the presumed order of the classes."""
+        labelled = self.test_set or self.dataset
+        warning = labelled.presumed_labels_warning if labelled and not found.top1 else None
+        return [warning] if warning else []
 
     def judge_on(self, samples: Samples, are_held_out: bool | None, smooth: bool = True) -> Judge:
         measurements = self.measurements

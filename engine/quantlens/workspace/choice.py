@@ -52,7 +52,8 @@ class Choice:
         if len(self.steps) < 2:
             return []
         told = (
-            f"{name} {'unknown' if value is None else f'{value:.1f}'}" + " (not kept)" * (not kept)
+            f"{name} {'unknown' if value is None else f'{value:.1f}'}"
+            + ("" if kept else " (not kept)")
             for name, value, kept in self.steps
         )
         changes = [assignments(self.settings)] if self.settings else []

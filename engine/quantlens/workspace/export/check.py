@@ -67,7 +67,8 @@ def check_export(snapshot: Snapshot, bound: BoundData, written: Path, runner: Ru
     sqnr[kernels] = {**sqnr[kernels], **found.sqnr_by_name}
     sentences = [found.verdict.sentence] if found.verdict else []
     sentences.append(_ran(sqnr, text.count(found.samples, "sample"), kernels))
-    return Check("passed", " ".join(sentences), sqnr, tuple(_warnings(found)), found.verdict)
+    warnings = *_warnings(found), *bound.label_warnings(found)
+    return Check("passed", " ".join(sentences), sqnr, warnings, found.verdict)
 
 
 @dataclass
