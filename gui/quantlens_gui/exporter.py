@@ -134,6 +134,7 @@ class Exporter:
             wrote += ", with its recipe and report"
             self._document.mark_saved(path.with_suffix(_RECIPE_ENDING), outcome.recipe)
         warnings = [each for each in check.warnings if each not in check.message]
+        warnings += outcome.exported.file_warnings
         actions = {
             "Show in folder": partial(_open, path.parent),
             "Copy command": partial(self.copy_command, outcome.recipe, path),
@@ -153,7 +154,8 @@ class Exporter:
                 *outcome.formulas,
             ]
         )
-        tone = "accent" if check.status == "passed" and not check.warnings else "amber"
+        has_warnings = check.warnings or outcome.exported.file_warnings
+        tone = "accent" if check.status == "passed" and not has_warnings else "amber"
         self._notices.post(EXPORT, tone, message, actions)
 
 

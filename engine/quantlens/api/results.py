@@ -87,6 +87,8 @@ class Export:
     """The size of the model."""
     file_bytes: int
     """The size of the file, which is larger only for a C array."""
+    header: Path | None
+    """The .h file that declares a C array; None if none was written."""
     check: Check
     warnings: Sequence[str]
     device: Device | None
@@ -99,6 +101,7 @@ class Export:
             path=exported.path,
             bytes=exported.bytes,
             file_bytes=exported.file_bytes,
+            header=exported.header,
             check=Check(
                 status=check.status,
                 message=check.message,

@@ -24,7 +24,8 @@ _MOST_LISTED = 5
     type=PATH,
     required=True,
     metavar="OUT",
-    help="The file to write. One that ends in .c, .cc, .cpp or .h gets a C array.",
+    help="The file to write. One that ends in .c, .cc or .cpp gets a C array and its .h file; "
+    "one that ends in .h holds the array itself.",
 )
 @click.option(
     "--report", type=PATH, metavar="FILE", help="Also write every decision: .json, .csv or .html."

@@ -46,7 +46,7 @@ def tuning_warnings(tuning: Tuning) -> tuple[str, ...]:
 
 
 def export_warnings(exported: Exported) -> tuple[str, ...]:
-    return (*warnings_of(exported.snapshot), *exported.check.warnings, *exported.device_warnings)
+    return (*warnings_of(exported.snapshot), *exported.check.warnings, *exported.file_warnings)
 
 
 def _plan_warnings(plan: Plan, selection: Selection, name_of: NameOf) -> Iterator[str]:

@@ -11,6 +11,7 @@ def export_json(exported: Exported) -> dict[str, Any]:
         "path": str(exported.path),
         "bytes": exported.bytes,
         "file_bytes": exported.file_bytes,
+        "header": exported.header and str(exported.header),
         "check": exported.check.to_json(),
         "search": exported.snapshot.choice.to_json(exported.snapshot.recipe),
         "warnings": list(export_warnings(exported)),

@@ -59,7 +59,7 @@ class ExportDialog(QDialog):
         self.check = Toggle(f"Run it on {runtimes} beside the source first")
         self.check.setChecked(True)
         self.beside = Toggle("Save the recipe and a report beside it")
-        self.as_array = Toggle("Write it as a C array")
+        self.as_array = Toggle("Write it as a C array, with its .h file")
         options = (
             [self.check, self.beside, self.as_array] if on_micro else [self.check, self.beside]
         )

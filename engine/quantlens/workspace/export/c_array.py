@@ -20,22 +20,23 @@ def array_name(path: Path) -> str:
     return "_".join(["g", *(re.findall("[A-Za-z0-9]+", path.stem) or ["model"])])
 
 
+def declarations(path: Path) -> list[str]:
+    name = array_name(path)
+    return [f"extern const unsigned char {name}[];", f"extern const unsigned int {name}_len;"]
+
+
 def write_c_array(
     model: Path, draft: Path, target: Path, notes: Iterable[str], progress: Progress
 ) -> None:
     """`target` gives the array's name and form. Each of the `notes` must be safe as a comment."""
     name, size = array_name(target), model.stat().st_size
     if target.suffix.lower() == ".h":
-        storage, declarations = "static const", ["#pragma once"]
+        storage, opening = "static const", ["#pragma once"]
     else:  # In C++ a constant is private to its file, unless it is declared so.
-        storage = "const"
-        declarations = [
-            f"extern const unsigned char {name}[];",
-            f"extern const unsigned int {name}_len;",
-        ]
+        storage, opening = "const", declarations(target)
     head = [
         *(f"// {note}".rstrip() for note in ("Written by Quantlens.", *notes)),
-        *("", *declarations, ""),
+        *("", *opening, ""),
         *("#ifndef __cplusplus", "#include <stdalign.h>", "#endif", ""),
         f"alignas(16) {storage} unsigned char {name}[] = {{\n",
     ]

@@ -1,7 +1,7 @@
 """The export itself."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,6 +16,7 @@ from quantlens.workspace.bound import BoundData
 from quantlens.workspace.device import Device, exported_device
 from quantlens.workspace.edge_formulas import edge_formulas
 from quantlens.workspace.export.c_array import is_c_source, write_c_array
+from quantlens.workspace.export.c_header import header_path, is_free, placed_header
 from quantlens.workspace.export.check import CHECK_SAMPLES, Check, check_export, require_agreement
 from quantlens.workspace.export.micro import check_on_micro
 from quantlens.workspace.snapshot import Snapshot
@@ -31,16 +32,25 @@ class Exported:
     check: Check
     device: Device | None
     file_bytes: int
+    header: Path | None = None  # The header that declares a C array.
 
     @property
-    def device_warnings(self) -> tuple[str, ...]:
-        return self.device.array_warnings if self.device and is_c_source(self.path) else ()
+    def file_warnings(self) -> tuple[str, ...]:
+        warnings = self.device.array_warnings if self.device and is_c_source(self.path) else ()
+        if not self.header and (taken := header_path(self.path)):
+            warnings += (
+                f"{taken.name} is not a header that Quantlens wrote for this array, so it was left "
+                "as it is. To get one, move that file away or export under another name.",
+            )
+        return warnings
 
     @property
     def size_text(self) -> str:
         model = text.byte_size(self.bytes)
         if is_c_source(self.path):
-            return f"an array of {model}, as {text.byte_size(self.file_bytes)} of source code"
+            source = f"{text.byte_size(self.file_bytes)} of source code"
+            declared = f", declared in {self.header.name}" if self.header else ""
+            return f"an array of {model}, as {source}{declared}"
         return model
 
 
@@ -56,7 +66,8 @@ def export_model(
         raise snapshot.obstacle
     check |= snapshot.recipe.settings.min_agreement not in ("auto", 0)  # Only a run can show it.
     device, as_array = exported_device(snapshot), is_c_source(target)
-    with writer.replacing(target) as draft:
+    # The header goes first, and is taken back if the array cannot take its own place.
+    with ExitStack() as beside, writer.replacing(target) as draft:
         model = draft.with_name("model") if as_array else draft
         # The runner's process starts up while the model is written.
         with Runner(progress) if check else nullcontext() as runner:
@@ -73,7 +84,11 @@ def export_model(
             write_c_array(model, draft, target, _firmware_notes(snapshot, device), progress)
         file_size = draft.stat().st_size
         progress.raise_if_cancelled()
-    return Exported(snapshot, target, size, checked, device, file_size)
+        if (header := header_path(target)) and is_free(header):
+            beside.enter_context(placed_header(writer.protecting(target), header, target))
+        else:
+            header = None
+    return Exported(snapshot, target, size, checked, device, file_size, header)
 
 
 def _firmware_notes(snapshot: Snapshot, device: Device | None) -> Iterator[str]:
