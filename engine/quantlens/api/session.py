@@ -31,7 +31,8 @@ class Session:
     may take, or 0 for no limit.
 
     `test_data` only judges. `labels` has boxes or masks for it, or else for `data`. `metric` is
-    your own measure of agreement: a function, or "MODULE:FUNCTION".
+    your own measure of agreement: a function, or "MODULE:FUNCTION". `tokenizer` sets
+    `data.tokenizer` from the start, which data that is text needs.
 
     Each edit is one undo step and returns what it changed; an edit that raises changes nothing.
     """
@@ -46,13 +47,17 @@ class Session:
         test_data: DataSource | None = None,
         labels: PathLike | None = None,
         metric: Metric | str | None = None,
+        tokenizer: PathLike | None = None,
         timeout: float = TIMEOUT,
     ) -> None:
         if not (isinstance(timeout, int | float) and timeout >= 0):
             raise InputError(f"timeout cannot be {timeout!r}. Give seconds, or 0 for no limit.")
         self._progress = Progress(timeout=timeout)
         recipe_path = None if recipe is None else _source(recipe, "recipe")
-        self._history = History((read_recipe(recipe_path) if recipe_path else Recipe(),))
+        first = read_recipe(recipe_path) if recipe_path else Recipe()
+        if tokenizer is not None:
+            first = first.with_settings({"data.tokenizer": tokenizer})
+        self._history = History((first,))
         self._history.recipe.check()
         labelled = None if labels is None else _source(labels, "labels")
         if not (metric is None or isinstance(metric, str) or callable(metric)):

@@ -14,7 +14,11 @@ from quantlens.data.load import LABELS, RawData
 from quantlens.data.preprocess import matching_shape
 from quantlens.data.readers.audio import framed
 from quantlens.data.readers.numpy_files import ONLY_INPUT
+from quantlens.data.readers.text import Texts
 from quantlens.data.storage import Column
+from quantlens.data.text_binding import SET_TOKENIZER, load_tokenizer, text_columns, texts_of
+from quantlens.data.token_inputs import token_inputs
+from quantlens.data.tokenizer import Tokenizer
 from quantlens.graph import Graph, Subgraph, Tensor
 from quantlens.recipe import SETTINGS, Settings
 from quantlens.recipe.feedback import feedback_pairs
@@ -27,11 +31,13 @@ _MOST_MADE_UP = 1 << 26  # Values of one input that are repeats, or the zeros of
 
 def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
     """Reads a few samples, so that data which does not fit is refused before any work."""
+    tokenizer = load_tokenizer(settings)
+    texts = texts_of(data, graph, tokenizer)
     feeds, diagnostics, failures = [], [], []
     for entry in graph.entries:
         keys = [each.key for each in graph.signatures if each.subgraph == entry.index]
         try:
-            feed, warnings = _feed(data, graph, entry, settings)
+            feed, warnings = _feed(data, graph, entry, settings, texts, tokenizer)
             feed[0]
         except InputError as error:
             if any(str(name).startswith(f"{key}/") for key in keys for name in data.columns):
@@ -46,8 +52,14 @@ def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
             feeds.append(feed)
             diagnostics += [*map(Diagnostic, warnings), *found]
     if not feeds:
+        if data.may_be_text and not texts and any(token_inputs(graph, e) for e in graph.entries):
+            raise InputError(
+                f"To read {data.name} as lines of text, {SET_TOKENIZER}. As a table of token ids "
+                f"it does not fit: {failures[0]}"
+            )
         raise failures[0]
-    return Dataset(tuple(feeds), tuple({each.message: each for each in diagnostics}.values()))
+    distinct = {each.message: each for each in diagnostics}
+    return Dataset(tuple(feeds), tuple(distinct.values()), tokenizer)
 
 
 def _diagnosed(feed: Feed, graph: Graph) -> tuple[Feed, list[Diagnostic]]:
@@ -68,7 +80,12 @@ def _diagnosed(feed: Feed, graph: Graph) -> tuple[Feed, list[Diagnostic]]:
 
 
 def _feed(
-    data: RawData, graph: Graph, entry: Subgraph, settings: Settings
+    data: RawData,
+    graph: Graph,
+    entry: Subgraph,
+    settings: Settings,
+    texts: Texts | None,
+    tokenizer: Tokenizer | None,
 ) -> tuple[Feed, list[str]]:
     inputs = tuple(graph.tensors[id] for id in entry.inputs)
     fed_back = feedback_pairs(graph, settings)
@@ -76,7 +93,10 @@ def _feed(
     wanted = {input: names[input] for input in inputs if input.id not in fed_back}
     columns: Mapping[Tensor, Column]
     labels: Column | None
-    if data.csv and wanted:
+    if texts and tokenizer:
+        columns, warnings = text_columns(texts, tokenizer, graph, entry, list(wanted))
+        labels, lines, rows = data.columns.get(LABELS), texts.lines, len(texts.items)
+    elif data.csv and wanted:
         columns, labels, lines, warnings = data.csv.samples(wanted, settings)
         rows = len(lines)
     else:

@@ -14,7 +14,9 @@ from quantlens.data.preprocess import preprocess, with_channels_moved
 from quantlens.data.readers.audio import Frames
 from quantlens.data.readers.image import read_image
 from quantlens.data.readers.numpy_files import read_sample
+from quantlens.data.readers.text import TextColumn
 from quantlens.data.storage import Column
+from quantlens.data.tokenizer import Tokenizer
 from quantlens.graph import Array, Tensor
 from quantlens.recipe import Settings
 
@@ -73,6 +75,9 @@ class Feed:
             if column is None:
                 values.append(np.zeros(input.shape, np.float32 if input.params else input.dtype))
                 continue
+            if isinstance(column, TextColumn):  # No mean or std applies to a mask.
+                values.append(preprocess([column[row] for row in rows], names, input, Settings()))
+                continue
             if self.annotations:
                 files = [column[row] for row in rows]
                 parts, places = zip(
@@ -121,6 +126,7 @@ class Dataset:
 
     feeds: tuple[Feed, ...]
     diagnostics: tuple[Diagnostic, ...]
+    tokenizer: Tokenizer | None = None
 
     @property
     def labels_are_presumed(self) -> bool:

@@ -10,6 +10,7 @@ from quantlens.data.dataset import Diagnostic, Feed, read_row, spread
 from quantlens.data.image_layout import ImageLayout, as_images, viewable_layout
 from quantlens.data.input_range import StatedRange, first_layer_gain, holds_indices, stated_ranges
 from quantlens.data.preprocess import is_scaled
+from quantlens.data.readers.text import TextColumn
 from quantlens.graph import Array, Graph, Tensor
 from quantlens.graph.ranges import Range
 from quantlens.recipe import Settings
@@ -37,7 +38,8 @@ def diagnose(feed: Feed, graph: Graph) -> Iterator[Diagnostic]:
             "not fit real use. Give varied samples."
         )
     for input, (column, values) in given.items():
-        if values[0].dtype.kind != "f" or holds_indices(input, graph):
+        is_text = isinstance(column, TextColumn)
+        if values[0].dtype.kind != "f" or is_text or holds_indices(input, graph):
             continue
         layout = viewable_layout(input, feed.settings, values[0].shape)
         raw = read_row(column, feed.order[0], input, feed.settings) if layout else None

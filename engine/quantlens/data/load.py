@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 DataSource = str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any]
 
 LABELS = "y"
-_CSV_ENDINGS = {".csv", ".tsv", ".txt"}
+_TEXT_ENDING = ".txt"
+_CSV_ENDINGS = {".csv", ".tsv", _TEXT_ENDING}
 DATA_ENDINGS = {".npz", ".npy", *_CSV_ENDINGS, *AUDIO_ENDINGS}
 
 
@@ -36,6 +37,11 @@ class RawData:
     recordings: tuple[Recording, ...] = ()  # The headers of the files, if they are audio.
     annotations: Annotations | None = None
     label_files: tuple[Path, ...] = ()
+
+    @property
+    def may_be_text(self) -> bool:
+        """A .txt file holds lines of text if there is a tokenizer, and otherwise a table."""
+        return bool(self.csv and self.path and self.path.suffix.lower() == _TEXT_ENDING)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -75,7 +81,10 @@ def _opened(source: DataSource, labels: Path | None) -> RawData:
         if path.suffix.lower() in _CSV_ENDINGS and not path.is_dir():
             from quantlens.data.readers.csv_file import CsvFile  # Only now, since it loads pandas.
 
-            return RawData(str(path), {}, path, CsvFile(path))
+            data = RawData(str(path), {}, path, csv := CsvFile(path))
+            if not data.may_be_text:
+                csv.table()  # What is no table is refused at once.
+            return data
         if path.is_dir():
             paths, names = read_folder(path, labels)
         elif path.suffix.lower() in IMAGE_ENDINGS | AUDIO_ENDINGS:

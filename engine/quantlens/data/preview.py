@@ -9,6 +9,8 @@ import numpy as np
 from quantlens._util.progress import Progress
 from quantlens.data.dataset import Dataset, Sample, spread
 from quantlens.data.image_layout import ImageLayout, as_images, viewable_layout
+from quantlens.data.readers.text import TextColumn
+from quantlens.data.storage import Column
 from quantlens.graph import Array, Tensor
 from quantlens.graph.ranges import Range, union
 
@@ -24,6 +26,7 @@ class Tile(NamedTuple):
     caption: str
     picture: Array | None  # Height × width × 3 bytes.
     curves: Array | None  # Curves × points.
+    tokens: tuple[str, ...] | None = None  # For token ids, with the special tokens and padding.
 
 
 class Preview(NamedTuple):
@@ -46,7 +49,8 @@ def previews(dataset: Dataset) -> list[Preview]:
                     values = sample.inputs[at]
                     layout = viewable_layout(input, feed.settings, values.shape)
                     forms = _picture_or_curves(values, layout, range)
-                    tiles.append(Tile(sample.name, _caption(sample, feed.where), *forms))
+                    tokens = _tokens(feed.columns[at], values)
+                    tiles.append(Tile(sample.name, _caption(sample, feed.where), *forms, tokens))
                 found.append(Preview(input, range, tuple(tiles)))
     return found
 
@@ -61,6 +65,12 @@ def whole_ranges(dataset: Dataset, progress: Progress) -> dict[Tensor, Range]:
             if range := _range(values):
                 ranges[input] = union([range, ranges.get(input, range)])
     return ranges
+
+
+def _tokens(column: Column | None, values: Array) -> tuple[str, ...] | None:
+    if not isinstance(column, TextColumn) or column.role != "ids":
+        return None
+    return tuple(column.encoded.tokenizer.pieces(np.atleast_2d(values)[0].astype(int)))
 
 
 def _range(values: Array) -> Range | None:

@@ -5,10 +5,12 @@ expected. `dump` gives the TOML value, and `text` gives text that `parse` takes 
 """
 
 import numbers
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -150,6 +152,30 @@ class Release(Kind):
         if isinstance(value, float) and word == "2.2":
             raise ValueError(f'{known} (write "2.20" in quotes, since the number 2.20 is 2.2)')
         raise ValueError(known)
+
+
+class FilePath(Kind):
+    """It is made absolute, so that it holds from any folder. For none it is empty."""
+
+    def parse(self, value: object) -> str:
+        if value is None:
+            return ""
+        if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+            raise ValueError("the path of a file, or none")
+        return self.absolute(os.fspath(value), Path())
+
+    @staticmethod
+    def absolute(path: str, folder: Path) -> str:
+        path = path.strip().strip('"')  # Windows copies a path with quotes around it.
+        if _word(path) in ("none", ""):
+            return ""
+        return str(folder.absolute() / os.path.expanduser(path))  # noqa: PTH111  It never raises.
+
+    def dump(self, value: str) -> str:
+        return value or "none"
+
+    def text(self, value: str) -> str:
+        return self.dump(value)
 
 
 class ColumnName(Kind):

@@ -9,7 +9,7 @@ import tomli_w
 
 from quantlens._util.errors import InputError
 from quantlens._util.text import suggestion
-from quantlens.recipe.kinds import shown
+from quantlens.recipe.kinds import FilePath, shown
 from quantlens.recipe.recipe import Recipe
 from quantlens.recipe.rule import Rule
 from quantlens.recipe.settings import SETTINGS, Settings
@@ -27,7 +27,7 @@ _TOO_LARGE = "This has a whole number of more than 64 bits. Check the file."
 def read_recipe(path: Path) -> Recipe:
     try:
         with path.open(encoding="utf-8-sig") as stream:
-            return recipe_from_toml(stream.read(MOST_CHARACTERS + 1))
+            return recipe_from_toml(stream.read(MOST_CHARACTERS + 1), path.parent)
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
@@ -70,7 +70,8 @@ def _check_limits(value: object, depth: int) -> None:
             _check_limits(each, depth - 1)
 
 
-def recipe_from_toml(text: str) -> Recipe:
+def recipe_from_toml(text: str, folder: Path = Path()) -> Recipe:
+    """A relative path in the recipe starts at `folder`."""
     if not (values := parse_toml(text)):
         raise InputError(f"This recipe is empty. For the defaults, write format = {FORMAT}.")
     if str(format := values.pop("format", FORMAT)) != str(FORMAT):
@@ -87,6 +88,9 @@ def recipe_from_toml(text: str) -> Recipe:
     key = next((key for key in values if key not in SETTINGS and key != "data"), None)
     if key and (hint := suggestion(key, ["format", "rule", "data"])):
         raise InputError(f"A recipe has no key {shown(key)}.{suggestion(key, SETTINGS) or hint}")
+    for table, name in (values, "data.tokenizer"), (values.get("data", {}), "tokenizer"):
+        if isinstance(table.get(name), str):
+            table[name] = FilePath.absolute(table[name], folder)
     rules = []
     for number, table in enumerate(tables, start=1):
         try:

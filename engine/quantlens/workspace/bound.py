@@ -30,7 +30,7 @@ class BoundData:
         calibration: Samples | None = None,
     ) -> None:
         """`calibration` has the only samples to calibrate on, if the caller has chosen them."""
-        self._passes, self._given, self._saved, self._metric = passes, settings, saved, metric
+        self._passes, self.given, self._saved, self._metric = passes, settings, saved, metric
         self.dataset, self.test_set, self._calibration = dataset, test_set, calibration
         get_samples = (lambda: self.split.calibration) if dataset else None
         self.measurements = Measurements(passes.source, get_samples, saved)
@@ -39,24 +39,24 @@ class BoundData:
 
     def calibrated_on(self, samples: Samples) -> "BoundData":
         return BoundData(
-            self._passes, self._given, self.dataset, None, self._saved, self._metric, samples
+            self._passes, self.given, self.dataset, None, self._saved, self._metric, samples
         )
 
     @cached_property
     def feedback(self) -> tuple[tuple[str, str], ...]:
         """State that the model hands out is fed back, if the samples start it from zeros."""
         source, samples = self._passes.source, self.dataset or self.test_set
-        is_open = not self._given.data_feedback and self._given.data_stream is not False
+        is_open = not self.given.data_feedback and self.given.data_stream is not False
         if is_open and samples and len(source.entries) == 1 and (state := find_state(source)):
             first = dict(zip(source.subgraphs[0].inputs, samples[0].inputs, strict=True))
             if not any(first[id].any() for id in state):
                 return tuple((selector(a, source), selector(b, source)) for a, b in state.items())
-        return self._given.data_feedback
+        return self.given.data_feedback
 
     @property
     def settings(self) -> Settings:
         """Those that say how samples are run and judged."""
-        return replace(self._given, data_feedback=self.feedback)
+        return replace(self.given, data_feedback=self.feedback)
 
     @property
     def is_stream(self) -> bool:
@@ -67,7 +67,7 @@ class BoundData:
         """With test data or saved statistics, nothing needs to be held back."""
         if self._calibration is not None or self.test_set or self._saved:
             return Split(self._calibration or self.dataset or (), ())
-        return hold_out(self.dataset or (), float(self._given.hold_out), self.is_stream)
+        return hold_out(self.dataset or (), float(self.given.hold_out), self.is_stream)
 
     @cached_property
     def judge(self) -> Judge | None:

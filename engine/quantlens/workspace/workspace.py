@@ -97,7 +97,9 @@ class Workspace:
     def writer(self) -> Writer:
         """Writes this job's results, and never over a file that the job reads."""
         samples = (path for each in (self.data, self.test_data) if each for path in each.files)
-        return self._other_inputs.protecting(self.path, *self.stats, *samples)
+        named = (each.given.data_tokenizer for each in list(self._bound_by_settings.values()))
+        tokenizers = map(Path, filter(None, named))
+        return self._other_inputs.protecting(self.path, *self.stats, *samples, *tokenizers)
 
     def _set_data(self, data: DataSource | None, stats: Sequence[Path]) -> None:
         labels = None if self.test_data else self.judging.labels

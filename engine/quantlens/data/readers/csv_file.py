@@ -8,6 +8,7 @@ from typing import NamedTuple
 from quantlens.data.readers.csv_columns import InputNames, assign_columns, row_shape
 from quantlens.data.readers.csv_rows import Rows, read_rows
 from quantlens.data.readers.csv_table import CsvTable
+from quantlens.data.storage import source_file
 from quantlens.graph import Array, Tensor
 from quantlens.recipe import Settings
 
@@ -36,12 +37,13 @@ class CsvSamples(NamedTuple):
 
 class CsvFile:
     def __init__(self, path: Path) -> None:
-        self._table = CsvTable(path)
+        source_file(path)
+        self.table = table = cache(partial(CsvTable, path))
         # The file is read once for a choice of columns, however often the scaling changes.
-        self._read_rows = cache(partial(read_rows, self._table))
+        self._read_rows = cache(lambda columns, label: read_rows(table(), columns, label))
 
     def samples(self, inputs: InputNames, settings: Settings) -> CsvSamples:
-        groups, label, warnings = assign_columns(self._table, inputs, settings)
+        groups, label, warnings = assign_columns(self.table(), inputs, settings)
         rows = self._read_rows(tuple(each for group in groups.values() for each in group), label)
         parts, start = {}, 0
         for input, group in groups.items():

@@ -21,7 +21,7 @@ from quantlens.graph import Array
 from quantlens.graph.constant import CHUNK_BYTES, SourceFile
 
 ONLY_INPUT = "x"
-FORMS = "Data is an .npz, .npy or .csv file, or a folder of images, recordings or .npy files."
+FORMS = "Data is an .npz, .npy, .csv or .txt file, or a folder of images, recordings or .npy files."
 
 _ZIP_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of two fields that follow it.
 _MOST_HEADER = 1 << 14

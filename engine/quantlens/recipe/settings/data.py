@@ -9,6 +9,7 @@ from quantlens.recipe.kinds import (
     ColumnName,
     ColumnNames,
     Count,
+    FilePath,
     NamePairs,
     PerChannel,
 )
@@ -97,6 +98,13 @@ class DataSettings:
         "Sample rate",
         "The rate in Hz that recordings are resampled to, where the model's metadata has none. "
         "With auto, they keep their own.",
+        group="data",
+    )
+    data_tokenizer: str = declare(
+        "",
+        FilePath(),
+        "Tokenizer",
+        "The path of the model's tokenizer.json. With it, a .txt file is read as lines of text.",
         group="data",
     )
     data_label_column: str = declare(

@@ -1,0 +1,61 @@
+"""A tokenizer.json, without the padding and truncation that it stores."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from quantlens._util.errors import InputError
+from quantlens.data.storage import opening
+from quantlens.graph import Array
+
+_PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>")
+
+
+class Encoded(NamedTuple):
+    ids: Array
+    types: Array
+
+
+class Tokenizer:
+    """Any thread may use it."""
+
+    def __init__(self, path: Path) -> None:
+        import tokenizers
+
+        self.path = path
+        try:
+            with opening(path):
+                stored = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
+            padding, truncation = stored.padding, stored.truncation
+            stored.padding = stored.truncation = None
+            self._compiled = stored.compile()
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(
+                f"{path} is no tokenizer.json ({error}). Set data.tokenizer to the file of that "
+                "name which comes with the model, or which save_pretrained writes."
+            ) from error
+        self.size = self._compiled.get_vocab_size()
+        self.usual_length = truncation.max_length if truncation else None
+        known = (id for each in _PAD_TOKENS if (id := self._compiled.token_to_id(each)) is not None)
+        self.pad_id = padding.pad_id if padding else next(known, 0)
+
+    def encode(self, text: str | tuple[str, str], most: int | None = None) -> Encoded:
+        """A text that is cut to `most` tokens keeps its special tokens, such as the last [SEP]."""
+        from tokenizers import Truncation
+
+        truncation = Truncation(max_length=most) if most else None
+        encoded = self._compiled.encode(text, truncation=truncation)
+        return Encoded(np.array(encoded.ids[:most], int), np.array(encoded.type_ids[:most], int))
+
+    def pieces(self, ids: Array) -> list[str]:
+        """Each token as it reads in a text. A part of a character reads as it is stored."""
+        return [self._piece(id) for id in ids.ravel().tolist()]
+
+    def _piece(self, id: int) -> str:
+        if id < 0 or (stored := self._compiled.id_to_token(id)) is None:
+            return f"<{id}>"
+        decoded = self._compiled.decode([id], skip_special_tokens=False)
+        return stored if not decoded or "\ufffd" in decoded else decoded
