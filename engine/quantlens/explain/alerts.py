@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from quantlens._util import text
-from quantlens.graph import TensorId
+from quantlens.graph import Graph, TensorId
 from quantlens.plan import Plan, Status
 from quantlens.reasons import precision, ranges
-from quantlens.recipe import Recipe, Selection
+from quantlens.recipe import Recipe, Rule, Selection
 from quantlens.search import Tuning
 from quantlens.targets.circle import LACKING_MODES
 from quantlens.workspace import Exported, Snapshot
@@ -49,16 +49,17 @@ def export_warnings(exported: Exported) -> tuple[str, ...]:
     return (*warnings_of(exported.snapshot), *exported.check.warnings, *exported.file_warnings)
 
 
+def _hint(rule: Rule, graph: Graph) -> str:
+    if rule.block:
+        return " `quantlens inspect` lists the model's blocks."
+    kinds = {operator.display_kind for operator in graph.operators.values()}
+    return text.suggestion(rule.tensor or str(rule.op), graph.names if rule.tensor else kinds)
+
+
 def _plan_warnings(plan: Plan, selection: Selection, name_of: NameOf) -> Iterator[str]:
     for number in selection.unmatched:
         rule = selection.recipe.rules[number - 1]
-        known = (
-            plan.graph.names
-            if rule.tensor
-            else {op.display_kind for op in plan.graph.operators.values()}
-        )
-        hint = text.suggestion(rule.tensor or str(rule.op), known)
-        yield f"Rule {number} ({rule.selector}) matches nothing.{hint}"
+        yield f"Rule {number} ({rule.selector}) matches nothing.{_hint(rule, plan.graph)}"
 
     if defaulted := list(map(name_of, plan.tensors_with(ranges.DEFAULT))):
         yield f"default_range was used for {text.listing(defaulted, most=_MOST_LISTED)}."

@@ -11,7 +11,7 @@ from quantlens.ops import Role, spec_for
 from quantlens.plan import Status
 from quantlens.reasons import ranges, weights
 from quantlens.reasons.operators import NO_RANGE, NOT_FINITE
-from quantlens.recipe import HandRange, Recipe, edits
+from quantlens.recipe import HandRange, Recipe, Rule, edits
 from quantlens.workspace import Snapshot
 
 _FIXED = (ranges.FIXED, ranges.EXISTING)
@@ -77,7 +77,7 @@ def _ruled_ties(snapshot: Snapshot, id: TensorId) -> set[TensorId]:
 
 
 def _without(snapshot: Snapshot, ids: Iterable[TensorId], key: str) -> Recipe:
-    selected = {(None, name) for id in ids for name in (id, selector(snapshot, id))}
+    selected = {Rule(tensor=name).selector for id in ids for name in (id, selector(snapshot, id))}
     return edits.without_keys(snapshot.recipe, selected, [key])
 
 

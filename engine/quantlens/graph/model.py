@@ -165,6 +165,12 @@ class Graph:
         indices = sorted({0, *(signature.subgraph for signature in self.signatures)})
         return tuple(self.subgraphs[index] for index in indices)
 
+    @cached_property
+    def decompositions(self) -> Mapping[int, Operator]:
+        """For each subgraph that spells out a composite, a composite that it stands for."""
+        composites = (op for op in self.operators.values() if op.kind == "STABLEHLO_COMPOSITE")
+        return {index: operator for operator in composites for index in operator.callees}
+
     def with_subgraphs(self, subgraphs: Iterable[Subgraph]) -> "Graph":
         return replace(self, subgraphs=tuple(subgraphs))
 

@@ -61,6 +61,14 @@ class Operator:
         return self.custom_name or self.kind
 
     @property
+    def composite_name(self) -> str | None:
+        """The name by which a delegate knows a composite, such as "odml.rms_norm"."""
+        if self.kind != "STABLEHLO_COMPOSITE":
+            return None
+        name = self.option("name", "")
+        return name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+
+    @property
     def position(self) -> str:
         """ "#3" in the main subgraph, "#2:3" in subgraph 2."""
         subgraph, index = self.id.partition("/")[0].split("#")

@@ -6,10 +6,10 @@ from typing import Any
 
 from quantlens.graph import Graph, TensorId
 from quantlens.recipe.recipe import Recipe
-from quantlens.recipe.rule import RULE_KEYS, Rule
+from quantlens.recipe.rule import RULE_KEYS, SELECTORS, Rule
 
 _GLOB_MARKS = frozenset("*?[")
-_SELECTING = frozenset({"op", "tensor", "enabled", "after_passes"})
+_SELECTING = frozenset({*SELECTORS, "enabled", "after_passes"})
 
 
 def selector(id: TensorId, *graphs: Graph) -> str:
@@ -22,17 +22,15 @@ def selector(id: TensorId, *graphs: Graph) -> str:
 def with_values(recipe: Recipe, selected: Iterable[Mapping[str, str]], **values: Any) -> Recipe:
     """Add a last rule for each selection. Earlier rules for the same one give up those keys."""
     rules = [Rule.parse({**each, **values}) for each in selected]
-    kept = without_keys(recipe, {(rule.op, rule.tensor) for rule in rules}, values)
+    kept = without_keys(recipe, {rule.selector for rule in rules}, values)
     return kept.with_rules([*kept.rules, *rules])
 
 
-def without_keys(
-    recipe: Recipe, selected: Collection[tuple[str | None, str | None]], keys: Collection[str]
-) -> Recipe:
-    """Strip the rules with these (op, tensor) selectors, and drop any that then set nothing."""
+def without_keys(recipe: Recipe, selected: Collection[str], keys: Collection[str]) -> Recipe:
+    """Strip the rules with these selectors, and drop any that then set nothing."""
 
     def stripped(rule: Rule) -> Rule | None:
-        if (rule.op, rule.tensor) not in selected:
+        if rule.selector not in selected:
             return rule
         values = {key: value for key, value in rule.to_mapping().items() if key not in keys}
         return Rule.parse(values) if values.keys() - _SELECTING else None
@@ -53,6 +51,8 @@ def without_rule(recipe: Recipe, number: int) -> Recipe:
 
 
 def subject(rule: Rule) -> str:
+    if rule.block:
+        return rule.block if rule.block[-1].isdigit() else f"every {rule.block}"
     return rule.tensor or f"every {rule.op}"
 
 

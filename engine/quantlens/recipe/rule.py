@@ -1,11 +1,13 @@
 """A rule: what it selects, and what it sets there."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from quantlens._util.errors import InputError
 from quantlens._util.text import suggestion
+from quantlens.blocks import BLOCK_KINDS
 from quantlens.recipe.kinds import Flag, Kind, parse_list, parse_number, shown
 from quantlens.recipe.settings import EDGE_TYPES, SETTINGS
 
@@ -40,9 +42,21 @@ class _Name(Kind):
         return value
 
 
+class _BlockName(_Name):
+    def parse(self, value: object) -> str:
+        name = super().parse(value)
+        if not re.fullmatch(rf"(.+/)?({'|'.join(BLOCK_KINDS)})(/[0-9]+)?", name):
+            raise ValueError(
+                f'one of {", ".join(BLOCK_KINDS)}, or one block, such as "attention/2"'
+            )
+        return name
+
+
+SELECTORS = ("op", "tensor", "block")
 _OWN_KEYS: Mapping[str, Kind] = {
     "op": _Name(),
     "tensor": _Name(),
+    "block": _BlockName(),
     "range": _HandRangeKind(),
     "edge_type": EDGE_TYPES,
     "enabled": Flag(),
@@ -63,21 +77,22 @@ class Rule:
     enabled: bool = True
     after_passes: bool = False  # The passes rewrite what it selects as if it were not there.
     settings: tuple[tuple[str, Any], ...] = ()  # For the selected operators.
+    block: str | None = None  # A kind of block, or a block's name.
     by_search: bool = False  # The search added it. A recipe's file has it as an ordinary rule.
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         parsed = {key: _parse(key, value) for key, value in values.items() if value is not None}
-        if ("op" in parsed) == ("tensor" in parsed):
-            raise InputError("A rule selects by op or by tensor. Give one of the two.")
-        if not parsed.keys() - {"op", "tensor", "enabled", "after_passes"}:
+        if sum(key in parsed for key in SELECTORS) != 1:
+            raise InputError("A rule selects by op, by tensor or by block. Give one of the three.")
+        if not parsed.keys() - {*SELECTORS, "enabled", "after_passes"}:
             raise InputError("This rule sets nothing. Give it a mode, a range or a setting.")
         own = {key: parsed.pop(key) for key in _OWN_KEYS if key in parsed}
         return cls(**own, settings=tuple(sorted(parsed.items())))
 
     @property
     def selector(self) -> str:
-        return f"op {self.op!r}" if self.op else f"tensor {self.tensor!r}"
+        return next(f"{key} {getattr(self, key)!r}" for key in SELECTORS if getattr(self, key))
 
     def to_mapping(self) -> dict[str, Any]:
         """The TOML table, which `parse` takes back."""

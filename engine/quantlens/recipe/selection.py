@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from quantlens.blocks import find_blocks
 from quantlens.graph import Graph, Operator, OperatorId, TensorId
 from quantlens.recipe.recipe import Recipe
 from quantlens.recipe.rule import HandRange, Rule
@@ -76,7 +77,10 @@ class Selection:
             operators = [each for id in (*tensors, *parts) for each in self._graph.owners(id)]
             self.named.update(dict.fromkeys(tensors, number))
         else:
-            operators = _cached(_of_kind, self._graph, str(rule.op).lower())
+            if rule.block:
+                operators = _cached(_in_blocks, self._graph, rule.block)
+            else:
+                operators = _cached(_of_kind, self._graph, str(rule.op).lower())
             tensors = [id for operator in operators for id in operator.outputs]
         if not tensors and not operators:
             self.unmatched.append(number)
@@ -112,6 +116,11 @@ def _cached(search: Callable[[Graph, str], list[T]], graph: Graph, text: str) ->
 def _of_kind(graph: Graph, kind: str) -> list[Operator]:
     operators = graph.operators.values()
     return [each for each in operators if kind in (each.kind.lower(), each.display_kind.lower())]
+
+
+def _in_blocks(graph: Graph, selector: str) -> list[Operator]:
+    blocks = find_blocks(graph).selected_by(selector)
+    return [graph.operators[id] for block in blocks for id in block.operators]
 
 
 def _matching(graph: Graph, glob: str) -> list[TensorId]:
