@@ -6,6 +6,7 @@ import typing
 from quantlens._util.errors import InputError, JobError
 
 __all__ = [
+    "Block",
     "Change",
     "Check",
     "Cost",
@@ -31,6 +32,7 @@ __all__ = [
 
 if typing.TYPE_CHECKING:
     from quantlens.api import (
+        Block,
         Change,
         Check,
         Cost,

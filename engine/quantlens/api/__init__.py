@@ -2,10 +2,11 @@
 
 from quantlens.api.profile import Cost, Cut, LiveTensor, Peak, Profile
 from quantlens.api.results import Check, Device, Evaluation, Export, Hurt, Output, Score, Top1
-from quantlens.api.rows import Change, Fix, Flag, Reason, Row
+from quantlens.api.rows import Block, Change, Fix, Flag, Reason, Row
 from quantlens.api.session import Session
 
 __all__ = [
+    "Block",
     "Change",
     "Check",
     "Cost",

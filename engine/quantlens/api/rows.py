@@ -1,6 +1,6 @@
 """What `explain` and the edits return. The attributes are keys of the report's JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
@@ -51,6 +51,22 @@ class Flag:
     code: str
     message: str
     fixes: Sequence[Fix]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """A part of a transformer, such as attention, and the kernels that the plan gives it."""
+
+    name: str
+    """What a rule's `block` takes to select it."""
+    kind: str
+    composite: bool
+    operators: Sequence[str]
+    """Their ids. `input` and `output` are the ids of tensors."""
+    input: str
+    output: str
+    kernels: Mapping[str, int]
+    """How many of its operators run on each kernel."""
 
 
 class Row:
@@ -121,6 +137,11 @@ class Row:
     def became(self) -> Sequence[str]:
         """The names of the tensors that a pass put in its place."""
         return self._row.became
+
+    @property
+    def block(self) -> str | None:
+        """The name of the smallest block that it belongs to."""
+        return self._row.block
 
     @property
     def flags(self) -> Sequence[Flag]:

@@ -9,9 +9,10 @@ from quantlens._util.errors import InputError, JobError
 from quantlens._util.progress import TIMEOUT, Progress
 from quantlens.api.profile import Profile
 from quantlens.api.results import Evaluation, Export, Hurt
-from quantlens.api.rows import Change, Fix, Row
+from quantlens.api.rows import Block, Change, Fix, Row
 from quantlens.data import DataSource
 from quantlens.explain import Advisor, diff_plans, warnings_of, what_hurt
+from quantlens.explain.blocks import blocks_json
 from quantlens.metrics.own_metric import Metric
 from quantlens.recipe import Recipe, Rule, read_recipe, recipe_from_toml, recipe_to_toml
 from quantlens.report.files import write_report
@@ -101,6 +102,11 @@ class Session:
         if not isinstance(tensor, str):
             raise InputError(f"Give a tensor's name, or an id such as '0:2', not {_kind(tensor)}.")
         return Row(self._advisor(self._snapshot).row(self._snapshot.find(tensor)))
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        """The norms, attention, rotary embeddings and gated MLPs that the model has."""
+        return tuple(Block(**each) for each in blocks_json(self._snapshot))
 
     def report(self) -> dict[str, Any]:
         """What `--report` writes as JSON, but for its `export`."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from quantlens.graph import OperatorId, TensorId
 
@@ -36,6 +37,16 @@ class Block:
     def name(self) -> str:
         """Such as "attention/3" or "decode/attention/3", by which a rule selects it."""
         return f"{self.scope}/{self.kind}/{self.number}".removeprefix("/")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "composite": self.is_composite,
+            "operators": list(self.operators),
+            "input": self.input,
+            "output": self.output,
+        }
 
 
 @dataclass(frozen=True, eq=False)

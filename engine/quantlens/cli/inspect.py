@@ -11,6 +11,7 @@ from quantlens.cli.job import PATH, example_option, json_option, model_path
 from quantlens.cli.output import say, say_json, say_table, warn
 
 if TYPE_CHECKING:
+    from quantlens.blocks import Blocks
     from quantlens.formats.overview import Ranges
     from quantlens.graph import Graph, Operator, Subgraph, Tensor
 
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 )
 @json_option
 def inspect(model: Path | None, example: bool, stats: tuple[Path, ...], as_json: bool) -> None:
-    """Show operators, tensors, signatures and existing quantization."""
+    """Show operators, blocks, tensors, signatures and existing quantization."""
+    from quantlens.blocks import find_blocks
     from quantlens.formats import read_model
     from quantlens.formats.overview import overview
 
@@ -35,12 +37,14 @@ def inspect(model: Path | None, example: bool, stats: tuple[Path, ...], as_json:
     graph = read_model(path)
     measured = _measured(graph, stats) if stats else {}
     warn(graph.warnings)
+    blocks = find_blocks(graph)
     if as_json:
-        say_json(overview(graph, measured))
+        say_json(overview(graph, measured) | {"blocks": [block.to_json() for block in blocks]})
         return
     _say_heading(path, graph)
+    _say_blocks(blocks)
     for subgraph in graph.subgraphs:
-        _say_subgraph(subgraph, measured)
+        _say_subgraph(subgraph, blocks, measured)
 
 
 def _measured(graph: "Graph", paths: Sequence[Path]) -> "Ranges":
@@ -65,19 +69,38 @@ def _say_heading(path: Path, graph: "Graph") -> None:
         say("Attached files: " + ", ".join(each.name for each in graph.attachments))
 
 
-def _say_subgraph(subgraph: "Subgraph", measured: "Ranges") -> None:
+def _say_blocks(blocks: "Blocks") -> None:
+    for scope, counts in blocks.counts.items():
+        found = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+        say(f"Blocks in {scope}: {found}" if scope else f"Blocks: {found}")
+    rows = [
+        (
+            block.name,
+            text.count(len(block.operators), "operator"),
+            f"{block.input} -> {block.output}",
+            "composite" if block.is_composite else "",
+        )
+        for block in blocks
+    ]
+    if rows:
+        say_table(rows, indent="  ")
+
+
+def _say_subgraph(subgraph: "Subgraph", blocks: "Blocks", measured: "Ranges") -> None:
     say()
     say(f"Subgraph {subgraph.index}: {' '.join(subgraph.inputs)} -> {' '.join(subgraph.outputs)}")
-    say_table([_operator_cells(each) for each in subgraph.operators], indent="  ")
+    say_table([_operator_cells(each, blocks) for each in subgraph.operators], indent="  ")
     say()
     header = ("id", "type", "shape", "size", "quantization", "name")
     rows = (_cells(tensor, measured.get(id)) for id, tensor in subgraph.tensors.items())
     say_table([header, *rows], indent="  ")
 
 
-def _operator_cells(operator: "Operator") -> tuple[str, ...]:
+def _operator_cells(operator: "Operator", blocks: "Blocks") -> tuple[str, ...]:
     inputs = " ".join(id or "-" for id in operator.inputs)
-    return operator.position, operator.display_kind, f"{inputs} -> {' '.join(operator.outputs)}"
+    flow = f"{inputs} -> {' '.join(operator.outputs)}"
+    block = blocks.innermost.get(operator.id)
+    return operator.position, operator.display_kind, flow, block.name if block else ""
 
 
 def _cells(tensor: "Tensor", measured: tuple[float, float] | None) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from quantlens._util.progress import Progress
 from quantlens.explain import remedies, repairs
 from quantlens.explain.alerts import warnings_of
 from quantlens.explain.as_text import explanation
+from quantlens.explain.blocks import blocks_json
 from quantlens.explain.causes import SkippedGroup, Step, chain, obstacles, skipped_groups
 from quantlens.explain.fix import Candidate, Finding, Fix, Scope
 from quantlens.explain.fix_trials import Outcome, Trials
@@ -105,6 +106,7 @@ class Advisor:
                 for reason in snapshot.left_alone
             ],
             "tensors": [row.to_json() for row in rows],
+            "blocks": blocks_json(snapshot),
             "skipped": [group.to_json() for group in groups],
             "edges": [edge.to_json() for edge in edge_formulas(snapshot.result)],
             "device": device.to_json() if (device := device_of(snapshot)) else None,

@@ -28,6 +28,8 @@ def _lines(advisor: "Advisor", id: TensorId) -> Iterator[str]:
     dtype, params = decision.encoding
     stored = f"{dtype}, {params.describe()}" if params else dtype
     yield f"  {decision.status.replace('_', ' ').capitalize()}: {stored}"
+    if row.block:
+        yield f"  Block: {row.block}"
     flagged = {flag.code for flag in row.flags}
     for step in steps:
         if step.code not in flagged:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from quantlens.blocks import find_blocks
 from quantlens.graph import TensorId
 from quantlens.plan import Decision, Status
 from quantlens.reasons import Reason
@@ -77,6 +78,17 @@ class Row:
         return [self._snapshot.name_of(id) for id in heirs]
 
     @property
+    def block(self) -> str | None:
+        """The name of the smallest block that writes it or, for a constant, that reads it."""
+        graph = self._snapshot.graph
+        blocks = find_blocks(graph).innermost
+        is_input = self.id not in graph.writers and not self._snapshot.tensors[self.id].data
+        owners = () if is_input else graph.owners(self.id)
+        found = {blocks.get(each.id) for each in owners}
+        block = found.pop() if len(found) == 1 else None
+        return block.name if block else None
+
+    @property
     def uses(self) -> list[dict[str, Any]]:
         """How each operator reads it, where any of them needs other parameters than the row's."""
         plan = self._snapshot.plan
@@ -98,7 +110,7 @@ class Row:
         return decision and asdict(Explanation._of(decision.reasons[0], self._snapshot.name_of))
 
     def to_json(self) -> dict[str, Any]:
-        optional = {"uses": self.uses, "became": self.became}
+        optional = {"uses": self.uses, "became": self.became, "block": self.block}
         return {
             "id": self.id,
             "name": self.name,

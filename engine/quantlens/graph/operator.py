@@ -58,7 +58,7 @@ class Operator:
 
     @property
     def display_kind(self) -> str:
-        return self.custom_name or self.kind
+        return self.custom_name or self.composite_name or self.kind
 
     @property
     def composite_name(self) -> str | None:

@@ -55,7 +55,7 @@ _CONSTANT_SLOTS = {
 
 def declined(operator: Operator, graph: Graph) -> Declined | None:
     """Why XNNPACK leaves an operator to the builtin kernels, if it does."""
-    kind = _kind(operator)
+    kind = operator.display_kind
     if kind not in TYPES:
         return Declined("it has no kernel for this operator", _without_kernel(operator, graph))
     for check in _types, _operands, *_CHECKS.get(kind, ()):
@@ -80,12 +80,6 @@ def _without_kernel(operator: Operator, graph: Graph) -> str:
     return ""
 
 
-def _kind(operator: Operator) -> str:
-    if operator.kind == "STABLEHLO_COMPOSITE" and operator.option("name") == _ATTENTION.encode():
-        return _ATTENTION
-    return operator.display_kind
-
-
 def _is_constant(tensor: Tensor, graph: Graph) -> bool:
     writer = graph.writers.get(tensor.id)
     return unpacks_once(writer, graph) if writer else tensor.data is not None
@@ -100,7 +94,7 @@ def _activations(operator: Operator, graph: Graph) -> list[Tensor]:
 
 
 def _types(operator: Operator, graph: Graph) -> Declined | None:
-    types = TYPES[_kind(operator)]
+    types = TYPES[operator.display_kind]
     for tensor in _activations(operator, graph):
         if tensor.dtype not in types or not (tensor.is_float or tensor.params):
             if not tensor.is_quantized:

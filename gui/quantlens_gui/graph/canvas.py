@@ -17,6 +17,7 @@ _STEP_KEYS = {Qt.Key.Key_Down: 1, Qt.Key.Key_Right: 1, Qt.Key.Key_Up: -1, Qt.Key
 class Canvas(QWidget):
     chosen = Signal(str)
     entered = Signal(int)  # A subgraph.
+    opened = Signal(str)  # The name of a block.
 
     def __init__(self, style: Style) -> None:
         super().__init__()
@@ -116,6 +117,8 @@ class Canvas(QWidget):
                 words += [f"Also reads {name}" for name in self.diagram.stubs.get(at, ())]
                 if node.callees:
                     words.append("Double-click to enter its subgraph.")
+                if node.block:
+                    words.append("Double-click to show its operators.")
             QToolTip.showText(event.globalPos(), markup.tooltip(*words), self)
             return True
         return super().event(event)
@@ -158,5 +161,8 @@ class Canvas(QWidget):
             self.chosen.emit(self.diagram.nodes[at].key)
 
     def _enter(self, at: int | None) -> None:
-        if self.diagram and at is not None and (callees := self.diagram.nodes[at].callees):
-            self.entered.emit(callees[-1])  # A loop's body, not its condition.
+        node = self.diagram.nodes[at] if self.diagram and at is not None else None
+        if node and node.block:
+            self.opened.emit(node.block.name)
+        elif node and node.callees:
+            self.entered.emit(node.callees[-1])  # A loop's body, not its condition.

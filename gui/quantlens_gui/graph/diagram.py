@@ -1,7 +1,7 @@
 """One subgraph of the export, as nodes and edges with places. Made off the UI thread."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from quantlens._util import text
 from quantlens._util.progress import Progress
+from quantlens.blocks import Block
 from quantlens.graph import Array, Operator
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 from quantlens.workspace import Snapshot
+from quantlens_gui.graph.grouping import grouped
 from quantlens_gui.graph.layout import Edge, Layout, lay_out
-from quantlens_gui.state.badge import operator_badge
+from quantlens_gui.state.badge import block_badge, operator_badge
 from quantlens_gui.state.outline import abbreviate, outline_of
 
 COLUMN, LAYER = 216, 72  # In pixels, at full size.
@@ -30,6 +32,7 @@ class Node(NamedTuple):
     kind: str  # An operator's kernel, "conversion" or "edge".
     tensors: tuple[str, ...]  # Its own, so that it is marked when one of them is selected.
     callees: tuple[int, ...] = ()
+    block: Block | None = None  # Where the node stands for a whole block.
 
 
 _Part = tuple[Node, Sequence[str | None], Sequence[str]]  # With what it reads and writes.
@@ -48,8 +51,9 @@ class Diagram:
 
 
 def make_diagram(
-    snapshot: Snapshot, index: int, earlier: Diagram | None, progress: Progress
+    snapshot: Snapshot, index: int, opened: Set[str], earlier: Diagram | None, progress: Progress
 ) -> Diagram:
+    """Each block is one node, unless its name is among the `opened`."""
     subgraph = snapshot.result.subgraphs[index]
 
     def port(id: str, title: str) -> Node:
@@ -59,15 +63,18 @@ def make_diagram(
         return Node(key, f"{title} {name}", detail, "edge", (key,) if title == "input" else ())
 
     parts: list[_Part] = [(port(id, "input"), (), (id,)) for id in subgraph.inputs]
-    for operator in subgraph.operators:
+    for block, operators in grouped(snapshot, subgraph, opened):
         progress.raise_if_cancelled()
-        parts.append((_node(snapshot, operator), operator.inputs, operator.outputs))
+        nodes = [_node(snapshot, operator) for operator in operators]
+        inputs = [id for operator in operators for id in operator.inputs]
+        outputs = [id for operator in operators for id in operator.outputs]
+        parts.append((_block_node(snapshot, block, nodes) if block else nodes[0], inputs, outputs))
     parts += [(port(id, "output"), (id,), ()) for id in subgraph.outputs]
     writers = {id: at for at, (_, _, outputs) in enumerate(parts) for id in outputs}
     readers: dict[str, dict[int, None]] = defaultdict(dict)
-    for at, (_, inputs, _) in enumerate(parts):
-        for id in inputs:
-            if id in writers:
+    for at, (_, reads, _) in enumerate(parts):
+        for id in reads:
+            if id in writers and writers[id] != at:
                 readers[id][at] = None
     integer_mode = snapshot.recipe.needs_ranges
     edges, stubs = {}, defaultdict(list)
@@ -75,7 +82,7 @@ def make_diagram(
         for rank, end in enumerate(ends):
             if rank and (len(ends) > _MAX_READERS or end - writers[id] > _LONGEST_EDGE):
                 stubs[end].append(subgraph.tensors[id].name)
-            elif end != writers[id]:
+            else:
                 edges[writers[id], end] = integer_mode and "float" in subgraph.tensors[id].dtype
 
     if earlier and len(earlier.nodes) == len(parts) and earlier.edges.keys() == edges.keys():
@@ -110,6 +117,18 @@ def _node(snapshot: Snapshot, operator: Operator) -> Node:
     if kernel == FLOAT_KERNEL and not snapshot.recipe.needs_ranges:
         kernel = kernel if operator_badge(snapshot, operator.id).tone == "amber" else UNCHANGED
     return Node(operator.id, abbreviate(operator.label), detail, kernel, own, operator.callees)
+
+
+def _block_node(snapshot: Snapshot, block: Block, members: Sequence[Node]) -> Node:
+    """It takes its colour from its layers, or else from most of its operators."""
+    working = [each for each in members if each.kind != "conversion"] or members
+    leading = [each for each in working if each.key in block.layers] or working
+    kind = Counter(each.kind for each in leading).most_common(1)[0][0]
+    badge = block_badge(snapshot, block)
+    shape = text.shape(snapshot.tensors[block.output].free_shape)
+    detail = " ".join(filter(None, [badge.word, badge.note, shape]))
+    own = (block.output, *block.operators, *(id for each in members for id in each.tensors))
+    return Node(block.output, block.name, detail, kind, own, block=block)
 
 
 def _planned(snapshot: Snapshot, id: str) -> str:

@@ -75,7 +75,13 @@ class Drawing:
         radius = _BOX.bottom() if node.kind in ("edge", "conversion") else 6
         painter.drawRoundedRect(box, radius, radius)
         inner = box.adjusted(9, 4, -9, -20)
-        _write(painter, inner, f"{node.title} »" if node.callees else node.title, "text", 12)
+        _write(
+            painter,
+            inner,
+            f"{node.title} »" if node.callees or node.block else node.title,
+            "text",
+            12,
+        )
         _write(painter, inner.translated(0, 16), detail, "muted", 11)
         if names := self.diagram.stubs.get(at):
             stub = QRectF(box.center().x() + 8, box.top() - 16, 90, 15)

@@ -13,7 +13,16 @@ from quantlens_gui.state.document import Document
 from quantlens_gui.state.jobs import Job
 from quantlens_gui.state.stale_timer import StaleTimer
 from quantlens_gui.widgets import theme
-from quantlens_gui.widgets.basic import PADDING, STRETCH, RichText, column, icon_button, line, row
+from quantlens_gui.widgets.basic import (
+    PADDING,
+    STRETCH,
+    RichText,
+    button,
+    column,
+    icon_button,
+    line,
+    row,
+)
 from quantlens_gui.widgets.fields import Picker
 from quantlens_gui.widgets.markup import toned
 
@@ -29,7 +38,8 @@ class GraphPanel(QWidget):
         super().__init__()
         self._document = document
         self._job = Job(document.scheduler, "Drawing the graph", quiet=True)
-        self._drawn: tuple[Layout, int] | None = None
+        self._drawn: tuple[Layout, int, frozenset[str]] | None = None
+        self._opened: frozenset[str] = frozenset()  # The blocks that show their operators.
         self._stale_timer = StaleTimer(self)
         self.canvas = Canvas(self._style)
         self.colouring = Picker([BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP])
@@ -37,9 +47,12 @@ class GraphPanel(QWidget):
         self.subgraph = QComboBox()
         self.subgraph.setAccessibleName("Subgraph")
         self.subgraph.setMaximumWidth(200)
+        self.blocks = button("Blocks", self._toggle_blocks, "chip")
+        self.blocks.setCheckable(True)
+        self.blocks.setToolTip("Draw each block as one node.")
         self._legend = RichText(look="caption")
         tools = row(
-            *(self.colouring, self.subgraph, STRETCH),
+            *(self.colouring, self.subgraph, self.blocks, STRETCH),
             icon_button("magnify-minus-outline", "Zoom out", partial(self.canvas.zoom_by, 0.8)),
             icon_button("magnify-plus-outline", _ZOOM_TIP, partial(self.canvas.zoom_by, 1.25)),
             icon_button("fit-to-screen-outline", "Zoom to fit", self.canvas.fit),
@@ -54,6 +67,7 @@ class GraphPanel(QWidget):
         self.subgraph.activated.connect(self._draw)
         self.canvas.chosen.connect(document.selection.select)
         self.canvas.entered.connect(self._enter)
+        self.canvas.opened.connect(self._open)
         document.opened.connect(self._forget)
         document.changed.connect(self._draw)
         document.selection.changed.connect(self._follow)
@@ -74,9 +88,17 @@ class GraphPanel(QWidget):
         self._recolour()
 
     def _forget(self) -> None:
-        self._drawn = None
+        self._drawn, self._opened = None, frozenset()
         self.subgraph.clear()
         self.canvas.show_diagram(None)
+
+    def _open(self, block: str) -> None:
+        self._opened |= {block}
+        self._draw()
+
+    def _toggle_blocks(self) -> None:
+        self._opened = frozenset(() if self._opened else self._document.view.outline.blocks)
+        self._draw()
 
     def _enter(self, subgraph: int) -> None:
         self.subgraph.setCurrentIndex(subgraph)
@@ -93,12 +115,14 @@ class GraphPanel(QWidget):
                 [f"{each.index}: {each.name or 'subgraph'}" for each in subgraphs]
             )
         self.subgraph.setVisible(len(subgraphs) > 1)
+        self.blocks.setVisible(bool(self._document.view.outline.blocks))
+        self.blocks.setChecked(not self._opened)
         index, plan = self.subgraph.currentIndex(), snapshot.plan
-        wanted = plan.layout, index  # Most range edits leave the picture as it is.
+        wanted = plan.layout, index, self._opened  # Most range edits leave the picture as it is.
         if wanted != self._drawn and not self._document.view.is_placeholder:
             self._drawn = wanted
             self._stale_timer.begin()
-            work = partial(make_diagram, snapshot, index, self.canvas.diagram)
+            work = partial(make_diagram, snapshot, index, self._opened, self.canvas.diagram)
             self._job.start(work, self._take)
 
     def _take(self, diagram: Diagram) -> None:

@@ -13,6 +13,7 @@ from quantlens_gui.widgets.table_model import CENTRE, RIGHT, Column, Rows, Span,
 
 NAME, SHAPE, PLAN, LOW, VALUES, HIGH = range(6)
 
+_INDENT = 4  # Pixels for each block that a row stands in.
 _ACTIVATIONS = {1: "relu", 2: "relu_n1_to_1", 3: "relu6"}
 
 
@@ -53,15 +54,16 @@ class OperatorRows(Rows):
 
     def cell(self, row: Entry, column: int) -> Sequence[Span]:
         view = self._document.view
-        if column == PLAN and self.key(row):
+        if column == PLAN and (self.key(row) or row.key in view.outline.blocks):
             badge = badge_of(self._document, row.key)
             word = Span(badge.word, badge.word_tone)
             return Span(icon=badge.icon, tone=badge.tone), word, Span(badge.note, "muted")
+        indent = [Span(width=_INDENT * len(row.blocks))] if row.blocks else []
         if not row.role:
-            return self._heading(row) if column == NAME else ()
+            return (*indent, *self._heading(row)) if column == NAME else ()
         if column == NAME:
             role = Span(row.role, "muted", width=text_width("weights") + 3)
-            return Span(width=6), role, Span(view.label(row.key), is_name=True)
+            return *indent, Span(width=6), role, Span(view.label(row.key), is_name=True)
         if column == SHAPE and row.role == "gate":  # The runtime holds no tensor for it.
             return ()
         if column == SHAPE:
@@ -107,6 +109,9 @@ class OperatorRows(Rows):
         arrow = Span(
             icon="chevron-right" if row.key in self.folded else "chevron-down", tone="muted"
         )
+        if block := self._document.view.outline.blocks.get(row.key):
+            size = Span(text.count(len(block.operators), "operator"), "muted")
+            return arrow, Span(block.name, "accent", bold=True, is_name=True), size
         if (operator := self._operator(row)) is None:
             return arrow, Span(row.key, bold=True)
         fused = _ACTIVATIONS.get(operator.option("fusedActivationFunction"), "")

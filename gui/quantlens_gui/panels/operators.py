@@ -24,6 +24,8 @@ class OperatorsPanel(QWidget):
         super().__init__()
         self._document = document
         self._listing: Listing | None = None
+        self._folded: set[str] = set()  # The headings that the user has folded.
+        self._opened: set[str] = set()  # And those that the user has unfolded.
         self.rows = OperatorRows(document)
         self.table = Table(self.rows, "Operators and tensors")
         self.search = Search("Filter by name, operator or reason")
@@ -54,7 +56,7 @@ class OperatorsPanel(QWidget):
         document.review.found.connect(self.table.refresh)
 
     def clear_filter(self) -> None:
-        self.rows.folded.clear()
+        self._folded, self._opened = set(), set()
         self.scopes["All"].setChecked(True)
         self.search.clear()
 
@@ -80,6 +82,9 @@ class OperatorsPanel(QWidget):
         words = self.search.text().lower().split()
         within = {"Skipped": view.skipped, "Changed": view.changes.keys}.get(scope)
         terms = tuple(Term(word, view.groups.with_reason(word)) for word in words)
+        # Blocks start folded, but none hides what a filter has found.
+        closed = set() if words or within is not None else view.outline.blocks.keys() - self._opened
+        self.rows.folded = self._folded | closed
         listing = Listing(view.outline, within, terms, frozenset(self.rows.folded))
         self.table.empty_text = "Nothing matches the filter." if words else _SCOPES[scope][1]
         self.rows.set_rows(self.rows.rows if listing == self._listing else listing.entries())
@@ -89,8 +94,10 @@ class OperatorsPanel(QWidget):
     def _follow(self) -> None:
         key = self._document.selection.key
         entry = self._document.view.outline.first.get(key or "")
-        if entry and entry.role and entry.heading in self.rows.folded:
-            self.rows.folded.remove(entry.heading)
+        above = [*entry.blocks, *([entry.heading] if entry.role else [])] if entry else []
+        if not self.rows.folded.isdisjoint(above):
+            self._folded.difference_update(above)
+            self._opened.update(above)
             self._list()
         self.table.follow(key)
 
@@ -99,9 +106,12 @@ class OperatorsPanel(QWidget):
 
     def _fold(self, at: int, folded: bool) -> None:
         heading = self.rows.rows[at].heading
-        self.rows.folded = self.rows.folded | {heading} if folded else self.rows.folded - {heading}
+        self._folded = self._folded | {heading} if folded else self._folded - {heading}
+        self._opened = self._opened - {heading} if folded else self._opened | {heading}
         if folded and heading in self._document.view.snapshot.graph.operators:
             self._document.selection.select(heading)
         top = self.table.verticalScrollBar().value()
         self._list()
+        if heading in self._document.view.outline.blocks:  # So that the keys go on from there.
+            self.table.setCurrentIndex(self.rows.index(at, 0))
         self.table.verticalScrollBar().setValue(top)

@@ -4,7 +4,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCompleter, QDialog, QFormLayout, QLineEdit, QWidget
 
 from quantlens._util.errors import InputError
+from quantlens.blocks import find_blocks
 from quantlens.explain import hand_tuning
+from quantlens.graph import Graph
 from quantlens.recipe import SETTINGS, Rule
 from quantlens.recipe.kinds import Choice
 from quantlens.recipe.rule import RULE_KEYS
@@ -15,7 +17,12 @@ from quantlens_gui.widgets.basic import PADDING, STRETCH, Text, button, column, 
 from quantlens_gui.widgets.fields import Picker
 
 _UNSET = "unchanged"
-_SELECTORS = {"tensor": "Tensor", "op": "Operator kind"}
+_SELECTORS = {"tensor": "Tensor", "op": "Operator kind", "block": "Block"}
+_EXAMPLES = {
+    "tensor": "A name, or a pattern such as conv*",
+    "op": "CONV_2D",
+    "block": "A kind such as attention, or one such as attention/2",
+}
 _OWN_KEYS = {
     "range": ("Range", "low, high. Either may be auto."),
     "edge_type": ("Edge type", "The type of an input or output of the model."),
@@ -33,7 +40,7 @@ class RuleDialog(QDialog):
         self.setWindowTitle("Edit rule" if rule else "Add rule")
         self._snapshot = snapshot
         self._values = (rule or _about(snapshot, selected)).to_mapping()
-        selector = "op" if "op" in self._values else "tensor"
+        selector = next((key for key in _SELECTORS if key in self._values), "tensor")
         self.selector = Picker(list(_SELECTORS), _SELECTORS.__getitem__)
         self.selector.show_value(selector)
         self.selector.edited.connect(self._offer_names)
@@ -69,13 +76,11 @@ class RuleDialog(QDialog):
         return QLineEdit("" if value is None else str(typed), placeholderText=hint)
 
     def _offer_names(self) -> None:
-        graph, by_kind = self._snapshot.graph, self.selector.value == "op"
-        names = {op.display_kind for op in graph.operators.values()} if by_kind else graph.names
-        completer = QCompleter(sorted(names), self)
+        completer = QCompleter(_names(self._snapshot.graph, self.selector.value), self)
         completer.setFilterMode(Qt.MatchFlag.MatchContains)
         completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
         self.name.setCompleter(completer)
-        self.name.setPlaceholderText("CONV_2D" if by_kind else "A name, or a pattern such as conv*")
+        self.name.setPlaceholderText(_EXAMPLES[self.selector.value])
 
     def _save(self) -> None:
         values = self._values | {self.selector.value: self.name.text() or None}
@@ -87,6 +92,14 @@ class RuleDialog(QDialog):
             self.error_text.setText(str(error))
         else:
             self.accept()
+
+
+def _names(graph: Graph, selector: str) -> list[str]:
+    if selector == "block":
+        blocks = find_blocks(graph)
+        return [*sorted({block.kind for block in blocks}), *(block.name for block in blocks)]
+    kinds = {operator.display_kind for operator in graph.operators.values()}
+    return sorted(kinds if selector == "op" else graph.names)
 
 
 def _about(snapshot: Snapshot, key: str | None) -> Rule:

@@ -23,7 +23,7 @@ from quantlens_gui.widgets.basic import (
 from quantlens_gui.widgets.fields import Toggle
 
 _ROW_HEIGHT, _GAP, _MAX_IN_VIEW = 36, 3, 3
-_ABOUT = "A rule overrides the settings for a tensor, an operator or a kind of operator."
+_ABOUT = "A rule overrides the settings for a tensor, an operator, a block or a kind of operator."
 
 
 class RuleRow(QFrame):

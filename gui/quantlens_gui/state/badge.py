@@ -1,7 +1,9 @@
 """The badge that sums up a decision: an icon, a word or two, and a colour."""
 
+from collections import Counter
 from typing import NamedTuple
 
+from quantlens.blocks import Block
 from quantlens.graph import OperatorId, TensorId
 from quantlens.graph.ranges import LIMITS, Range, representable
 from quantlens.plan import Decision, Status
@@ -36,13 +38,17 @@ _FLAG_NOTES = {"stays_on_cpu": "CPU", "refused_by_target": "refused"}
 
 
 def badge_of(document: Document, key: str, flagged: bool = True) -> Badge:
-    """The badge of a tensor or an operator. It says so if planning has not decided yet."""
+    """The badge of a tensor, an operator or a block. It says so if planning has not decided yet."""
     view, snapshot = document.view, document.view.snapshot
-    of = operator_badge if key in snapshot.graph.operators else _tensor_badge
-    badge = of(snapshot, key)
+    if block := view.outline.blocks.get(key):
+        badge = block_badge(snapshot, block)
+    elif key in snapshot.graph.operators:
+        badge = operator_badge(snapshot, key)
+    else:
+        badge = _tensor_badge(snapshot, key)
     if view.is_placeholder or (badge.tone == "amber" and document.is_plan_pending):
         return WAITING
-    if badge.tone != "accent" or of is operator_badge:
+    if badge.tone != "accent" or key not in snapshot.tensors:
         return badge
     fitting = view.next_stage is Stage.REFINE and not document.planning.paused
     if fitting and snapshot.tensors[key].data:
@@ -85,6 +91,17 @@ def operator_badge(snapshot: Snapshot, id: OperatorId) -> Badge:
     if has_obstacle or Status.SKIPPED in own:
         return Badge("alert", "amber", "float32")
     return Badge("minus", "muted", "float32")
+
+
+def block_badge(snapshot: Snapshot, block: Block) -> Badge:
+    """That of its layers, or else of its commonest operators; amber if any of them is."""
+    badges = {id: operator_badge(snapshot, id) for id in block.operators}
+    working = [each for each in badges.values() if each.word not in ("as is", "removed")]
+    leading = [badges[id] for id in block.layers] or working or list(badges.values())
+    badge = Counter(leading).most_common(1)[0][0]
+    if any(each.tone == "amber" for each in working):
+        badge = badge._replace(icon="alert", tone="amber")
+    return badge._replace(note="mixed" if len({each.word for each in working}) > 1 else "")
 
 
 def kept_range(decision: Decision) -> Range | None:

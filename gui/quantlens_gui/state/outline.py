@@ -1,12 +1,16 @@
-"""A graph as a flat list: each operator, followed by the tensors that are its own."""
+"""A graph as a flat list: each operator, followed by the tensors that are its own.
+
+The operators of a block stand together, under a heading whose key is the block's name.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+from quantlens.blocks import find_blocks
 from quantlens.graph import Graph, Operator, OperatorId, Subgraph, TensorId
 from quantlens.ops import Role, spec_for
 
@@ -20,11 +24,13 @@ class Entry(NamedTuple):
     role: str  # Empty for a heading.
     heading: str  # The key of the heading that it stands under; a heading's own.
     words: str  # What the filter searches, in lower case.
+    blocks: tuple[str, ...] = ()  # The names of the blocks that it stands in, the largest first.
 
 
 class Outline:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.blocks = {block.name: block for block in find_blocks(graph)}
         self.entries = [entry for subgraph in graph.subgraphs for entry in self._of(subgraph)]
         self.tensors = [entry for entry in self.entries if entry.role]
         self.first = {entry.key: entry for entry in reversed(self.entries)}
@@ -46,18 +52,43 @@ class Outline:
         """Drops the shared prefix, and the further names that a converter joined with `;`."""
         return _BOILERPLATE.sub("", name.partition(";")[0].removeprefix(self._prefix)) or name
 
-    def _of(self, subgraph: Subgraph) -> Iterator[Entry]:
+    def _of(self, subgraph: Subgraph) -> list[Entry]:
         where = f" of subgraph {subgraph.index}" if len(self.graph.subgraphs) > 1 else ""
-        groups = [(f"Inputs{where}", "inputs", [(id, "input") for id in subgraph.inputs])]
-        groups += [(op.id, op.label, list(self._own(op, subgraph))) for op in subgraph.operators]
-        listed = {id for _, _, members in groups for id, _ in members}
+        entries = self._group(f"Inputs{where}", "inputs", [(id, "input") for id in subgraph.inputs])
+        entries += self._operators([operator.id for operator in subgraph.operators], subgraph, ())
+        listed = {entry.key for entry in entries}
         rest = [(id, "other") for id in subgraph.tensors if id not in listed]
-        for heading, title, members in [*groups, (f"Other tensors{where}", "other", rest)]:
-            if members or heading in self.graph.operators:
-                yield Entry(heading, "", heading, title.lower())
-            for id, role in dict(members).items():
-                words = f"{subgraph.tensors[id].name} {id} {role} {title}"
-                yield Entry(id, role, heading, words.lower())
+        return entries + self._group(f"Other tensors{where}", "other", rest)
+
+    def _operators(
+        self, ids: Sequence[OperatorId], subgraph: Subgraph, within: tuple[str, ...]
+    ) -> Iterator[Entry]:
+        """A block stands where its last operator runs."""
+        found = find_blocks(self.graph)
+        blocks = found.innermost if within else found.outermost
+        for id in ids:
+            block, operator = blocks.get(id), self.graph.operators[id]
+            if block is None or block.name in within:
+                yield from self._group(id, operator.label, [*self._own(operator, subgraph)], within)
+            elif id == block.operators[-1]:
+                yield Entry(block.name, "", block.name, block.name.lower(), within)
+                yield from self._operators(block.operators, subgraph, (*within, block.name))
+
+    def _group(
+        self,
+        heading: str,
+        title: str,
+        members: Sequence[tuple[TensorId, str]],
+        within: tuple[str, ...] = (),
+    ) -> list[Entry]:
+        if not members and heading not in self.graph.operators:
+            return []
+        title = " ".join([title, *within])
+        entries = [Entry(heading, "", heading, title.lower(), within)]
+        for id, role in dict(members).items():
+            words = f"{self.graph.tensors[id].name} {id} {role} {title}"
+            entries.append(Entry(id, role, heading, words.lower(), within))
+        return entries
 
     def _own(self, operator: Operator, subgraph: Subgraph) -> Iterator[tuple[TensorId, str]]:
         spec = spec_for(operator)
@@ -104,14 +135,19 @@ class Listing(NamedTuple):
     outline: Outline
     within: frozenset[TensorId] | None
     terms: tuple[Term, ...]
-    folded: frozenset[str]
+    folded: frozenset[str]  # Headings, blocks among them.
 
     def entries(self) -> list[Entry]:
         entries = self.outline.entries
         if self.within is not None or self.terms:
             entries = self._under_headings(self._matching())
         if folded := self.folded:
-            entries = [entry for entry in entries if not entry.role or entry.heading not in folded]
+            entries = [
+                entry
+                for entry in entries
+                if (not entry.role or entry.heading not in folded)
+                and folded.isdisjoint(entry.blocks)
+            ]
         return entries
 
     def _matching(self) -> list[Entry]:
@@ -125,9 +161,11 @@ class Listing(NamedTuple):
 
     def _under_headings(self, tensors: list[Entry]) -> list[Entry]:
         first, listed, heading = self.outline.first, [], None
+        blocks: tuple[str, ...] = ()
         for entry in tensors:
             if entry.heading != heading:
-                heading = entry.heading
+                listed += [first[name] for name in entry.blocks if name not in blocks]
+                heading, blocks = entry.heading, entry.blocks
                 listed.append(first[heading])
             listed.append(entry)
         return listed
