@@ -28,6 +28,8 @@ class Commands:
         self.open_recipe = self._add(file, "Open &recipe…", "Ctrl+Shift+O")
         self.save_recipe = self._add(file, "&Save recipe", "Ctrl+S")
         self.save_recipe_as = self._add(file, "Save recipe &as…", "Ctrl+Shift+S")
+        self.import_ranges = self._add(file, "&Import ranges…")
+        self.export_ranges = self._add(file, "Export ran&ges…")
         file.addSeparator()
         self.export = self._add(file, "&Export…", "Ctrl+E")
         self.save_report = self._add(file, "Save re&port…")

@@ -32,6 +32,8 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
         raise InputError("Data, statistics and settings need a model. Give one, or --example.")
     recipe = job.recipe()
     recipe.check()
+    if job.ranges:
+        recipe = job.with_ranges(recipe, job.workspace(model))
     if screenshot:
         # The samples in a folder are not known yet, so the write checks again.
         inputs = filter(None, [model, job.data_path, job.test_data, job.labels, *job.stats])

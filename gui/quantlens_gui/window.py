@@ -16,6 +16,7 @@ from quantlens_gui.panels.header import Header
 from quantlens_gui.panels.notices import Notices
 from quantlens_gui.panels.status import StatusBar
 from quantlens_gui.panels.welcome import Welcome
+from quantlens_gui.range_exchange import RangeExchange
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.store import Store
 from quantlens_gui.widgets import markup, theme
@@ -44,6 +45,7 @@ class Window(QMainWindow):
         self.header = Header(document, commands)
         self.notices = Notices(document, commands)
         self.exporter = Exporter(self, document, self.files, self.notices)
+        self.ranges = RangeExchange(self, document, self.files, self.notices)
         self.welcome = Welcome(commands)
         self.workbench = Workbench(document, commands, self.files)
         self.status = StatusBar(document, commands)
@@ -108,6 +110,8 @@ class Window(QMainWindow):
                 (commands.open_recipe, files.choose_recipe),
                 (commands.save_recipe, files.save_recipe),
                 (commands.save_recipe_as, partial(files.save_recipe, ask=True)),
+                (commands.import_ranges, self.ranges.ask_to_import),
+                (commands.export_ranges, self.ranges.ask_to_export),
                 (commands.export, self.exporter.ask),
                 (commands.save_report, self.exporter.save_report),
                 (commands.copy_command, self.exporter.copy_command),

@@ -14,6 +14,7 @@ from quantlens.data import DataSource
 from quantlens.explain import Advisor, diff_plans, warnings_of, what_hurt
 from quantlens.explain.blocks import blocks_json
 from quantlens.metrics.own_metric import Metric
+from quantlens.range_files import UnknownTensors, import_ranges, save_ranges
 from quantlens.recipe import Recipe, Rule, read_recipe, recipe_from_toml, recipe_to_toml
 from quantlens.report.files import write_report
 from quantlens.runtime.pool import reusing_processes
@@ -89,6 +90,15 @@ class Session:
             raise InputError(f"apply takes one of a row's fixes, not {_kind(fix)}.")
         return self._go(self._history.pushed(recipe_from_toml(fix.recipe)))
 
+    def import_ranges(self, path: PathLike, *, skip_unknown: bool = False) -> Sequence[Change]:
+        """Add a rule for each range in a JSON file, which another quantizer may have written."""
+        source, recipe = _source(path, "path"), self._history.recipe
+        try:
+            found = import_ranges(self._workspace, recipe, source, skip_unknown, self._progress)
+        except UnknownTensors as error:
+            raise InputError(f"{error} skip_unknown=True does that.") from None
+        return self._go(self._history.pushed(found.recipe))
+
     def undo(self) -> Sequence[Change]:
         """Go back one step, if there is one."""
         return self._go(self._history.undone())
@@ -148,6 +158,11 @@ class Session:
         self._workspace.writer.for_recipe().write_text(
             _path(path, "path"), recipe_to_toml(self._history.recipe)
         )
+
+    def save_ranges(self, path: PathLike, *, form: str = "plain") -> None:
+        """As JSON. The other forms are "litert-quantizer", "onnxruntime" and "aimet"."""
+        self._workspace.writer.check(target := _path(path, "path"))
+        save_ranges(self._workspace, self._snapshot, target, form, self._progress)
 
     def save_report(self, path: PathLike) -> None:
         """As .json, .csv or .html."""

@@ -24,7 +24,7 @@ def calibrate(model: Path | None, output: Path, job: Job, as_json: bool) -> None
     """
     if not job.data_path and not job.stats:
         raise InputError("Give samples with --data, or statistics to merge with --stats.")
-    recipe, workspace = job.recipe(), job.workspace(model)
+    recipe, workspace = job.open(model)
     with progress_bar() as progress:
         measured = workspace.save_statistics(recipe, output, progress)
 

@@ -64,6 +64,7 @@ def _of_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> "Diff"
     if job.recipe_path:
         raise InputError("A and B are the recipes here, so leave --recipe out.")
     recipes, workspace = [job.recipe(path) for path in files], job.workspace(model)
+    recipes = [job.with_ranges(recipe, workspace) for recipe in recipes]
     with progress_bar() as progress:
         before, after = (searched_snapshot(workspace, recipe, progress) for recipe in recipes)
     for path, snapshot in zip(files, (before, after), strict=True):
@@ -77,7 +78,7 @@ def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
     from quantlens.formats import read_model
     from quantlens_resources import EXAMPLE_MODEL
 
-    planning = job.data, job.stats, job.recipe_path, job.assignments, job.rules
+    planning = job.data, job.stats, job.recipe_path, job.assignments, job.rules, job.ranges
     if any(planning) or any(path.suffix == ".toml" for path in files):
         raise InputError(
             "Recipes, settings, data and statistics need a model to plan. "

@@ -43,8 +43,7 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
     others = models if job.example else models[1:]
     if len(others) > 1:
         raise InputError("Give a model, or --example, and at most one other to compare with it.")
-    recipe = job.recipe()
-    workspace = job.workspace(None if job.example else next(iter(models), None))
+    recipe, workspace = job.open(None if job.example else next(iter(models), None))
     bound = workspace.bound(recipe.settings)
     if (dataset := bound.test_set or bound.dataset) is None:
         raise InputError("Evaluating needs samples. Give them with --data or --test-data.")

@@ -23,8 +23,7 @@ def explain(arguments: tuple[str, ...], job: Job, as_json: bool) -> None:
 
     if len(arguments) != (1 if job.example else 2):
         raise InputError("Give a model, or --example, and then one tensor's name or id.")
-    recipe = job.recipe()
-    workspace = job.workspace(None if job.example else Path(arguments[0]))
+    recipe, workspace = job.open(None if job.example else Path(arguments[0]))
     with progress_bar() as progress:
         snapshot = searched_snapshot(workspace, recipe, progress)
         answer: str | dict[str, Any]

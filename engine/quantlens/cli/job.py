@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quantlens._util.errors import InputError
-from quantlens.cli.output import timeout_option
+from quantlens.cli.output import complain, progress_bar, timeout_option
 
 if TYPE_CHECKING:
     from quantlens.recipe import Recipe
@@ -40,6 +40,8 @@ class Job:
     test_data: Path | None = None
     labels: Path | None = None
     metric: str | None = None
+    ranges: Path | None = None
+    skip_unknown: bool = False
 
     @property
     def data_path(self) -> Path | None:
@@ -62,7 +64,28 @@ class Job:
 
         judging = Judging.named(self.test_data, self.labels, self.metric)
         workspace = Workspace(model_path(model, self.example), self.data_path, self.stats, judging)
-        return workspace.also_reading(recipe=self.recipe_path)
+        return workspace.also_reading(*filter(None, [self.ranges]), recipe=self.recipe_path)
+
+    def open(self, model: Path | None) -> tuple["Recipe", "Workspace"]:
+        recipe, workspace = self.recipe(), self.workspace(model)
+        return self.with_ranges(recipe, workspace), workspace
+
+    def with_ranges(self, recipe: "Recipe", workspace: "Workspace") -> "Recipe":
+        """The rules of `--ranges` come after the recipe's, and before those of `--rule`."""
+        if not self.ranges:
+            return recipe
+        from quantlens.range_files import UnknownTensors, import_ranges
+
+        try:
+            with progress_bar() as progress:
+                found = import_ranges(workspace, recipe, self.ranges, self.skip_unknown, progress)
+        except UnknownTensors as error:
+            raise InputError(f"{error} --skip-unknown does that.") from None
+        complain("note", " ".join(found.sentences))
+        last = recipe.rules[len(recipe.rules) - len(self.rules) :]
+        return recipe.with_rules(
+            [*(each for each in found.recipe.rules if each not in last), *last]
+        )
 
 
 def job_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -97,6 +120,15 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
         metavar="TOML",
         help="""A rule after the recipe's, as 'tensor="x", range=[0, 6]'. May be repeated.""",
     )
+    @click.option(
+        "--ranges",
+        type=PATH,
+        metavar="FILE",
+        help="Ranges as JSON, from `quantlens ranges` or another quantizer. They become rules.",
+    )
+    @click.option(
+        "--skip-unknown", is_flag=True, help="Take --ranges even if the model lacks some names."
+    )
     @timeout_option
     @functools.wraps(command)
     def with_job(
@@ -106,9 +138,12 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
         assignments: tuple[str, ...],
         rules: tuple[str, ...],
         stats: tuple[Path, ...],
+        ranges: Path | None,
+        skip_unknown: bool,
         **rest: Any,
     ) -> None:
-        command(job=Job(example, data, recipe, assignments, rules, stats), **rest)
+        job = Job(example, data, recipe, assignments, rules, stats)
+        command(job=replace(job, ranges=ranges, skip_unknown=skip_unknown), **rest)
 
     return with_job
 

@@ -30,8 +30,7 @@ def profile(models: tuple[Path, ...], job: Job, as_json: bool) -> None:
     others = models if job.example else models[1:]
     if len(others) > 1:
         raise InputError("Give a model, or --example, and at most one other to compare with it.")
-    recipe = job.recipe()
-    workspace = job.workspace(None if job.example else next(iter(models), None))
+    recipe, workspace = job.open(None if job.example else next(iter(models), None))
     with progress_bar() as progress:
         if others:
             found = profile_of(workspace, read_model(others[0]), recipe.settings, progress)

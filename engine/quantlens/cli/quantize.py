@@ -61,7 +61,7 @@ def quantize(
     from quantlens.workspace.edge_formulas import edge_formulas
     from quantlens.workspace.profile import export_profile
 
-    recipe, workspace = job.recipe(), job.workspace(model)
+    recipe, workspace = job.open(model)
     workspace.writer.check(output)
     if report:
         check_ending(report)

@@ -50,7 +50,7 @@ def tune(
     from quantlens.search import tune as search
 
     budget = _budget(limits)
-    start, workspace = job.recipe(), job.workspace(model)
+    start, workspace = job.open(model)
     workspace.writer.check(output)
     with progress_bar() as progress:
         tuning = search(workspace, start, budget, progress)

@@ -23,12 +23,18 @@ def tensor_decision(draft: Draft, tensor: Tensor) -> Decision:
         decision = decision._replace(reasons=(*decision.reasons, note))
     if tensor.id in draft.too_coarse and decision.status is Status.QUANTIZED:
         decision = decision._replace(reasons=(draft.too_coarse[tensor.id], *decision.reasons))
-    if tensor.id in draft.selection.ranges and decision.range is None:
+    if tensor.id in draft.selection.ranges and not _has_range(draft, tensor, decision):
         rule = draft.selection.ranges[tensor.id][1]
         cause = "its scale is not its own" if decision.encoding.params else "it gets no scale"
         ignored = HAND_RANGE_IGNORED(rule=rule, why=cause)
         return decision._replace(reasons=(*decision.reasons, ignored))
     return decision
+
+
+def _has_range(draft: Draft, tensor: Tensor, decision: Decision) -> bool:
+    """A tensor that is written in float may still be quantized for its readers."""
+    reads = (draft.reads.get(use) for use in draft.graph.uses(tensor.id))
+    return any(each and each.range for each in (decision, *reads))
 
 
 def _layer_denied_4_bits(draft: Draft, tensor: Tensor, decision: Decision) -> Operator | None:
