@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QMenu, QMenuBar
 from quantlens.recipe.settings import MODES
 from quantlens_gui.widgets import markup, theme
 
-TABS = ("Operators", "Graph", "Error", "Findings", "Budget")
+TABS = ("Operators", "Graph", "Error", "Findings", "Budget", "Outputs")
 
 
 class Commands:
@@ -54,6 +54,12 @@ class Commands:
 
         view = bar.addMenu("&View")
         self.tabs = [self._add(view, tab, f"Ctrl+{at}") for at, tab in enumerate(TABS, start=1)]
+        view.addSeparator()
+        self.outputs_beneath = self._add(view, "Outputs beneath the ten&sors", "Ctrl+U")
+        self.outputs_beneath.setCheckable(True)
+        self.outputs_beneath.setChecked(True)
+        self.previous_sample = self._add(view, "Previous sa&mple", "Ctrl+[")
+        self.next_sample = self._add(view, "Next s&ample", "Ctrl+]")
         view.addSeparator()
         self.next_skipped = self._add(view, "&Next skipped tensor", "F8")
         self.previous_skipped = self._add(view, "&Previous skipped tensor", "Shift+F8")

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QMessageBox, QWidget
 
 from quantlens._util.progress import Progress
 from quantlens.explain import Advisor
+from quantlens.metrics.verdict import Verdict
 from quantlens.recipe import Recipe, recipe_to_toml
 from quantlens.report.command import command_line
 from quantlens.report.files import write_report
@@ -19,7 +20,9 @@ from quantlens.workspace.edge_formulas import edge_formulas
 from quantlens_gui.files import MODELS, Files
 from quantlens_gui.panels.export_dialog import ExportDialog
 from quantlens_gui.panels.notices import ERROR, EXPORT, Notices
+from quantlens_gui.panels.verdict import LOOKS
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.sources import Sources
 from quantlens_gui.widgets.basic import copy_text
 from quantlens_gui.widgets.fields import Field
 
@@ -28,7 +31,7 @@ _ARRAYS = "C or C++ source (*.cc *.c *.cpp *.h)"
 _RECIPE_ENDING, _REPORT_ENDING = ".recipe.toml", ".report.html"
 
 
-class _Outcome(NamedTuple):
+class _Result(NamedTuple):
     exported: Exported
     recipe: Recipe
     formulas: list[str]
@@ -39,6 +42,8 @@ class Exporter:
     def __init__(self, window: QWidget, document: Document, files: Files, notices: Notices) -> None:
         self._window, self._document, self._files, self._notices = window, document, files, notices
         self.dialog: ExportDialog | None = None
+        self._closes_when_done = False
+        document.scheduler.changed.connect(self._close_if_done)
 
     def ask(self) -> None:
         if isinstance(field := self._window.focusWidget(), Field):
@@ -61,17 +66,42 @@ class Exporter:
 
             actions = {"Open": partial(_open, path), "Show in folder": partial(_open, path.parent)}
             done = partial(self._notices.post, EXPORT, "accent", f"Wrote {path.name}.", actions)
-            self._document.run("Writing the report", write, lambda _: done())
+            self._document.run("Writing the report", write, lambda _: done(), writes=True)
 
-    def copy_command(self, recipe: Recipe | None = None, output: Path | None = None) -> None:
-        sources, recipe = self._document.sources, recipe or self._document.recipe
+    def may_close(self) -> bool:
+        """Asks while a file is being written. The window may then close itself once it is."""
+        self._closes_when_done = False
+        if not self._document.scheduler.is_writing:
+            return True
+        buttons = QMessageBox.StandardButton
+        answer = self._files.ask(
+            "A file is being written",
+            "An export or a report is not finished. Finish it first, and then close? If not, "
+            "nothing is written and any earlier file stays as it was.",
+            buttons.Yes | buttons.No | buttons.Cancel,
+        )
+        if answer == buttons.Yes:
+            self._closes_when_done = True
+            QTimer.singleShot(0, self._close_if_done)  # It may have ended during the question.
+        return answer == buttons.No
+
+    def _close_if_done(self) -> None:
+        if self._closes_when_done and not self._document.scheduler.is_writing:
+            self._closes_when_done = False
+            if ERROR not in self._notices.banners:  # A failure must be read.
+                self._window.close()
+
+    def copy_command(self) -> None:
+        self._copy_command(self._document.sources, self._document.recipe, self._suggestion())
+
+    def _copy_command(self, sources: Sources, recipe: Recipe, output: Path) -> None:
         model, data = sources.model.absolute(), sources.data and sources.data.absolute()
         copy_text(
             command_line(
                 model,
                 data,
                 recipe,
-                output or self._suggestion(),
+                output,
                 stats=sources.stats,
                 judging=sources.judging_options,
             )
@@ -84,9 +114,15 @@ class Exporter:
     def _ask(self, snapshot: Snapshot, device: Device | None) -> None:
         if self.dialog:  # Export was asked for twice while the first was being prepared.
             return
-        self.dialog = ExportDialog(self._window, snapshot, device)
+        self.dialog = ExportDialog(self._window, snapshot, device, self._verdict_on(snapshot))
         self.dialog.finished.connect(self._on_dialog_closed)
         self.dialog.open()
+
+    def _verdict_on(self, snapshot: Snapshot) -> Verdict | None:
+        """The header's, if that is of this very plan."""
+        shown, evaluation = self._document.view.snapshot, self._document.evaluation
+        is_same = shown.recipe == snapshot.recipe and shown.is_searched
+        return evaluation.verdict if is_same and not evaluation.outputs_stale else None
 
     def _on_dialog_closed(self, result: int) -> None:
         """The file dialog opens later, since its event loop could delete this one mid-signal."""
@@ -104,7 +140,7 @@ class Exporter:
         if target is None or (beside and not self._may_write_beside(target)):
             return
 
-        def export(workspace: Workspace, snapshot: Snapshot, progress: Progress) -> _Outcome:
+        def export(workspace: Workspace, snapshot: Snapshot, progress: Progress) -> _Result:
             writer = workspace.writer.protecting(target)
             recipe, report = target.with_suffix(_RECIPE_ENDING), target.with_suffix(_REPORT_ENDING)
             if beside:
@@ -116,10 +152,11 @@ class Exporter:
                 write_report(Advisor(workspace, snapshot, progress), writer, report, exported)
             edges = edge_formulas(snapshot.result)
             formulas = [f"{each.formula}  # {each.side} {each.name!r}" for each in edges]
-            return _Outcome(exported, snapshot.recipe, formulas, beside)
+            return _Result(exported, snapshot.recipe, formulas, beside)
 
         self._notices.clear(ERROR, EXPORT)
-        self._document.run("Exporting", export, self._announce)
+        announce = partial(self._announce, self._document.sources)
+        self._document.run("Exporting", export, announce, writes=True)
 
     def _may_write_beside(self, target: Path) -> bool:
         """The file dialog asked only about the model, and a recipe there may hold other tuning."""
@@ -127,35 +164,39 @@ class Exporter:
         is_open = opened is not None and opened.absolute() == recipe.absolute()
         return is_open or not recipe.exists() or self._files.may_replace(recipe)
 
-    def _announce(self, outcome: _Outcome) -> None:
-        path, check = outcome.exported.path, outcome.exported.check
-        wrote = f"Wrote {path.name}, {outcome.exported.size_text}"
-        if outcome.beside:
+    def _announce(self, sources: Sources, result: _Result) -> None:
+        """`sources` are those of the export, since another model may be open by now."""
+        path, check = result.exported.path, result.exported.check
+        wrote = f"Wrote {path.name}, {result.exported.size_text}"
+        if result.beside:
             wrote += ", with its recipe and report"
-            self._document.mark_saved(path.with_suffix(_RECIPE_ENDING), outcome.recipe)
+        if result.beside and sources.model == self._document.sources.model:
+            self._document.mark_saved(path.with_suffix(_RECIPE_ENDING), result.recipe)
         warnings = [each for each in check.warnings if each not in check.message]
-        warnings += outcome.exported.file_warnings
+        warnings += result.exported.file_warnings
         actions = {
             "Show in folder": partial(_open, path.parent),
-            "Copy command": partial(self.copy_command, outcome.recipe, path),
+            "Copy command": partial(self._copy_command, sources, result.recipe, path),
         }
-        if outcome.formulas:
-            actions["Copy formulas"] = partial(copy_text, "\n".join(outcome.formulas))
+        if result.formulas:
+            actions["Copy formulas"] = partial(copy_text, "\n".join(result.formulas))
         facts = []
-        if device := outcome.exported.device:
+        if device := result.exported.device:
             actions["Copy operators"] = partial(copy_text, "\n".join(device.resolver))
             facts = [f"{title}: {fact}." for title, fact in device.facts().items()]
         message = "\n".join(
             [
                 f"{wrote}. {check.message}",
-                *outcome.exported.snapshot.choice.sentences,
+                *result.exported.snapshot.choice.sentences,
                 *warnings,
                 *facts,
-                *outcome.formulas,
+                *result.formulas,
             ]
         )
-        has_warnings = check.warnings or outcome.exported.file_warnings
-        tone = "accent" if check.status == "passed" and not has_warnings else "amber"
+        has_warnings = check.warnings or result.exported.file_warnings
+        tone = LOOKS[check.verdict.outcome][1] if check.verdict else "accent"
+        if tone == "accent" and (has_warnings or check.status != "passed"):
+            tone = "amber"
         self._notices.post(EXPORT, tone, message, actions)
 
 

@@ -12,18 +12,17 @@ from quantlens.recipe import Recipe, read_recipe, recipe_to_toml
 from quantlens_gui.panels.data_dialog import DataDialog
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.sources import Sources
-from quantlens_gui.state.store import Backup
+from quantlens_gui.state.store import Backup, Store
 from quantlens_resources import EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
 
 MODELS = "Models (*.tflite *.circle *.lite *.bin);;All files (*)"
 
-_DATA = f"Samples ({' '.join(f'*{each}' for each in sorted(DATA_ENDINGS))});;All files (*)"
 _RECIPES = "Recipes (*.toml);;All files (*)"
 
 
 class Files:
-    def __init__(self, window: QWidget, document: Document) -> None:
-        self._window, self._document = window, document
+    def __init__(self, window: QWidget, document: Document, store: Store) -> None:
+        self._window, self._document, self._store = window, document, store
         self.data_dialog: DataDialog | None = None
 
     def beside_model(self, ending: str) -> Path:
@@ -32,7 +31,13 @@ class Files:
         return self._folder / (model.stem + ending)
 
     def open(self, sources: Sources) -> None:
+        """A model that comes alone gets the data that it had last time, read as it was then."""
+        last, reading = self._store.recall(sources.model)
+        if sources == Sources(sources.model):
+            sources = sources.with_data(last.data_paths)
         recipe = self._read_recipe(sources.recipe) if sources.recipe else Recipe()
+        if not sources.recipe and any(last.data_paths) and sources.data_paths == last.data_paths:
+            recipe = reading
         if recipe and self.may_discard():
             self._document.open(sources, recipe)
 
@@ -52,7 +57,7 @@ class Files:
         if recipes:
             self.use_recipe(recipes[0])
         if data:
-            self._document.set_data(data[0])
+            self._document.set_data(self._document.sources.data_paths.with_samples(data[0]))
 
     def recover(self, backup: Backup) -> None:
         if self.may_discard():
@@ -62,20 +67,15 @@ class Files:
         if path := self.ask_to_open("Open model", MODELS):
             self.open(Sources(path))
 
-    def choose_data(self) -> None:
-        """Data that is in use is shown first; the dialog offers to choose another."""
-        if path := self._document.sources.data:
-            self._preview(path)
-        else:
-            self._choose_data_file()
+    def choose_data(self) -> DataDialog:
+        if self.data_dialog is None:
+            self.data_dialog = DataDialog(self._window, self._document, self._folder)
+            self.data_dialog.finished.connect(self._forget_dialog)
+            self.data_dialog.open()
+        return self.data_dialog
 
     def choose_folder(self) -> None:
-        title, parent = (
-            "Choose a folder of images, recordings or .npy files",
-            self.data_dialog or self._window,
-        )
-        if path := QFileDialog.getExistingDirectory(parent, title, str(self._folder)):
-            self._preview(Path(path))
+        self.choose_data().paths.choose_folder("data")
 
     def choose_recipe(self) -> None:
         if path := self.ask_to_open("Open recipe", _RECIPES):
@@ -105,7 +105,7 @@ class Files:
         if not self._document.unsaved:
             return True
         buttons = QMessageBox.StandardButton
-        answer = self._ask(
+        answer = self.ask(
             "Unsaved tuning",
             f"Save the recipe for {self._document.sources.model.name}? If not, its edits are lost.",
             buttons.Save | buttons.Discard | buttons.Cancel,
@@ -115,9 +115,9 @@ class Files:
     def may_replace(self, path: Path) -> bool:
         buttons = QMessageBox.StandardButton
         question = f"{path.name} already exists. Replace it?"
-        return self._ask("Replace file", question, buttons.Yes | buttons.Cancel) == buttons.Yes
+        return self.ask("Replace file", question, buttons.Yes | buttons.Cancel) == buttons.Yes
 
-    def _ask(self, title: str, question: str, buttons: QMessageBox.StandardButton) -> int:
+    def ask(self, title: str, question: str, buttons: QMessageBox.StandardButton) -> int:
         box = QMessageBox(QMessageBox.Icon.Question, title, question, buttons, self._window)
         box.setTextFormat(Qt.TextFormat.PlainText)
         answer = box.exec()
@@ -125,25 +125,12 @@ class Files:
         return answer
 
     def ask_to_open(self, title: str, kinds: str) -> Path | None:
-        parent = self.data_dialog or self._window
-        path, _ = QFileDialog.getOpenFileName(parent, title, str(self._folder), kinds)
+        path, _ = QFileDialog.getOpenFileName(self._window, title, str(self._folder), kinds)
         return Path(path) if path else None
 
     def ask_to_save(self, title: str, suggestion: Path, kinds: str) -> Path | None:
         path, _ = QFileDialog.getSaveFileName(self._window, title, str(suggestion), kinds)
         return Path(path) if path else None
-
-    def _choose_data_file(self) -> None:
-        if path := self.ask_to_open("Choose data", _DATA):
-            self._preview(path)
-
-    def _preview(self, data: Path) -> None:
-        if self.data_dialog is None:
-            choices = self._choose_data_file, self.choose_folder
-            self.data_dialog = DataDialog(self._window, self._document, *choices)
-            self.data_dialog.finished.connect(self._forget_dialog)
-            self.data_dialog.open()
-        self.data_dialog.load(data)
 
     def _forget_dialog(self) -> None:
         self.data_dialog = None

@@ -18,16 +18,20 @@ from quantlens_gui.panels.status import StatusBar
 from quantlens_gui.panels.welcome import Welcome
 from quantlens_gui.range_exchange import RangeExchange
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.sources import DataPaths
 from quantlens_gui.state.store import Store
 from quantlens_gui.widgets import markup, theme
 from quantlens_gui.widgets.basic import column, frame, line
 from quantlens_gui.workbench import Workbench
 
 _GUIDE = """
+<p><b>Does it still work?</b> Choose data with Ctrl+D. The header then gives the verdict, and
+Outputs shows the float and the quantized model side by side, worst sample first.</p>
+<p><b>Repair it.</b> The Repair tab ranks what hurts the task, and can search for a remedy. You can
+also drag a handle of a histogram, or flip a setting. Changes shows what followed, the result is
+judged again, and Ctrl+Z undoes it.</p>
 <p><b>Why was a tensor skipped?</b> Click the skipped count in the header, or press F8. The card
 under the histogram gives the chain of causes, and a button for each fix.</p>
-<p><b>Tune.</b> Select an activation and drag a handle of its histogram, or flip a pass or a
-setting. Changes shows what followed, and the error is measured again. Ctrl+Z undoes it.</p>
 <p><b>Export.</b> Ctrl+E writes the model, after it has run on LiteRT beside the source.</p>
 """
 
@@ -41,7 +45,7 @@ class Window(QMainWindow):
         self.store = store
         self.document = document = Document(self)
         self.commands = commands = Commands(self.menuBar())
-        self.files = Files(self, document)
+        self.files = Files(self, document, store)
         self.header = Header(document, commands)
         self.notices = Notices(document, commands)
         self.exporter = Exporter(self, document, self.files, self.notices)
@@ -78,7 +82,7 @@ class Window(QMainWindow):
         self.files.open_dropped([Path(url.toLocalFile()) for url in urls if url.isLocalFile()])
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if not self.files.may_discard():
+        if not (self.exporter.may_close() and self.files.may_discard()):
             event.ignore()
             return
         self.store.settings.setValue("geometry", self.saveGeometry())
@@ -106,7 +110,7 @@ class Window(QMainWindow):
                 (commands.reload, document.reload),
                 (commands.open_data, files.choose_data),
                 (commands.open_folder, files.choose_folder),
-                (commands.remove_data, partial(document.set_data, None)),
+                (commands.remove_data, partial(document.set_data, DataPaths())),
                 (commands.open_recipe, files.choose_recipe),
                 (commands.save_recipe, files.save_recipe),
                 (commands.save_recipe_as, partial(files.save_recipe, ask=True)),
@@ -125,7 +129,7 @@ class Window(QMainWindow):
         )
         explorer = self.workbench.explorer
         self.header.skipped_wanted.connect(explorer.show_skipped)
-        self.header.error_wanted.connect(lambda: explorer.show_page(explorer.errors))
+        self.header.verdict.outputs_wanted.connect(lambda: explorer.show_page(explorer.outputs))
         self.workbench.settings.mode_wanted.connect(self.header.mode.setFocus)
         self.welcome.chosen.connect(files.open)
         commands.recent.aboutToShow.connect(self._list_recent)
@@ -162,7 +166,7 @@ class Window(QMainWindow):
                 action.setEnabled(document.is_open)
         commands.undo.setEnabled(document.is_open and document.history.can_undo)
         commands.redo.setEnabled(document.is_open and document.history.can_redo)
-        commands.remove_data.setEnabled(document.is_open and document.sources.data is not None)
+        commands.remove_data.setEnabled(document.is_open and any(document.sources.data_paths))
         name = f"{document.sources.model.name}[*] – " if document.is_open else "[*]"
         self.setWindowTitle(f"{name}Quantlens")
         self.setWindowModified(document.unsaved)

@@ -1,26 +1,28 @@
-"""The four panels of an open model, and the commands that move between them."""
+"""The panels of an open model, and the commands that move between them."""
 
 from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtCore import QPoint, QSettings, Qt
 from PySide6.QtGui import QAction, QShowEvent
-from PySide6.QtWidgets import QApplication, QMenu, QSplitter, QWidget
+from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from quantlens.explain import hand_tuning
 from quantlens_gui.commands import Commands, connect
 from quantlens_gui.files import Files
 from quantlens_gui.inspector.panel import Inspector
+from quantlens_gui.outputs.canvas import DrawingCanvas
 from quantlens_gui.panels.changes import ChangesPanel
 from quantlens_gui.panels.explorer import Explorer
 from quantlens_gui.panels.rules import RulesPanel
 from quantlens_gui.panels.settings import SettingsPanel
 from quantlens_gui.state.document import Document
-from quantlens_gui.widgets.basic import column, copy_text, frame
+from quantlens_gui.widgets.basic import column, copy_text, frame, splitter
 from quantlens_gui.widgets.table import Table
 
 _SETTINGS_WIDTH, _MIN_INSPECTOR_WIDTH = 256, 500
-_EXPLORER_SHARE, _CHANGES_SHARE = 0.43, 0.30
+_EXPLORER_SHARE, _CHANGES_SHARE, _OUTPUTS_SHARE = 0.43, 0.26, 0.42
+_OUTPUTS_BENEATH = "outputs_beneath"
 _ZOOM_STEP = 1.25
 
 
@@ -28,7 +30,8 @@ class Workbench(QWidget):
     def __init__(self, document: Document, commands: Commands, files: Files) -> None:
         super().__init__()
         self._document = document
-        self._arranged = False
+        self._arranged: set[str] = set()  # The splitters that have their sizes.
+        self._outputs_beneath = commands.outputs_beneath
         self.explorer, self.inspector = Explorer(document), Inspector(document)
         self.settings, self.rules = SettingsPanel(document), RulesPanel(document)
         self.changes = ChangesPanel(document, files)
@@ -36,10 +39,15 @@ class Workbench(QWidget):
         self._controls = frame(controls)
         self._controls.setMinimumWidth(220)
         self.inspector.setMinimumWidth(_MIN_INSPECTOR_WIDTH)
-        upper = _splitter(Qt.Orientation.Horizontal, self.inspector, self._controls, 1, 0)
-        right = _splitter(Qt.Orientation.Vertical, upper, self.changes, 3, 1)
-        whole = _splitter(Qt.Orientation.Horizontal, self.explorer, right, 1, 1)
-        self._splitters = {"whole": whole, "right": right, "upper": upper}
+        upper = splitter(Qt.Orientation.Horizontal, self.inspector, self._controls, 1, 0)
+        right = splitter(Qt.Orientation.Vertical, upper, self.changes, 3, 1)
+        whole = splitter(Qt.Orientation.Horizontal, self.explorer, right, 1, 1)
+        self._splitters = {
+            "whole": whole,
+            "right": right,
+            "upper": upper,
+            "left": self.explorer.splitter,
+        }
         self.setLayout(column(whole))
 
         connect(
@@ -50,6 +58,8 @@ class Workbench(QWidget):
                 (commands.cancel, self._cancel),
                 (commands.next_skipped, partial(self._step_skipped, 1)),
                 (commands.previous_skipped, partial(self._step_skipped, -1)),
+                (commands.previous_sample, partial(self.explorer.outputs.step, -1)),
+                (commands.next_sample, partial(self.explorer.outputs.step, 1)),
                 (commands.back, document.selection.go_back),
                 (commands.next_panel, self._next_panel),
                 (commands.log_counts, self.inspector.tensor.log.click),
@@ -62,6 +72,7 @@ class Workbench(QWidget):
                 ),
             ]
         )
+        commands.outputs_beneath.toggled.connect(self.explorer.show_outputs_beneath)
         commands.mode_here.triggered.connect(self._set_mode_here)
         commands.mode_after.triggered.connect(self._set_mode_after)
         document.selection.setting_wanted.connect(self.settings.reveal)
@@ -76,23 +87,29 @@ class Workbench(QWidget):
             view.customContextMenuRequested.connect(partial(self._offer_menu, view))
 
     def save_layout(self, settings: QSettings) -> None:
-        for name, splitter in self._splitters.items():
-            settings.setValue(f"splitters/{name}", splitter.saveState())
+        for name, each in self._splitters.items():
+            settings.setValue(f"splitters/{name}", each.saveState())
+        settings.setValue(_OUTPUTS_BENEATH, self._outputs_beneath.isChecked())
 
     def restore_layout(self, settings: QSettings) -> None:
-        for name, splitter in self._splitters.items():
-            if state := settings.value(f"splitters/{name}"):
-                self._arranged = splitter.restoreState(state)
+        self._outputs_beneath.setChecked(bool(settings.value(_OUTPUTS_BENEATH, True, bool)))
+        for name, each in self._splitters.items():
+            if (state := settings.value(f"splitters/{name}")) and each.restoreState(state):
+                self._arranged.add(name)
 
     def showEvent(self, event: QShowEvent) -> None:
-        if not self._arranged:
-            self._arranged = True
-            width, height = self.window().width(), self.height()
-            left, bottom = round(width * _EXPLORER_SHARE), round(height * _CHANGES_SHARE)
-            left = min(left, width - _SETTINGS_WIDTH - _MIN_INSPECTOR_WIDTH)
-            self._splitters["whole"].setSizes([left, width - left])
-            self._splitters["right"].setSizes([height - bottom, bottom])
-            self._splitters["upper"].setSizes([width - left - _SETTINGS_WIDTH, _SETTINGS_WIDTH])
+        width, height = self.window().width(), self.height()
+        left = min(round(width * _EXPLORER_SHARE), width - _SETTINGS_WIDTH - _MIN_INSPECTOR_WIDTH)
+        changes, outputs = round(height * _CHANGES_SHARE), round(height * _OUTPUTS_SHARE)
+        sizes = {
+            "whole": [left, width - left],
+            "right": [height - changes, changes],
+            "upper": [width - left - _SETTINGS_WIDTH, _SETTINGS_WIDTH],
+            "left": [height - outputs, outputs],
+        }
+        for name in [name for name in sizes if name not in self._arranged]:
+            self._splitters[name].setSizes(sizes[name])
+            self._arranged.add(name)
 
     def _offer_menu(self, view: QWidget, at: QPoint) -> None:
         origin = view.viewport() if isinstance(view, Table) else view
@@ -141,7 +158,10 @@ class Workbench(QWidget):
             )
 
     def _next_panel(self) -> None:
-        panels = [self.explorer, self.inspector, self._controls, self.changes]
+        explorer = self.explorer
+        page = explorer.pages[explorer.tabs.currentIndex()]
+        every = page, explorer.outputs, self.inspector, self._controls, self.changes
+        panels = [each for each in dict.fromkeys(every) if each.isVisible()]
         current = QApplication.focusWidget()
         at = next(
             (at for at, each in enumerate(panels) if current and each.isAncestorOf(current)), -1
@@ -154,7 +174,7 @@ class Workbench(QWidget):
             and widget.isEnabled()
             and widget.focusPolicy() & Qt.FocusPolicy.TabFocus
         ]
-        main = [widget for widget in able if isinstance(widget, Table)]
+        main = [widget for widget in able if isinstance(widget, Table | DrawingCanvas)]
         if able:
             (main or able)[0].setFocus(Qt.FocusReason.TabFocusReason)
 
@@ -166,13 +186,3 @@ class Workbench(QWidget):
             view.zoom_by(factor)
         else:
             view.fit()
-
-
-def _splitter(
-    orientation: Qt.Orientation, first: QWidget, second: QWidget, *stretches: int
-) -> QSplitter:
-    splitter = QSplitter(orientation, handleWidth=1, childrenCollapsible=False)
-    for at, (widget, stretch) in enumerate(zip((first, second), stretches, strict=True)):
-        splitter.addWidget(widget)
-        splitter.setStretchFactor(at, stretch)
-    return splitter

@@ -187,7 +187,7 @@ def test_a_heavy_model_shows_its_structure_before_its_weights_are_read(
 
     large = user.snapshot.find("middle/w")
     assert {row[2] for row in user.read_table(user.operators.table)} == {"", "waiting"}
-    assert "… quantized" in user.read(user.window.header)
+    assert "Planning the tensors…" in user.read(user.window.header)
     assert user.snapshot.tensors[large].data not in [constant for constant, *_ in read]
     user.document.selection.select(large)
     qtbot.waitUntil(lambda: histogram.picture.stats is not None)

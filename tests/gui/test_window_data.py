@@ -28,7 +28,7 @@ def test_photos_are_previewed_mended_and_used(user, tmp_path, monkeypatch):
     monkeypatch.setattr(
         data_dialog,
         "load_data",
-        lambda path: threads.append(threading.current_thread()) or load_data(path),
+        lambda *paths: threads.append(threading.current_thread()) or load_data(*paths),
     )
     user.press("Ctrl+Shift+D")
     dialog = user.window.files.data_dialog
@@ -54,9 +54,7 @@ def test_a_csv_file_that_needs_a_setting(user, tmp_path):
     net = Net()
     user.drop(net.save(tmp_path / "model.tflite", net.dense(net.input((1, 3), "x"), 2)))
     (tmp_path / "data.csv").write_text("1;2,5;3;0\n4;5;8;1\n")
-    user.will_choose(tmp_path / "data.csv")
-    user.press("Ctrl+D")
-    dialog = user.window.files.data_dialog
+    dialog = user.choose_data(tmp_path / "data.csv")
     assert "data.label_column=4" in user.read(dialog) and not dialog.use.isEnabled()
     user.type(dialog.form.editors["data.label_column"], "4")
     assert [tile.caption for tile in dialog.tiles.tiles] == ["line 1 · class 0", "line 2 · class 1"]

@@ -13,8 +13,7 @@ def test_find_a_skipped_tensor_change_the_setting_and_export(user, peephole, tmp
     model, data = peephole
     user.will_choose(model)
     user.click(user.window.welcome.open)
-    user.will_choose(data)
-    user.press("Ctrl+D")
+    user.choose_data(data)
     user.click(user.window.files.data_dialog.use)
     user.pick(user.window.header.mode, "dynamic")
     assert "11 skipped" in user.read(user.window.header)

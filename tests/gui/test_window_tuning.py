@@ -29,13 +29,13 @@ def test_a_drag_is_live_then_one_rule_and_reaches_the_file(user, classifier, tmp
     assert int(editor.clipped.text()) > 0 and "Tied to pool" in user.read(user.inspector)
     assert [row[0] for row in user.read_table(changes)][:1] == ["conv"]
     assert {line.name for line in changes.rows.rows if line.knock_on} >= {"pool", "middle/b"}
-    assert "stale" in user.read(user.window.header) and not user.document.history.can_undo
+    assert "out of date" in user.read(user.window.header) and not user.document.history.can_undo
 
     user.release()
     (rule,) = user.document.recipe.rules
     assert rule.range == (None, pytest.approx(2, abs=0.03))
     assert len(user.document.history.steps) == 2 and user.output_error() != untuned
-    assert "stale" not in user.read(user.window.header)
+    assert "out of date" not in user.read(user.window.header)
 
     user.hold(1, 1.0)
     user.press("Esc")

@@ -74,7 +74,7 @@ def test_the_example_shows_a_flag_and_its_fix_lowers_the_error(user):
     user.click(offers(user.inspector)[0])
     assert "Range set by outliers" not in user.read(user.inspector)
     gain = user.output_error() - before
-    assert gain > 3 and f"+{gain:.1f}" in user.read(user.window.header)
+    assert gain > 3
 
 
 def test_flipping_fuse_lstm_is_one_line_and_the_selection_follows(user):

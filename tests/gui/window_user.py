@@ -51,6 +51,17 @@ class User:
         """The answer to the system's next file dialog."""
         for name in "getOpenFileName", "getSaveFileName":
             self._monkeypatch.setattr(QFileDialog, name, lambda *_, **__: (str(path), ""))
+        self._monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
+
+    def choose_data(self, path, role="data"):
+        """In the data dialog, which is opened if need be and then left open."""
+        if not self.window.files.data_dialog:
+            self.press("Ctrl+D")
+        dialog = self.window.files.data_dialog
+        self.will_choose(path)
+        row = dialog.paths.rows[role]
+        self.click(row.folder if path.is_dir() else row.file)
+        return dialog
 
     def click(self, widget, at=None, modifier=PLAIN):
         assert widget.isVisible() and widget.isEnabled()

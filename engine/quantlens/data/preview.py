@@ -1,12 +1,14 @@
 """A look at the samples as the model will get them."""
 
 import math
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
 from quantlens._util.progress import Progress
+from quantlens.data.annotations import Boxes, placed_mask
 from quantlens.data.dataset import Dataset, Sample, spread
 from quantlens.data.image_layout import ImageLayout, as_images, viewable_layout
 from quantlens.data.readers.text import TextColumn
@@ -15,6 +17,7 @@ from quantlens.graph import Array, Tensor
 from quantlens.graph.ranges import Range, union
 
 SHOWN = 12
+LABEL_COLOUR = (95, 227, 176)
 
 _MOST_SIDE, _MOST_POINTS, _MOST_CURVES = 320, 240, 4
 
@@ -27,6 +30,7 @@ class Tile(NamedTuple):
     picture: Array | None  # Height × width × 3 bytes.
     curves: Array | None  # Curves × points.
     tokens: tuple[str, ...] | None = None  # For token ids, with the special tokens and padding.
+    boxes: Sequence[Sequence[float]] = ()  # Its true ones. A true mask is outlined in the picture.
 
 
 class Preview(NamedTuple):
@@ -50,7 +54,8 @@ def previews(dataset: Dataset) -> list[Preview]:
                     layout = viewable_layout(input, feed.settings, values.shape)
                     forms = _picture_or_curves(values, layout, range)
                     tokens = _tokens(feed.columns[at], values)
-                    tiles.append(Tile(sample.name, _caption(sample, feed.where), *forms, tokens))
+                    tile = Tile(sample.name, _caption(sample, feed.where), *forms, tokens)
+                    tiles.append(_labelled(tile, sample.annotation))
                 found.append(Preview(input, range, tuple(tiles)))
     return found
 
@@ -65,6 +70,19 @@ def whole_ranges(dataset: Dataset, progress: Progress) -> dict[Tensor, Range]:
             if range := _range(values):
                 ranges[input] = union([range, ranges.get(input, range)])
     return ranges
+
+
+def _labelled(tile: Tile, annotation: Boxes | Array | None) -> Tile:
+    if annotation is None or tile.picture is None:
+        return tile
+    if isinstance(annotation, Boxes):
+        return tile._replace(boxes=annotation.by_image()[0].corners.tolist())
+    first = annotation.reshape(-1, *annotation.shape[-2:])[0]
+    mask = placed_mask(first, size=tile.picture.shape[:2])
+    is_edge = np.diff(mask, axis=0, prepend=mask[:1]) | np.diff(mask, prepend=mask[:, :1])
+    return tile._replace(
+        picture=np.where(is_edge[..., None], np.array(LABEL_COLOUR, np.uint8), tile.picture)
+    )
 
 
 def _tokens(column: Column | None, values: Array) -> tuple[str, ...] | None:

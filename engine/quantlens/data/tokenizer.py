@@ -50,6 +50,10 @@ class Tokenizer:
         encoded = self._compiled.encode(text, truncation=truncation)
         return Encoded(np.array(encoded.ids[:most], int), np.array(encoded.type_ids[:most], int))
 
+    def decode(self, ids: Array) -> str:
+        """The text, without the special tokens and the padding."""
+        return str(self._compiled.decode(ids.ravel().tolist(), skip_special_tokens=True))
+
     def pieces(self, ids: Array) -> list[str]:
         """Each token as it reads in a text. A part of a character reads as it is stored."""
         return [self._piece(id) for id in ids.ravel().tolist()]

@@ -19,7 +19,7 @@ from quantlens.explain.hand_tuning import is_quantized
 from quantlens.explain.hurt import Hurt, what_hurt
 from quantlens.explain.row import Row
 from quantlens.graph import TensorId
-from quantlens.metrics import Verdict
+from quantlens.metrics.gallery import Gallery
 from quantlens.plan import Status
 from quantlens.reasons.targets import ON_CPU, REFUSED
 from quantlens.workspace import Snapshot, Workspace
@@ -113,12 +113,12 @@ class Advisor:
             "all_fixes": self._trials.count < limit,
         }
 
-    def verdict(self) -> Verdict | None:
-        """None without data, or if the plan cannot be run."""
+    def gallery(self) -> Gallery | None:
+        """With its verdict. None without data, or if the plan cannot be run."""
         with suppress(InputError, JobError):
             return self._workspace.evaluate(
-                self.snapshot, self.snapshot.recipe.settings, self._progress
-            ).verdict
+                self.snapshot, self.snapshot.recipe.settings, self._progress, with_gallery=True
+            ).gallery
         return None
 
     def what_hurt(self) -> tuple[Hurt, ...]:

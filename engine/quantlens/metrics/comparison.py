@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from quantlens._util import text
 from quantlens.graph import Array, TensorId
 from quantlens.metrics.verdict import Verdict, verdict_json
+
+if TYPE_CHECKING:
+    from quantlens.metrics.gallery import Gallery
 
 # Stands for a NaN or an infinity: far worse than any rounding, yet it can be added and ranked.
 RUINED = 1e6
@@ -62,6 +65,8 @@ class Comparison:
     not_finite: tuple[str, ...]  # The samples on which the source itself gives NaN.
     verdict: Verdict | None = field(compare=False)  # Of the signature that does worst.
     losses: Array = field(compare=False)  # Of each sample's smooth reading, if that was asked for.
+    noise_by_sample: Array = field(compare=False)  # In the sample's worst output.
+    gallery: "Gallery | None" = field(default=None, compare=False)  # If the outputs were kept.
 
     @property
     def samples(self) -> int:

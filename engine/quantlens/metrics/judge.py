@@ -8,6 +8,7 @@ from quantlens.data import Samples
 from quantlens.graph import Graph, TensorId
 from quantlens.metrics.comparison import Comparison
 from quantlens.metrics.criteria import Criteria
+from quantlens.metrics.gallery import Gallery
 from quantlens.metrics.ports import MatchedPorts
 from quantlens.metrics.runner import Runner, StoredOutputs
 from quantlens.metrics.tally import Tally
@@ -42,14 +43,16 @@ class Judge:
         source_kernels: str | None = None,
         file: Path | None = None,
         ports: MatchedPorts | None = None,
+        with_gallery: bool = False,
     ) -> Comparison:
         """Run a candidate, and score it. Raises RuntimeFailure if either model does not run.
 
         `file` holds the candidate, if it has been written as a .tflite already. `ports` is for one
-        whose inputs and outputs are not laid out as the source's.
+        whose inputs and outputs are not laid out as the source's. `with_gallery` keeps the
+        outputs of a candidate that needs no `ports`, so that they can be drawn.
         """
         kernels = kernels or self.kernels(runner)
-        self.run_source(runner, source_kernels or kernels)
+        expected = self.run_source(runner, source_kernels or kernels)
         outputs = runner.run(
             file or runner.written(self._watching(runner, candidate)),
             candidate if ports else self._watching(runner, self.source),
@@ -58,7 +61,20 @@ class Judge:
             self._settings,
         )
         counted = self._counted(runner, outputs, "Evaluating")
-        return self.score(runner, counted, kernels, source_kernels or kernels, ports)
+        kept = StoredOutputs(counted) if with_gallery else None
+        found = self.score(runner, kept or counted, kernels, source_kernels or kernels, ports)
+        if not (kept and found.verdict):
+            return found
+        gallery = Gallery(
+            self.source,
+            self._settings,
+            self.samples,
+            found.verdict,
+            expected,
+            kept,
+            found.noise_by_sample,
+        )
+        return replace(found, gallery=gallery)
 
     def score(
         self,
@@ -75,6 +91,7 @@ class Judge:
         for sample, ours, theirs in zip(
             self.samples, expected, expected if actual is None else actual, strict=True
         ):
+            runner.progress.raise_if_cancelled()
             tally.add(sample, ours, ports.in_order(sample.entry, ours, theirs) if ports else theirs)
         return tally.result(kernels)
 

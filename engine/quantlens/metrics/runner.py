@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -25,9 +24,13 @@ class StoredOutputs:
             self._spool.write(pickle.dumps(each))
             self._ends.append(self._spool.size)
 
+    def __getitem__(self, index: int) -> Outputs:
+        start, end = self._ends[index : index + 2]
+        outputs: Outputs = pickle.loads(self._spool.read(start, end - start))
+        return outputs
+
     def __iter__(self) -> Iterator[Outputs]:
-        for start, end in pairwise(self._ends):
-            yield pickle.loads(self._spool.read(start, end - start))
+        return (self[index] for index in range(len(self._ends) - 1))
 
 
 class Runner:

@@ -126,9 +126,15 @@ class Tally:
             key=lambda each: math.inf if each.agreement is None else each.agreement,
             default=None,
         )
-        return Comparison(
-            kernels, outputs, top1, tuple(self._not_finite), worst, np.array(self._losses)
-        )
+        losses, noise = np.array(self._losses), self._noise_by_sample()
+        return Comparison(kernels, outputs, top1, tuple(self._not_finite), worst, losses, noise)
+
+    def _noise_by_sample(self) -> Array:
+        noise = np.zeros(len(self._losses))
+        for output in self._outputs.values():
+            for at, sums in output.by_sample.items():
+                noise[at] = max(noise[at], noise_share(*sums))
+        return noise
 
     def _verdicts(self, with_labels: bool) -> Iterator[Verdict]:
         """One for each signature."""

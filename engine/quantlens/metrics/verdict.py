@@ -3,16 +3,27 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from quantlens._util import text
+from quantlens.graph import Array
 from quantlens.metrics.tasks import Agreement, Record, Score, Task
 
 KEEPS_TASK, LOSES_TASK = 95.0, 85.0  # An agreement between these has lost some of it.
 _WORST_SAMPLES = 5
+
+
+class Outcome(StrEnum):
+    """Each reads well before "its task"."""
+
+    KEEPS = "keeps"
+    LOSES_SOME = "loses some of"
+    FAILS = "does not keep"
+    UNPROVEN = "is not proven to keep"
 
 
 class Judged(NamedTuple):
@@ -61,8 +72,13 @@ class Verdict:
         return self.task.score([each.record for each in self.samples.values()])
 
     @property
+    def by_sample(self) -> Array:
+        """The task's agreement on each of `samples`, or NaN where it proves nothing."""
+        return self._agreement.by_sample
+
+    @property
     def worst(self) -> list[WorstSample]:
-        names, values = [each.name for each in self.samples.values()], self._agreement.by_sample
+        names, values = [each.name for each in self.samples.values()], self.by_sample
         order = np.argsort(values, kind="stable")[:_WORST_SAMPLES]  # NaN comes last.
         return [WorstSample(names[at], float(values[at])) for at in order if values[at] < 100]
 
@@ -78,28 +94,40 @@ class Verdict:
         return self.agreement is not None and self.agreement + luck >= goal
 
     @property
-    def sentence(self) -> str:
+    def outcome(self) -> Outcome:
+        if self.agreement is None:
+            return Outcome.UNPROVEN
+        if self.reaches(KEEPS_TASK):
+            return Outcome.KEEPS
+        return Outcome.LOSES_SOME if self.reaches(LOSES_TASK) else Outcome.FAILS
+
+    @property
+    def headline(self) -> str:
+        """The outcome as a clause, with no figures."""
+        return f"The quantized model {self.outcome} its {self.task.name.replace('_', ' ')} task"
+
+    @property
+    def measure(self) -> str:
+        return self.task.measure if self.own_metric is None else "your metric"
+
+    @property
+    def judged_on(self) -> str:
         kind = {True: "held-out sample", False: "calibration sample", None: "sample"}
-        samples = text.count(len(self.samples), kind[self.are_held_out])
+        return text.count(len(self.samples), kind[self.are_held_out])
+
+    @property
+    def sentence(self) -> str:
         if self.agreement is None:
             return (
                 f"Nothing is proven about its {self.task.name} task: the float model finds nothing "
-                f"in any of the {samples}."
+                f"in any of the {self.judged_on}."
             )
-        outcome = (
-            "keeps"
-            if self.reaches(KEEPS_TASK)
-            else "loses some of"
-            if self.reaches(LOSES_TASK)
-            else "does not keep"
-        )
         figure = f"{self.agreement:.1f}" + (
             f" ± {self.uncertainty:.1f}" if self.uncertainty else ""
         )
-        measure = self.task.measure if self.own_metric is None else "your metric"
         sentences = [
-            f"The quantized model {outcome} its {self.task.name} task: agreement with the float "
-            f"model is {figure} of 100 ({measure}), on {samples}."
+            f"{self.headline}: agreement with the float model is {figure} of 100 "
+            f"({self.measure}), on {self.judged_on}."
         ]
         if self.empty:
             sentences.append(

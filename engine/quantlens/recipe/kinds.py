@@ -77,7 +77,7 @@ class Choice(Kind):
 
 @dataclass(frozen=True)
 class Flag(Choice):
-    """A toggle. One that also takes "auto" shows that as on."""
+    """A toggle. It may also take "auto"."""
 
     options: tuple[str | bool, ...] = (True, False)
 

@@ -32,6 +32,7 @@ def write_report(
         case ".csv":
             content = report_csv(report)
         case _:
-            verdict = exported.check.verdict if exported else advisor.verdict()
-            content = report_page(advisor.snapshot, report, verdict, advisor.what_hurt())
+            is_unchecked = exported is not None and exported.check.verdict is None
+            gallery = None if is_unchecked else advisor.gallery()
+            content = report_page(advisor.snapshot, report, gallery, advisor.what_hurt())
     writer.write_text(path, content)

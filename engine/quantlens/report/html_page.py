@@ -10,8 +10,9 @@ import numpy as np
 from quantlens._util import text
 from quantlens.explain import Hurt
 from quantlens.graph import Array, TensorId
-from quantlens.metrics import Verdict
+from quantlens.metrics.gallery import Gallery
 from quantlens.recipe import recipe_to_toml
+from quantlens.report.drawings import data_url, polyline, worst_drawings
 from quantlens.workspace import Snapshot
 from quantlens_resources import FOLDER
 
@@ -35,7 +36,7 @@ class _Plot:
 
 
 def report_page(
-    snapshot: Snapshot, report: Mapping[str, Any], verdict: Verdict | None, hurt: Sequence[Hurt]
+    snapshot: Snapshot, report: Mapping[str, Any], gallery: Gallery | None, hurt: Sequence[Hurt]
 ) -> str:
     import jinja2
 
@@ -47,10 +48,12 @@ def report_page(
         lstrip_blocks=True,
     )
     environment.filters["brief"] = lambda words: _FUSED_NAMES.sub(";…", words)
+    environment.filters.update(data_url=data_url, polyline=polyline)
     source = snapshot.source.source
     return environment.get_template("report.html").render(
         report=report,
-        verdict=verdict,
+        verdict=gallery.verdict if gallery else None,
+        drawings=worst_drawings(gallery),
         steps=snapshot.choice.sentences,
         hurt=hurt[:_MOST_HURT],
         rows={row["id"]: row for row in report["tensors"]},

@@ -62,17 +62,23 @@ class Workspace:
         stats: Sequence[Path] = (),
         judging: Judging | None = None,
     ) -> None:
-        self.path, self.judging = model, judging or Judging()
+        self.path = model
         self.source = read_model(model)
         self._passes = PassRunner(self.source, PASSES)
+        self._set_judging(judging or Judging())
         self._other_inputs = Writer(tuple(metric_files(self.judging.metric)))
-        unseen = self.judging.test_data
-        self.test_data = None if unseen is None else load_data(unseen, self.judging.labels)
         self._set_data(data, stats)
 
     def with_data(self, data: DataSource | None, stats: Sequence[Path] = ()) -> Self:
         other = copy.copy(self)
         other._set_data(data, stats)
+        return other
+
+    def with_judging(self, data: DataSource | None, judging: Judging) -> Self:
+        """The same model and statistics, with other data, test data and labels."""
+        other = copy.copy(self)
+        other._set_judging(judging)
+        other._set_data(data, self.stats)
         return other
 
     def with_test_data(self, test_data: DataSource) -> Self:
@@ -100,6 +106,10 @@ class Workspace:
         named = (each.given.data_tokenizer for each in list(self._bound_by_settings.values()))
         tokenizers = map(Path, filter(None, named))
         return self._other_inputs.protecting(self.path, *self.stats, *samples, *tokenizers)
+
+    def _set_judging(self, judging: Judging) -> None:
+        self.judging, unseen = judging, judging.test_data
+        self.test_data = None if unseen is None else load_data(unseen, judging.labels)
 
     def _set_data(self, data: DataSource | None, stats: Sequence[Path]) -> None:
         labels = None if self.test_data else self.judging.labels
@@ -209,11 +219,16 @@ class Workspace:
         return Measured(whole, screening=measured.screening)
 
     def evaluate(
-        self, candidate: Snapshot | Graph, settings: Settings, progress: Progress
+        self,
+        candidate: Snapshot | Graph,
+        settings: Settings,
+        progress: Progress,
+        with_gallery: bool = False,
     ) -> Comparison:
         """Judge what a snapshot would export, or another form of the model.
 
-        That other form is judged on all the samples, since none had a part in it here.
+        That other form is judged on all the samples, since none had a part in it here. Only a
+        snapshot can have a gallery.
         """
         bound, ports = self.bound(settings), None
         if not (samples := bound.test_set or bound.dataset):
@@ -230,7 +245,9 @@ class Workspace:
         try:
             with Runner(progress) as runner:
                 return on_first_that_runs(
-                    lambda kernels: judge.compare(runner, graph, kernels, ports=ports)
+                    lambda kernels: judge.compare(
+                        runner, graph, kernels, ports=ports, with_gallery=with_gallery and not ports
+                    )
                 )
         except RuntimeFailure as failure:
             raise JobError(

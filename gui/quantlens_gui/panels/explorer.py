@@ -2,17 +2,18 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
+from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar, QWidget
 
 from quantlens._util import text
 from quantlens_gui.commands import TABS
 from quantlens_gui.graph.panel import GraphPanel
+from quantlens_gui.outputs.panel import OutputsPanel
 from quantlens_gui.panels.budget import BudgetPanel
 from quantlens_gui.panels.errors import ErrorsPanel
 from quantlens_gui.panels.findings import FindingsPanel
 from quantlens_gui.panels.operators import OperatorsPanel
 from quantlens_gui.state.document import Document
-from quantlens_gui.widgets.basic import PADDING, STRETCH, ElidedText, bar, column, line
+from quantlens_gui.widgets.basic import PADDING, STRETCH, ElidedText, bar, column, line, splitter
 
 
 class Explorer(QWidget):
@@ -22,22 +23,46 @@ class Explorer(QWidget):
         self.operators, self.graph = OperatorsPanel(document), GraphPanel(document)
         self.errors, self.findings = ErrorsPanel(document), FindingsPanel(document)
         self.budget = BudgetPanel(document)
+        self.outputs = OutputsPanel(document)
+        self._wants_outputs_beneath = True
         self.tabs = QTabBar(drawBase=False, expanding=False, usesScrollButtons=False)
         self.tabs.setElideMode(Qt.TextElideMode.ElideNone)
-        stack = QStackedWidget()
-        self.pages = self.operators, self.graph, self.errors, self.findings, self.budget
+        self._stack = QStackedWidget()
+        self.pages = (
+            self.operators,
+            self.graph,
+            self.errors,
+            self.findings,
+            self.budget,
+            self.outputs,
+        )
         for title, page in zip(TABS, self.pages, strict=True):
             self.tabs.addTab(title)
-            stack.addWidget(page)
-        self.tabs.currentChanged.connect(stack.setCurrentIndex)
+            if page is not self.outputs:
+                self._stack.addWidget(page)
+        self.splitter = splitter(Qt.Orientation.Vertical, self._stack, self.outputs, 3, 2)
+        self.tabs.currentChanged.connect(self._arrange)
+        document.edited.connect(self._arrange)
         self._counts = ElidedText("", "muted")
-        self.setLayout(column(bar(self.tabs, STRETCH, self._counts), line(), stack, gap=0))
+        self.setLayout(
+            column(
+                bar(self.tabs, STRETCH, self._counts),
+                line(),
+                self.splitter,
+                gap=0,
+                grow=self.splitter,
+            )
+        )
         document.changed.connect(self._show)
         self.findings.counted.connect(self._show_findings)
 
     def show_page(self, page: QWidget) -> None:
         self.tabs.setCurrentIndex(self.pages.index(page))
         page.setFocus()
+
+    def show_outputs_beneath(self, is_wanted: bool) -> None:
+        self._wants_outputs_beneath = is_wanted
+        self._arrange()
 
     def show_skipped(self) -> None:
         self.show_page(self.operators)
@@ -51,6 +76,21 @@ class Explorer(QWidget):
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._document.is_open:
             self._show()
+
+    def _arrange(self) -> None:
+        """The outputs have a tab of their own, and also stay in view while tensors are edited."""
+        page, document = self.pages[self.tabs.currentIndex()], self._document
+        has_data = document.is_open and any(document.sources.data_paths)
+        shares = has_data and self._wants_outputs_beneath and page in (self.operators, self.errors)
+        if page is not self.outputs:
+            self._stack.setCurrentWidget(page)
+        for each in self.pages:  # A stack is as tall as its tallest page, unless that is ignored.
+            policy = QSizePolicy.Policy.Preferred if each is page else QSizePolicy.Policy.Ignored
+            if each is not self.outputs:
+                each.setSizePolicy(policy, policy)
+        self._stack.setVisible(page is not self.outputs)
+        self.outputs.set_compact(page is not self.outputs)
+        self.outputs.setVisible(shares or page is self.outputs)
 
     def _show(self) -> None:
         graph = self._document.view.snapshot.graph

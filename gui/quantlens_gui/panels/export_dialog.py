@@ -5,11 +5,13 @@ from PySide6.QtWidgets import QDialog, QFormLayout, QWidget
 
 from quantlens._util import text
 from quantlens.explain import warnings_of
+from quantlens.metrics import Verdict
 from quantlens.plan.decision import FLOAT_KERNEL
 from quantlens.workspace import Snapshot
 from quantlens.workspace.device import Device
 from quantlens.workspace.export.micro import is_installed
 from quantlens.workspace.obstacles import NoRanges
+from quantlens_gui.panels.verdict import LOOKS
 from quantlens_gui.widgets.banner import note
 from quantlens_gui.widgets.basic import STRETCH, Text, button, column, copy_text, row
 from quantlens_gui.widgets.fields import Toggle
@@ -19,7 +21,9 @@ _NO_RANGES = "This mode needs ranges for the activations. Choose data, or use dy
 
 
 class ExportDialog(QDialog):
-    def __init__(self, parent: QWidget, snapshot: Snapshot, device: Device | None) -> None:
+    def __init__(
+        self, parent: QWidget, snapshot: Snapshot, device: Device | None, verdict: Verdict | None
+    ) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Export")
@@ -50,6 +54,8 @@ class ExportDialog(QDialog):
         if more := len(warnings_of(snapshot)[_MAX_WARNINGS:]):
             warnings.append(f"{more:,} more are listed under Findings.")
         notes = [note("amber", warning) for warning in warnings]
+        if verdict:
+            notes.insert(0, note(LOOKS[verdict.outcome][1], verdict.sentence))
         if obstacle:
             lack = _NO_RANGES if isinstance(obstacle, NoRanges) else str(obstacle)
             notes = [note("error", lack)]

@@ -25,7 +25,9 @@ class Notices(QWidget):
         self._box = column(gap=0)
         self.setLayout(self._box)
         document.failed.connect(self.show_error)
-        document.opened.connect(lambda: self.clear(ERROR, RANGES, DATA, EXPORT, DISK))
+        # An export may end while the next model is being read, and its message must stay.
+        document.opening.connect(lambda: self.clear(ERROR, EXPORT))
+        document.opened.connect(lambda: self.clear(RANGES, DATA, DISK))
         document.stepped.connect(lambda: self.clear(ERROR, EXPORT))
         document.changed.connect(self._show_ranges)
         document.changed.connect(self._show_data_warnings)

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from quantlens._util import text
 from quantlens_gui.commands import Commands
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.evaluation import MEASURING_ERROR
+from quantlens_gui.state.evaluation import JUDGING
 from quantlens_gui.state.jobs import Status
 from quantlens_gui.widgets.basic import PADDING, STRETCH, Icon, Text, button, frame, row
 
@@ -37,12 +37,12 @@ class StatusBar(QStatusBar):
         document = self._document
         work = document.scheduler.status
         if work is None and document.analysis.about_to_evaluate and self._error_is_stale:
-            work = Status(MEASURING_ERROR)
-        stage, done, total = work or Status("")
+            work = Status(JUDGING)
+        _, done, total = work or Status("")
         if document.previewing:
             icon, message = "gesture-tap", "Let go to keep this range; Esc takes it back"
         elif work:
-            icon, message = "timer-sand", f"{stage} {done:,} of {total:,}" if total else f"{stage}…"
+            icon, message = "timer-sand", work.text
         else:
             icon, message = self._idle_message()
         self._icon.set(icon, "muted")
@@ -68,10 +68,10 @@ class StatusBar(QStatusBar):
         if self._document.planning.paused:
             return "pause", f"{self._document.view.next_stage or 'Measuring'} was stopped"
         if self._error_is_stale:
-            return "pause", "The error was not measured again"
+            return "pause", "Judging was stopped"
         if samples := self._document.view.snapshot.samples:
             saved = text.listing(path.name for path in self._document.sources.stats)
             where = f", as saved in {saved}" if saved else ""
             return "check", f"Up to date · measured on {text.count(samples, 'sample')}{where}"
-        reason = "not measured" if self._document.sources.data else "no data"
+        reason = "not measured" if any(self._document.sources.data_paths) else "no data"
         return "check", f"Up to date · {reason}"

@@ -1,19 +1,20 @@
-"""A few samples side by side, as pictures or as curves."""
+"""A few samples side by side, as pictures, curves or tokens."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, Qt
-from PySide6.QtGui import QHelpEvent, QImage, QPainter, QPaintEvent, QPen
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, QSizeF, Qt
+from PySide6.QtGui import QColor, QHelpEvent, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from quantlens.data.preview import SHOWN, Tile
+from quantlens.data.preview import LABEL_COLOUR, SHOWN, Tile
 from quantlens.graph import Array
 from quantlens_gui.widgets import markup, theme
 from quantlens_gui.widgets.basic import GAP
 
 _COLUMNS, _CAPTION, _INSET = 4, 20, 6
 _MAX_ASPECT = 3
-_ROWS = SHOWN // _COLUMNS
+_TEXT_COLUMNS, _TOKEN_HEIGHT = 3, 16
 _CURVE_TONES = "accent", "amber", "bars", "text"
 
 
@@ -31,13 +32,15 @@ class SampleTiles(QWidget):
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):
             under = (t for at, t in enumerate(self.tiles) if self.cell(at).contains(event.pos()))
-            QToolTip.showText(event.globalPos(), markup.tooltip(*(tile.name for tile in under)))
+            tips = (tip for tile in under for tip in (tile.name, " ".join(tile.tokens or ())))
+            QToolTip.showText(event.globalPos(), markup.tooltip(*tips))
             return True
         return super().event(event)
 
     def cell(self, at: int) -> QRectF:
-        width, height = (self.width() + GAP) / _COLUMNS, self.height() / _ROWS
-        return QRectF(at % _COLUMNS * width, at // _COLUMNS * height, width - GAP, height)
+        columns = _TEXT_COLUMNS if self.tiles and self.tiles[0].tokens else _COLUMNS
+        width, height = (self.width() + GAP) / columns, self.height() / (SHOWN // columns)
+        return QRectF(at % columns * width, at // columns * height, width - GAP, height)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         painter = QPainter(self)
@@ -51,9 +54,11 @@ class SampleTiles(QWidget):
             painter.setBrush(theme.colour("band"))
             painter.drawRoundedRect(area, 5, 5)
             inner = area.adjusted(_INSET, _INSET, -_INSET, -_INSET)
-            if tile.picture is not None:
-                _paint_picture(painter, inner, tile.picture)
-            if tile.curves is not None:
+            if tile.tokens:
+                _paint_tokens(painter, inner, tile.tokens)
+            elif tile.picture is not None:
+                _paint_boxes(painter, _paint_picture(painter, inner, tile.picture), tile.boxes)
+            elif tile.curves is not None:
                 _paint_curves(painter, inner, tile.curves)
             caption = painter.fontMetrics().elidedText(
                 tile.caption, Qt.TextElideMode.ElideMiddle, int(cell.width())
@@ -63,7 +68,8 @@ class SampleTiles(QWidget):
             painter.drawText(below, Qt.AlignmentFlag.AlignCenter, caption)
 
 
-def _paint_picture(painter: QPainter, area: QRectF, picture: Array) -> None:
+def _paint_picture(painter: QPainter, area: QRectF, picture: Array) -> QRectF:
+    """Returns where it lies."""
     height, width, _ = picture.shape
     content = picture.tobytes()  # The image only borrows these.
     image = QImage(content, width, height, 3 * width, QImage.Format.Format_RGB888)
@@ -75,6 +81,34 @@ def _paint_picture(painter: QPainter, area: QRectF, picture: Array) -> None:
     # A small input shows its true pixels.
     painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, zoom < 2)
     painter.drawImage(target, image)
+    return target
+
+
+def _paint_boxes(painter: QPainter, area: QRectF, boxes: Sequence[Sequence[float]]) -> None:
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    painter.setPen(QPen(QColor(*LABEL_COLOUR), 1.5))
+    for left, top, right, bottom in boxes:
+        corner = area.topLeft() + QPointF(left * area.width(), top * area.height())
+        size = QSizeF((right - left) * area.width(), (bottom - top) * area.height())
+        painter.drawRect(QRectF(corner, size))
+
+
+def _paint_tokens(painter: QPainter, area: QRectF, tokens: Sequence[str]) -> None:
+    """Each on a plate of its own. A long run of one token, such as the padding, is counted."""
+    place = area.topLeft()
+    for token, run in groupby(tokens):
+        count, shown = len(list(run)), " ".join(token.split()) or repr(token)
+        for words in [f"{shown} × {count}"] if count > 2 else [shown] * count:
+            width = min(painter.fontMetrics().horizontalAdvance(words) + 6, area.width())
+            if place.x() + width > area.right():
+                place = QPointF(area.left(), place.y() + _TOKEN_HEIGHT + 2)
+            if place.y() + _TOKEN_HEIGHT > area.bottom() + _INSET:
+                return
+            plate = QRectF(place, QSizeF(width, _TOKEN_HEIGHT))
+            painter.fillRect(plate, theme.colour("selected"))
+            painter.setPen(theme.colour("text"))
+            painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, words)
+            place += QPointF(width + 2, 0)
 
 
 def _paint_curves(painter: QPainter, area: QRectF, curves: Array) -> None:

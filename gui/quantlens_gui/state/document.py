@@ -21,7 +21,7 @@ from quantlens_gui.state.jobs import Job, Queue, Scheduler
 from quantlens_gui.state.planning import Planning
 from quantlens_gui.state.review import Review
 from quantlens_gui.state.selection import Selection
-from quantlens_gui.state.sources import Sources
+from quantlens_gui.state.sources import DataPaths, Sources
 from quantlens_gui.state.view import Request, Stage, View
 from quantlens_gui.state.view_builder import Opened, ViewBuilder, open_model, with_data
 
@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 
 class Document(QObject):
+    opening = Signal()  # Another model has been asked for.
     opened = Signal()  # Another model. `changed` and `edited` follow.
     edited = Signal()  # The recipe, the baseline or the files; not the steps of a drag.
     changed = Signal()  # The view.
@@ -107,12 +108,12 @@ class Document(QObject):
         """Keeps the tuning, even what is edited while the model is being read."""
         self._load(self.sources, self.history, None)
 
-    def set_data(self, data: Path | None, settings: Mapping[str, Any] | None = None) -> None:
+    def set_data(self, paths: DataPaths, settings: Mapping[str, Any] | None = None) -> None:
         """The data, and the settings that it needs, are taken only if they fit the model."""
         recipe = self.recipe.with_settings(settings or {})
 
         def take(builder: ViewBuilder) -> None:
-            self.sources = replace(self.sources, data=data)
+            self.sources = self.sources.with_data(paths)
             self.planning.start(builder, self.view)
             self.analysis.forget()
             self.stepped.emit()
@@ -123,7 +124,7 @@ class Document(QObject):
             self.failed.emit(error)
 
         self.planning.stop()
-        read = partial(with_data, self.planning.builder.workspace, data, recipe.settings)
+        read = partial(with_data, self.planning.builder.workspace, paths, recipe.settings)
         self._reading_data.start(lambda _: ViewBuilder(read()), take, refuse)
 
     def set(self, key: str, value: object) -> None:
@@ -161,10 +162,12 @@ class Document(QObject):
         name: str,
         work: Callable[[Workspace, Snapshot, Progress], T],
         done: Callable[[T], object],
+        writes: bool = False,
     ) -> None:
         """Slow work on the finished plan of the present recipe, such as an export."""
         workspace, recipe = self.workspace, self.recipe
-        job = Job(self.scheduler, name, Queue.WORKSPACE)  # A new one, so it cancels no other.
+        # A new one, so that it cancels no other.
+        job = Job(self.scheduler, name, Queue.WORKSPACE, writes=writes)
         job.start(
             lambda progress: work(
                 workspace, searched_snapshot(workspace, recipe, progress), progress
@@ -196,7 +199,7 @@ class Document(QObject):
 
     def _load(self, sources: Sources, history: History, baseline: Baseline | None) -> None:
         def take(opened: Opened) -> None:
-            self.scheduler.cancel()
+            self.scheduler.cancel(lambda job: not job.writes)
             same = self.is_open and sources.model == self.sources.model
             outline = opened.view.outline
             if baseline:
@@ -215,6 +218,7 @@ class Document(QObject):
             if opened.refusal:
                 self.failed.emit(opened.refusal)
 
+        self.opening.emit()
         self._opening.start(partial(open_model, sources, history), take)
 
     def _go(self, history: History) -> None:

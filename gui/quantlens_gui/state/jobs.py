@@ -40,6 +40,10 @@ class Status(NamedTuple):
     done: int = 0
     total: int = 0
 
+    @property
+    def text(self) -> str:
+        return f"{self.stage} {self.done:,} of {self.total:,}" if self.total else f"{self.stage}…"
+
 
 @dataclass(eq=False)
 class Job:
@@ -47,6 +51,7 @@ class Job:
     title: str
     queue: Queue = Queue.OWN
     quiet: bool = False  # The status bar does not show it, and Esc does not cancel it.
+    writes: bool = False  # It writes a file for the user, so it goes on when another model opens.
 
     @property
     def is_running(self) -> bool:
@@ -84,6 +89,10 @@ class Scheduler(QObject):
     def status(self) -> Status | None:
         shown = [run for run in self.runs if run.is_wanted and not run.job.quiet]
         return min(shown, key=lambda run: run.job.queue).status if shown else None
+
+    @property
+    def is_writing(self) -> bool:
+        return any(run.is_wanted and run.job.writes for run in self.runs)
 
     def add(self, run: "_Run") -> None:
         if not self._is_shut_down:  # Timers still fire and panels still paint while it closes.

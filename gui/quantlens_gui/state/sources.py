@@ -1,9 +1,20 @@
 """The files that a job is made from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from quantlens.workspace import Judging
+
+
+class DataPaths(NamedTuple):
+    data: Path | None = None
+    test_data: Path | None = None
+    labels: Path | None = None  # Of the test data, or else of the data.
+
+    def with_samples(self, data: Path) -> Self:
+        """The labels of the earlier samples go with them."""
+        return self._replace(data=data, labels=self.labels if self.test_data else None)
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,13 @@ class Sources:
     test_data: Path | None = None
     labels: Path | None = None
     metric: str | None = None  # As MODULE:FUNCTION. It is code, so it is never stored.
+
+    @property
+    def data_paths(self) -> DataPaths:
+        return DataPaths(self.data, self.test_data, self.labels)
+
+    def with_data(self, paths: DataPaths) -> Self:
+        return replace(self, data=paths.data, test_data=paths.test_data, labels=paths.labels)
 
     @property
     def judging(self) -> Judging:

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from PySide6.QtCore import QByteArray, QSettings
 
-from quantlens._util.errors import JobError
+from quantlens._util.errors import InputError, JobError
 from quantlens._util.files import Writer
 from quantlens._util.temporary import locked
-from quantlens.recipe import Recipe, recipe_from_toml, recipe_to_toml
+from quantlens.recipe import SETTINGS, Recipe, recipe_from_toml, recipe_to_toml
 from quantlens_gui.state.sources import Sources
 
 FORMAT = 1
@@ -46,11 +46,23 @@ class Store:
         """The models that can be opened now. The others stay stored, since a drive may return."""
         return [_sources(entry) for entry in self._recent_entries() if _exists(entry[0])]
 
-    def remember(self, sources: Sources) -> None:
+    def recall(self, model: Path) -> tuple[Sources, Recipe]:
+        """What a model last had open with it, and the settings that read its data and outputs."""
+        entry = next((e for e in self._recent_entries() if e[0] == str(model.absolute())), None)
+        if entry is None:
+            return Sources(model), Recipe()
+        with suppress(InputError, *_UNREADABLE):
+            return _sources(entry), recipe_from_toml(_named(entry)["reading"])
+        return _sources(entry), Recipe()
+
+    def remember(self, sources: Sources, recipe: Recipe | None = None) -> None:
         entries, newest = self._recent_entries(), _paths(sources)
         earlier = next((entry for entry in entries if entry[0] == newest[0]), None)
         if earlier and newest == _paths(_sources(earlier)):
             newest = earlier  # It also names the files that are absent for now.
+        if recipe and (reading(recipe) != Recipe() or "reading" in _named(newest)):
+            named = _named(newest) | {"reading": recipe_to_toml(reading(recipe))}
+            newest = [*_listed(newest), named]
         others = [entry for entry in entries if entry[0] != newest[0]]
         self.settings.setValue("recent", json.dumps([newest, *others][:_MAX_RECENT]))
         self.settings.sync()
@@ -131,13 +143,37 @@ def _exists(path: Path | str) -> bool:
     return os.access(path, os.F_OK)  # Path.exists raises inside a folder that may not be entered.
 
 
-def _paths(sources: Sources) -> list[str | None]:
+def reading(recipe: Recipe) -> Recipe:
+    """Only its settings that say how the data and the outputs are read."""
+    keys = (key for key, setting in SETTINGS.items() if setting.group in ("data", "task"))
+    return Recipe().with_settings({key: recipe.settings.get(key) for key in keys})
+
+
+def _paths(sources: Sources) -> list[Any]:
+    """The model, data, recipe and statistics files; then a table, if there is more to store."""
     paths = sources.model, sources.data, sources.recipe, *sources.stats
-    return [str(path.absolute()) if path else None for path in paths]
+    more = {"test_data": sources.test_data, "labels": sources.labels}
+    named = {role: str(path.absolute()) for role, path in more.items() if path}
+    listed = [str(path.absolute()) if path else None for path in paths]
+    return [*listed, named] if named else listed
 
 
-def _sources(paths: Any) -> Sources:
-    """Leaves out the data, recipe and statistics files that are absent now."""
-    model, *others = paths
-    data, recipe, *stats = (Path(path) if path and _exists(path) else None for path in others)
-    return Sources(Path(model), data, recipe, tuple(filter(None, stats)))
+def _listed(entry: Any) -> list[Any]:
+    return [each for each in entry if not isinstance(each, dict)]
+
+
+def _named(entry: Any) -> dict[str, Any]:
+    return next((each for each in entry if isinstance(each, dict)), {})
+
+
+def _sources(entry: Any) -> Sources:
+    """Leaves out all but the model, where they are absent now."""
+    model, *others = _listed(entry)
+    named = _named(entry)
+    test_data, labels, data, recipe, *stats = (
+        Path(path) if path and _exists(path) else None
+        for path in (named.get("test_data"), named.get("labels"), *others)
+    )
+    if not (test_data if "test_data" in named else data):
+        labels = None  # They are of samples that are absent.
+    return Sources(Path(model), data, recipe, tuple(filter(None, stats)), test_data, labels)

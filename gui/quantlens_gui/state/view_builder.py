@@ -15,7 +15,7 @@ from quantlens.search import searched_snapshot
 from quantlens.workspace import History, Snapshot, Workspace, as_it_is
 from quantlens_gui.state.diff_lines import NO_CHANGES, Changes, changes_of
 from quantlens_gui.state.outline import outline_of
-from quantlens_gui.state.sources import Sources
+from quantlens_gui.state.sources import DataPaths, Sources
 from quantlens_gui.state.tensor_groups import TensorGroups
 from quantlens_gui.state.view import Request, Stage, View
 
@@ -151,18 +151,20 @@ class Opened(NamedTuple):
 
 
 def open_model(sources: Sources, history: History, progress: Progress) -> Opened:
-    workspace, refusal = Workspace(sources.model, None, sources.stats, sources.judging), None
+    judging = sources.with_data(DataPaths()).judging
+    workspace, refusal = Workspace(sources.model, None, sources.stats, judging), None
     try:
-        workspace = with_data(workspace, sources.data, history.recipe.settings)
+        workspace = with_data(workspace, sources.data_paths, history.recipe.settings)
     except InputError as error:
-        sources, refusal = replace(sources, data=None), error
+        sources, refusal = sources.with_data(DataPaths()), error
     builder = ViewBuilder(workspace)
     view = builder.first_view(Request(history, history.recipe, None), progress)
     return Opened(sources, builder, view, refusal)
 
 
-def with_data(workspace: Workspace, data: Path | None, settings: Settings) -> Workspace:
+def with_data(workspace: Workspace, paths: DataPaths, settings: Settings) -> Workspace:
     """Raises if the samples do not fit the model."""
-    other = workspace.with_data(data, workspace.stats)
+    judging = replace(workspace.judging, test_data=paths.test_data, labels=paths.labels)
+    other = workspace.with_judging(paths.data, judging)
     other.dataset(settings)
     return other

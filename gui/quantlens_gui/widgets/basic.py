@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QPushButton,
     QScrollArea,
+    QSplitter,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -184,6 +185,16 @@ def scrolling(layout: QLayout) -> QScrollArea:
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     return area
+
+
+def splitter(
+    orientation: Qt.Orientation, first: QWidget, second: QWidget, *stretches: int
+) -> QSplitter:
+    result = QSplitter(orientation, handleWidth=1, childrenCollapsible=False)
+    for at, (widget, stretch) in enumerate(zip((first, second), stretches, strict=True)):
+        result.addWidget(widget)
+        result.setStretchFactor(at, stretch)
+    return result
 
 
 class WidgetList(QWidget):

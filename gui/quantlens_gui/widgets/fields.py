@@ -1,7 +1,7 @@
 """Editors for values. They emit `edited` for a user's edit, and never for `show_value`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QWheelEvent
@@ -14,10 +14,42 @@ class Toggle(QCheckBox):
     def __init__(self, label: str = "") -> None:
         super().__init__(label)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.clicked.connect(lambda: self.edited.emit(self.isChecked()))
+        self.clicked.connect(lambda: self.edited.emit(self.value))
+
+    @property
+    def value(self) -> object:
+        return self.isChecked()
 
     def show_value(self, value: object) -> None:
         self.setChecked(bool(value))
+
+
+class AutoToggle(Toggle):
+    """It also has the value "auto". A click goes from there to off, then on, then auto again."""
+
+    _STATES: ClassVar = {
+        "auto": Qt.CheckState.PartiallyChecked,
+        False: Qt.CheckState.Unchecked,
+        True: Qt.CheckState.Checked,
+    }
+
+    def __init__(self, label: str) -> None:
+        super().__init__(label)
+        self._label = label
+        self._value: object = "auto"
+
+    @property
+    def value(self) -> object:
+        return self._value
+
+    def show_value(self, value: object) -> None:
+        self._value = value
+        self.setCheckState(self._STATES[value])
+        self.setText(f"{self._label}: auto" if value == "auto" else self._label)
+
+    def nextCheckState(self) -> None:
+        values = list(self._STATES)
+        self.show_value(values[(values.index(self.value) + 1) % len(values)])
 
 
 class Picker(QComboBox):
@@ -74,6 +106,7 @@ class Field(LineEdit):
         super().__init__(alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self._parse, self._text = parse, text
         self._shown = ""
+        self.setMaxLength(2**31 - 1)  # By default, a long list of class names would be cut.
         self.editingFinished.connect(self._finish)
 
     def show_value(self, value: object) -> None:
@@ -93,6 +126,10 @@ class Field(LineEdit):
             self.nudged.emit(1 if event.key() == Qt.Key.Key_Up else -1)
         else:
             super().keyPressEvent(event)
+
+    def refuse(self, error_text: str) -> None:
+        """For a value that came from elsewhere than the keyboard."""
+        self._mark(error_text)
 
     def _finish(self) -> None:
         if not self.isModified():

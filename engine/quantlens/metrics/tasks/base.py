@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from quantlens._util import text
 from quantlens.data.annotations import Boxes
 from quantlens.graph import Array, TensorId
+from quantlens.metrics.drawing import Drawing, Given, Word, Words
+from quantlens.metrics.drawing.signals import draw_values
 from quantlens.metrics.tasks.evidence import Evidence, Output
 
 Label = int | Array | Boxes  # A class index, a one-hot row or a mask, or boxes.
@@ -100,6 +103,27 @@ class Task(ABC):
     @abstractmethod
     def read(self, outputs: Outputs) -> Sequence[Any]:
         """What an application reads, with one value for each member of the batch."""
+
+    def draw(self, reference: Outputs, candidate: Outputs, given: Given) -> Drawing:
+        """What to show of one sample. By default, the values of the output that is furthest off."""
+        numbers = [at for at in self.positions if reference[at].dtype.kind in "biuf"]
+        comparable = [at for at in numbers if reference[at].size == candidate[at].size > 0]
+        if not comparable:
+            ours, theirs = (
+                Words([Word(" ".join(str(each[at]) for at in self.positions))])
+                for each in (reference, candidate)
+            )
+            return Drawing("The outputs are shown as they are.", ours, theirs)
+
+        def noise(at: int) -> float:
+            error, power = _powers(np.asarray(reference[at], float), candidate[at])
+            return error / power if power else 0.0
+
+        worst = max(comparable, key=noise)
+        drawing = draw_values(reference[worst], candidate[worst], given)
+        if len(self.positions) == 1:
+            return drawing
+        return replace(drawing, summary=f"Output {worst} is furthest off. {drawing.summary}")
 
     def compare(self, reference: Outputs, candidate: Outputs, label: Label | None = None) -> Record:
         judged = *self.positions, *self._unread

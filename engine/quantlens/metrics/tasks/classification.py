@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from quantlens._util import text
 from quantlens.data.annotations import Boxes
 from quantlens.graph import Array
+from quantlens.metrics.drawing import Drawing, Given
+from quantlens.metrics.drawing.classes import Classes, draw_classes
 from quantlens.metrics.tasks.base import Label, Outputs, Task, Unreadable, gaussian
 from quantlens.metrics.tasks.evidence import Evidence, Output
 from quantlens.metrics.tasks.scores import Scores
@@ -16,13 +18,6 @@ from quantlens.metrics.tasks.scores import Scores
 _PICKERS = ("ARG_MAX", "TOPK_V2")
 _LAYERS = ("FULLY_CONNECTED", "CONV_2D", "BATCH_MATMUL", "ADD", "MEAN", "AVERAGE_POOL_2D")
 _SHOWN = 5
-
-
-class Classes(NamedTuple):
-    """The best classes, best first. A model that gives only indices has no scores."""
-
-    classes: Array
-    scores: Array | None
 
 
 class Classification(Task):
@@ -70,6 +65,21 @@ class Classification(Task):
         rows = self._scores.probabilities(self._rows(values))
         best = np.argsort(-rows, axis=-1, kind="stable")[:, :_SHOWN]
         return [Classes(order, row[order]) for row, order in zip(rows, best, strict=True)]
+
+    def draw(self, reference: Outputs, candidate: Outputs, given: Given) -> Drawing:
+        """Of several rows of scores, the first in which the top class differs."""
+        tops = self._top(reference), self._top(candidate)
+        row = int(np.argmax(tops[0] != tops[1]))
+        wanted, got = self.read(reference)[row], self.read(candidate)[row]
+        if self._width == 1 and wanted.scores is not None and got.scores is not None:
+            wanted, got = (
+                _yes_or_no(wanted.scores, tops[0][row]),
+                _yes_or_no(got.scores, tops[1][row]),
+            )
+            if len(given.class_names) != 2:
+                given = replace(given, class_names=("no", *(given.class_names[:1] or ["yes"])))
+        truth = _true_class(given.label, row, len(tops[0]))
+        return draw_classes(wanted, got, truth, given)
 
     def tally(self, reference: Outputs, candidate: Outputs) -> tuple[int, int, int]:
         if self._scores.are_exclusive:
@@ -120,6 +130,21 @@ class Classification(Task):
         if self._width > 1:
             found[np.arange(len(rows)), rows.argmax(-1)] = True
         return found
+
+
+def _yes_or_no(score: Array, top: int) -> Classes:
+    """One probability, as two classes."""
+    order = np.array([top, 1 - top])
+    return Classes(order, np.concatenate([1 - score, score])[order])
+
+
+def _true_class(label: Array | Boxes | None, row: int, rows: int) -> int | None:
+    if label is None or isinstance(label, Boxes):
+        return None
+    if label.dtype.kind not in "biuf" or not label.size or label.size % rows:
+        return None
+    own = np.nan_to_num(label.reshape(rows, -1)[row])
+    return int(own[0] if own.size == 1 else own.argmax())
 
 
 def _is_readable(evidence: Evidence, output: Output) -> bool:

@@ -7,6 +7,8 @@ import numpy as np
 
 from quantlens.data.annotations import Boxes
 from quantlens.graph import Array
+from quantlens.metrics.drawing import Drawing, Given
+from quantlens.metrics.drawing.boxes import draw_detections
 from quantlens.metrics.tasks.base import Label, Outputs, Task, Unreadable
 from quantlens.metrics.tasks.evidence import Evidence
 from quantlens.metrics.tasks.heads import matching
@@ -62,6 +64,13 @@ class Detection(Task):
 
     def read(self, outputs: Outputs) -> list[Detections]:
         return self._head.detect(outputs, self._threshold, self._most_overlap)
+
+    def draw(self, reference: Outputs, candidate: Outputs, given: Given) -> Drawing:
+        seen, found = self.read(reference)[0], self.read(candidate)[0]
+        pairs = self._fits(found, seen) >= matching.IOU_THRESHOLDS[0]
+        if self.class_count == 1 and not given.class_names:
+            given = replace(given, class_names=["object"])
+        return draw_detections(seen, found, pairs, given)
 
     def tally(self, reference: Outputs, candidate: Outputs) -> list[Matches]:
         least = _NEAR_MISS * self._threshold

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from quantlens.graph import Array
+from quantlens.metrics.drawing import Drawing, Given
+from quantlens.metrics.drawing.neighbours import draw_neighbours
 from quantlens.metrics.tasks.base import Outputs, Task, Unreadable, closeness, gaussian
 from quantlens.metrics.tasks.evidence import Evidence, Output
 
@@ -39,6 +41,9 @@ class Embedding(Task):
         """Vectors of length 1."""
         return list(_units(self._rows(outputs)))
 
+    def draw(self, reference: Outputs, candidate: Outputs, given: Given) -> Drawing:
+        return draw_neighbours(reference, candidate, self._direction, given)
+
     def tally(self, reference: Outputs, candidate: Outputs) -> tuple[float, int, int]:
         wanted, got = _units(self._rows(reference)), _units(self._rows(candidate))
         errors = np.square(got - wanted).sum(-1)[np.abs(wanted).sum(-1) > 0]
@@ -56,6 +61,10 @@ class Embedding(Task):
         units, vector = _units(rows), gaussian(random, rows)
         across = vector - units * (units * vector).sum(-1, keepdims=True)
         return {self.positions[0]: self._weights(rows) * across / _lengths(rows)}
+
+    def _direction(self, outputs: Outputs) -> Array:
+        """One for the whole sample, where it has a vector for each token or patch."""
+        return _units(_units(self._rows(outputs)).mean(0))
 
     def _rows(self, outputs: Outputs) -> Array:
         return outputs[self.positions[0]].reshape(-1, self._width)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from quantlens.graph import Array
+from quantlens.metrics.drawing import Drawing, Given
+from quantlens.metrics.drawing.signals import draw_pictures
 from quantlens.metrics.tasks.base import Outputs, Task, Unreadable, closeness, difference, gaussian
 from quantlens.metrics.tasks.evidence import Evidence, Output
 
@@ -39,6 +41,9 @@ class Image(Task):
         if pictures.ndim == 3:
             return list(pictures[..., None])
         return list(np.moveaxis(pictures, 1, -1) if self._channels_first else pictures)
+
+    def draw(self, reference: Outputs, candidate: Outputs, given: Given) -> Drawing:
+        return draw_pictures(self.read(reference)[0], self.read(candidate)[0], given)
 
     def tally(self, reference: Outputs, candidate: Outputs) -> tuple[float, int, int]:
         earned, count = 0.0, 0

@@ -9,6 +9,8 @@ import numpy as np
 
 from quantlens._util import text
 from quantlens.graph import Array
+from quantlens.metrics.drawing import Drawing, Given
+from quantlens.metrics.drawing.points import draw_points
 from quantlens.metrics.tasks.base import Outputs, Task, Unreadable, gaussian
 from quantlens.metrics.tasks.evidence import Evidence, Output
 from quantlens.metrics.tasks.scores import sigmoid
@@ -140,6 +142,15 @@ class Keypoints(Task):
             )
             for present, *subject in zip(presence, *sets, strict=False)
         ]
+
+    def draw(self, reference: Outputs, candidate: Outputs, given: Given) -> Drawing:
+        wanted, got, first = self.read(reference)[0], self.read(candidate)[0], self.positions[0]
+        ours, theirs = (
+            np.where(each.scores[:, None] >= self._threshold, each.positions, np.nan)
+            for each in (wanted, got)
+        )
+        sigma = self._forms[first].sigma(wanted, reference[first])
+        return draw_points(ours, theirs, sigma, given)
 
     def tally(self, reference: Outputs, candidate: Outputs) -> tuple[float, int, int]:
         earned, possible, found = 0.0, 0, 0

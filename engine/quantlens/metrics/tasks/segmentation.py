@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from quantlens._util.errors import InputError
 from quantlens.data.annotations import IGNORED, Boxes, placed_mask
 from quantlens.graph import Array
+from quantlens.metrics.drawing import Drawing, Given
+from quantlens.metrics.drawing.masks import draw_masks
 from quantlens.metrics.tasks.base import Label, Outputs, Task, Unreadable, gaussian
 from quantlens.metrics.tasks.evidence import Evidence, ImageShape, Output
 from quantlens.metrics.tasks.scores import Scores
@@ -57,6 +60,18 @@ class Segmentation(Task):
     def read(self, outputs: Outputs) -> list[Array]:
         """Masks of height × width, with a class for each pixel."""
         return list(self._masks(outputs))
+
+    def draw(self, reference: Outputs, candidate: Outputs, given: Given) -> Drawing:
+        truth = None
+        if isinstance(given.label, np.ndarray) and given.label.squeeze().ndim == 2:
+            truth = given.label.squeeze().astype(np.int64)
+        if self.class_count == 2:
+            truth = None if truth is None else np.where(truth == IGNORED, truth, truth > 0)
+            if len(given.class_names) < 2:
+                names = "background", *(given.class_names or ["foreground"])
+                given = replace(given, class_names=names)
+        wanted, got = self._masks(reference)[0], self._masks(candidate)[0]
+        return draw_masks(wanted, got, truth, self._background, given)
 
     def tally(self, reference: Outputs, candidate: Outputs) -> tuple[int, int, int]:
         wanted, got = self._masks(reference), self._masks(candidate)

@@ -1,0 +1,1 @@
+"""The float and the quantized outputs side by side, and the task that reads them."""
