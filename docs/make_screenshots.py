@@ -51,7 +51,9 @@ def main() -> None:
         clip(window, "signal", "-1.5, 1.5")
         clip(window, "conv/output", "auto, 4")
         window.document.compare_with(Against.SAVED)
-        window.workbench.explorer.show_page(window.workbench.explorer.errors)
+        repair = window.workbench.explorer.repair
+        window.workbench.explorer.show_page(repair)
+        repair.show_part(repair.layers)
 
     with picture("fuse") as window:
         for fused in False, True:

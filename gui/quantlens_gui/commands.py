@@ -6,9 +6,10 @@ from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMenu, QMenuBar
 
 from quantlens.recipe.settings import MODES
+from quantlens_gui.inspector.precision import WEIGHT_BITS
 from quantlens_gui.widgets import markup, theme
 
-TABS = ("Operators", "Graph", "Error", "Findings", "Budget", "Outputs")
+TABS = ("Operators", "Graph", "Repair", "Findings", "Recipes", "Outputs", "Cost")
 
 
 class Commands:
@@ -44,10 +45,16 @@ class Commands:
         self.copy = self._add(edit, "&Copy", "Ctrl+C")
         self.filter = self._add(edit, "&Filter", "Ctrl+F")
         edit.addSeparator()
-        self.mode_here = _modes(edit, "Set &mode of the selection")
-        self.mode_after = _modes(edit, "Set mode of everything &after it")
-        self.needing_model += [self.mode_here.menuAction(), self.mode_after.menuAction()]
+        self.select_block = self._add(edit, "Select its &block", "Ctrl+B")
+        self.select_after = self._add(edit, "&Select everything after it", "Ctrl+Shift+A")
+        self.precision = self._add(edit, "Se&t precision…", "Ctrl+M")
+        self.mode_here = self._choices(edit, "Set &mode of the selection", MODES)
+        self.bits_here = self._choices(edit, "Set &weight bits of the selection", WEIGHT_BITS)
+        self.mode_after = self._choices(edit, "Set mode of everything &after it", MODES)
         self.add_rule = self._add(edit, "Add ru&le…")
+        edit.addSeparator()
+        self.repair = self._add(edit, "Repa&ir automatically", "Ctrl+Shift+R")
+        self.keep_recipe = self._add(edit, "&Keep the recipe under a name…", "Ctrl+K")
         self.pin = self._add(edit, "&Pin this step", "Ctrl+P")
         edit.addSeparator()
         self.cancel = self._add(edit, "Ca&ncel the drag or job", "Esc", always=True)
@@ -93,16 +100,16 @@ class Commands:
             self.needing_model.append(action)
         return action
 
+    def _choices(self, menu: QMenu, title: str, values: Iterable[object]) -> QMenu:
+        choices = menu.addMenu(title)
+        for value in values:
+            choices.addAction(markup.caption(str(value))).setData(value)
+        choices.addSeparator()
+        choices.addAction("As the model")
+        self.needing_model.append(choices.menuAction())
+        return choices
+
 
 def connect(handlers: Iterable[tuple[QAction, Callable[[], object]]]) -> None:
     for action, handler in handlers:
         action.triggered.connect(lambda _=False, handler=handler: handler())
-
-
-def _modes(menu: QMenu, title: str) -> QMenu:
-    modes = menu.addMenu(title)
-    for mode in MODES:
-        modes.addAction(markup.caption(mode)).setData(mode)
-    modes.addSeparator()
-    modes.addAction("As the model")
-    return modes

@@ -43,7 +43,7 @@ class Window(QMainWindow):
         theme.apply(str(store.settings.value("theme", "system")))
         super().__init__()
         self.store = store
-        self.document = document = Document(self)
+        self.document = document = Document(self, store.folder)
         self.commands = commands = Commands(self.menuBar())
         self.files = Files(self, document, store)
         self.header = Header(document, commands)

@@ -1,21 +1,21 @@
 """The panels of an open model, and the commands that move between them."""
 
-from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtCore import QPoint, QSettings, Qt
-from PySide6.QtGui import QAction, QShowEvent
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
-from quantlens.explain import hand_tuning
 from quantlens_gui.commands import Commands, connect
 from quantlens_gui.files import Files
+from quantlens_gui.graph.canvas import Canvas
 from quantlens_gui.inspector.panel import Inspector
 from quantlens_gui.outputs.canvas import DrawingCanvas
 from quantlens_gui.panels.changes import ChangesPanel
 from quantlens_gui.panels.explorer import Explorer
 from quantlens_gui.panels.rules import RulesPanel
 from quantlens_gui.panels.settings import SettingsPanel
+from quantlens_gui.selecting import Selecting
 from quantlens_gui.state.document import Document
 from quantlens_gui.widgets.basic import column, copy_text, frame, splitter
 from quantlens_gui.widgets.table import Table
@@ -55,6 +55,9 @@ class Workbench(QWidget):
                 (commands.copy, self._copy),
                 (commands.filter, self.explorer.start_filter),
                 (commands.add_rule, partial(self.rules.edit, None)),
+                (commands.precision, self._offer_precision),
+                (commands.repair, self.explorer.start_repair),
+                (commands.keep_recipe, self.explorer.name_recipe),
                 (commands.cancel, self._cancel),
                 (commands.next_skipped, partial(self._step_skipped, 1)),
                 (commands.previous_skipped, partial(self._step_skipped, -1)),
@@ -73,16 +76,23 @@ class Workbench(QWidget):
             ]
         )
         commands.outputs_beneath.toggled.connect(self.explorer.show_outputs_beneath)
-        commands.mode_here.triggered.connect(self._set_mode_here)
-        commands.mode_after.triggered.connect(self._set_mode_after)
+        self.changes.recipes_wanted.connect(partial(self.explorer.show_page, self.explorer.recipes))
         document.selection.setting_wanted.connect(self.settings.reveal)
         document.selection.rule_wanted.connect(self.rules.edit)
         # One menu serves every click, since deleting a menu would delete its submenus too.
         self.context_menu = QMenu(self)
         self.context_menu.addMenu(commands.mode_here)
+        self.context_menu.addMenu(commands.bits_here)
         self.context_menu.addMenu(commands.mode_after)
+        self.context_menu.addActions([commands.select_block, commands.select_after])
         self.context_menu.addActions([commands.add_rule, commands.copy])
-        for view in *self.findChildren(Table), self.explorer.graph.canvas:
+        selecting = Selecting(document, commands)
+        tables = [
+            each for each in self.findChildren(Table) if each is not self.explorer.recipes.table
+        ]
+        views: list[Table | Canvas] = [*tables, self.explorer.graph.canvas]
+        for view in views:
+            view.several_chosen.connect(selecting.select_owners)
             view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
             view.customContextMenuRequested.connect(partial(self._offer_menu, view))
 
@@ -115,28 +125,16 @@ class Workbench(QWidget):
         origin = view.viewport() if isinstance(view, Table) else view
         self.context_menu.popup(origin.mapToGlobal(at))
 
-    @property
-    def _selected_keys(self) -> list[str]:
-        """The rows that are selected with the shared selection, or else that alone."""
-        key = self._document.selection.key
-        tables = (table.selected_keys for table in self.findChildren(Table) if table.isVisible())
-        return max((keys for keys in tables if key in keys), key=len, default=[key] if key else [])
-
-    def _set_mode_here(self, action: QAction) -> None:
-        view = self._document.view
-        owners = (view.outline.owner(key) for key in self._selected_keys)
-        self._set_mode(filter(None, owners), action.data())
-
-    def _set_mode_after(self, action: QAction) -> None:
-        snapshot, key = self._document.view.snapshot, str(self._document.selection.key)
-        operator = snapshot.graph.operators.get(key)
-        starts = operator.outputs if operator else [key]
-        after = (each for id in starts for each in hand_tuning.operators_after(snapshot, id))
-        self._set_mode(after, action.data())
-
-    def _set_mode(self, operators: Iterable[str], mode: str | None) -> None:
-        chosen = dict.fromkeys(operators)
-        self._document.edit(hand_tuning.with_mode(self._document.editable, chosen, mode))
+    def _offer_precision(self) -> None:
+        """Go to the inspector's picker. For a tensor, that is the one of its operator."""
+        document, inspector = self._document, self.inspector
+        owner = document.view.outline.owner(document.selection.key or "")
+        if owner and not document.selected_operators:
+            document.selection.select(owner)
+        for page in inspector.group, inspector.operator:
+            if page.isVisible():
+                page.precision.mode.setFocus(Qt.FocusReason.ShortcutFocusReason)
+                page.precision.mode.showPopup()
 
     def _copy(self) -> None:
         if isinstance(table := QApplication.focusWidget(), Table):

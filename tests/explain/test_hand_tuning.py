@@ -92,11 +92,11 @@ def test_a_percentile_clips_both_tails_but_never_towards_zero():
 
 def test_the_mode_of_everything_after_a_tensor(bench):
     after = hand_tuning.operators_after(bench.snapshot, bench.id("middle"))
-    snapshot = bench.plan(hand_tuning.with_mode(bench.snapshot, after, "int16x8"))
-    snapshot = bench.plan(hand_tuning.with_mode(snapshot, after, "float"))
+    snapshot = bench.plan(hand_tuning.with_setting(bench.snapshot, after, "mode", "int16x8"))
+    snapshot = bench.plan(hand_tuning.with_setting(snapshot, after, "mode", "float"))
     assert [each.mode for each in snapshot.plan.operators.values()] == ["int8"] * 4 + ["float"] * 2
     assert len(snapshot.recipe.rules) == 2
-    assert hand_tuning.with_mode(snapshot, after, None).rules == ()
+    assert hand_tuning.with_setting(snapshot, after, "mode", None).rules == ()
 
 
 def test_rules_are_switched_off_replaced_and_removed():

@@ -181,7 +181,8 @@ def test_the_error_of_each_layer_sorts_the_worst_first(user, classifier):
     user.select("middle")
     user.type(user.inspector.tensor.range.bounds[1], "0.1")
     user.press("Ctrl+3")
-    table = user.workbench.explorer.errors.table
+    user.click(user.button("Error of each layer"))
+    table = user.workbench.explorer.repair.layers.table
     header = table.horizontalHeader()
     user.click(header.viewport(), QPoint(header.sectionViewportPosition(1) + 20, 10))
     assert user.read_table(table)[0][0] == "FULLY_CONNECTED #3 middle"
@@ -227,27 +228,3 @@ def test_the_graph_enters_a_loop(user):
     user.document.selection.select(loop.key)
     user.press("Return")
     assert canvas.diagram.subgraph == loop.callees[-1]
-
-
-def test_tuning_to_a_budget_plots_its_points_and_a_click_takes_one(user, classifier):
-    user.drop(*classifier)
-    user.press("Ctrl+5")
-    panel = user.workbench.explorer.budget
-    user.type(panel.limit, "small")
-    assert "not a budget" in panel.verdict.text()
-    user.type(panel.limit, "7.5 kB")
-    points = panel.rows.rows
-    taken = next(point for point in points if point.recipe == user.document.recipe)
-    assert taken.bytes <= 7500 and len(points) > 1
-    user.click(panel.plot.viewport(), panel.plot.pixel_of(len(points) - 1).toPoint())
-    assert user.document.recipe == points[-1].recipe != taken.recipe
-
-
-def test_tuning_does_not_replace_an_edit_made_meanwhile(user, classifier):
-    user.drop(*classifier)
-    panel = user.workbench.explorer.budget
-    panel.limit.setText("7.5 kB")
-    panel.start.click()
-    user.document.set("mode", "float16")
-    user.wait()
-    assert panel.rows.rows and user.document.recipe.settings.mode == "float16"

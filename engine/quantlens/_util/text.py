@@ -25,6 +25,10 @@ def byte_size(count: float) -> str:
     return f"{count:.0f} B".replace("-", "−")
 
 
+def size_change(count: float) -> str:
+    return ("+" if count > 0 else "") + byte_size(count)
+
+
 def decibels(value: float) -> str:
     return "exact" if value == math.inf else f"{value:.1f} dB".replace("-", "−")
 

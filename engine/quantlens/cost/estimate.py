@@ -1,10 +1,10 @@
 """A model's running time, estimated without running it."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from functools import partial
 
 from quantlens.cost.delegation import delegation
-from quantlens.cost.operations import total_cost
+from quantlens.cost.operations import cost_with_callees, total_cost
 from quantlens.graph import Graph, Operator, OperatorId
 from quantlens.ops import HYBRID, spec_for
 from quantlens.targets import TARGETS, Target, speed, xnnpack
@@ -15,14 +15,24 @@ _NPU_GAIN = 100
 
 def estimated_time(graph: Graph, target_name: str) -> float:
     """Of one call of each signature. It is the same on every machine, and only ratios count."""
-    target, overhead = TARGETS[target_name], 0.0
-    if target.is_device:
-        cost = partial(_on_device, graph, target)
-    else:
-        shared = delegation(graph)
-        cost = partial(operator_time, graph, shared.declined.keys())
-        overhead = shared.partitions * speed.PARTITION
+    cost, overhead = _timing(graph, TARGETS[target_name])
     return overhead + sum(total_cost(graph, entry.index, cost) for entry in graph.entries)
+
+
+def operator_times(graph: Graph, target_name: str) -> dict[OperatorId, float]:
+    """The parts of `estimated_time`. A loop or a branch has the time of the subgraphs it calls."""
+    cost, _ = _timing(graph, TARGETS[target_name])
+    whole = cost_with_callees(graph, cost)
+    return {each.id: whole(each) for entry in graph.entries for each in entry.operators}
+
+
+def _timing(graph: Graph, target: Target) -> tuple[Callable[[Operator], float], float]:
+    """The time of an operator, and the time that belongs to none."""
+    if target.is_device:
+        return partial(_on_device, graph, target), 0.0
+    shared = delegation(graph)
+    cost = partial(operator_time, graph, shared.declined.keys())
+    return cost, shared.partitions * speed.PARTITION
 
 
 def operator_time(graph: Graph, declined: Set[OperatorId], operator: Operator) -> float:

@@ -4,13 +4,13 @@ The head of the arena holds activations and scratch buffers, which share memory 
 lifetimes do not overlap. The tail holds what lasts: records, kernels' tables and states.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from quantlens.graph import Graph, Operator, Subgraph, Tensor, TensorId
+from quantlens.graph import Array, Graph, Operator, OperatorId, Subgraph, Tensor, TensorId
 from quantlens.ops.control_flow import callees, carried_values
 from quantlens.targets import TARGETS
 from quantlens.targets.micro.memory import (
@@ -41,6 +41,7 @@ class Arena:
     peak_operator: Operator | None  # Where the most of the head is in use.
     peak_tensors: Sequence[Tensor]  # Those that are live there, the largest first.
     peak_scratch_bytes: int
+    live_bytes: Mapping[OperatorId, int]  # Of the head, while each operator runs, in that order.
 
     @property
     def description(self) -> str:
@@ -76,6 +77,7 @@ def arena(graph: Graph, target_name: str) -> Arena | None:
         operator,
         tensors,
         sum(each.size for each in live if not each.tensor),
+        plain.live_bytes(),
     )
 
 
@@ -150,13 +152,21 @@ class _Layout:
         views = sum(_PREPARED_OPERAND + (4 * each.scale.size if each else 0) for each in params)
         return views * (2 if "CONV" in operator.kind else 1)  # Convolutions ask for them twice.
 
-    def peak(self) -> tuple[Operator | None, list[_Buffer]]:
+    def _in_use(self) -> Array:
+        """The bytes that are live at each step."""
         changes = np.zeros(self._step + 2, np.int64)
         for size, first, last, _ in self._buffers:
             if first != _UNUSED:
                 changes[first] += size
                 changes[last + 1] -= size
-        in_use = changes.cumsum()
+        return changes.cumsum()
+
+    def live_bytes(self) -> dict[OperatorId, int]:
+        in_use = self._in_use()
+        return {operator.id: int(in_use[step]) for step, operator in self._running.items()}
+
+    def peak(self) -> tuple[Operator | None, list[_Buffer]]:
+        in_use = self._in_use()
         step = max(self._running, key=lambda step: in_use[step], default=0)
         live = [each for each in self._buffers if each.first <= step <= each.last]
         return self._running.get(step), live

@@ -14,6 +14,12 @@ def multiply_accumulates(graph: Graph) -> int:
 
 
 def total_cost(graph: Graph, subgraph: int, cost: Callable[[Operator], float]) -> float:
+    return sum(map(cost_with_callees(graph, cost), graph.subgraphs[subgraph].operators))
+
+
+def cost_with_callees(
+    graph: Graph, cost: Callable[[Operator], float]
+) -> Callable[[Operator], float]:
     """A branch counts at its dearer side, and a loop once for each iteration."""
 
     @cache
@@ -26,7 +32,7 @@ def total_cost(graph: Graph, subgraph: int, cost: Callable[[Operator], float]) -
         costs = map(of_subgraph, operator.callees)
         return _iterations(graph, operator) * sum(costs) if operator.kind == "WHILE" else max(costs)
 
-    return of_subgraph(subgraph)
+    return lambda operator: cost(operator) + of_callees(operator)
 
 
 def _iterations(graph: Graph, loop: Operator) -> int:

@@ -10,6 +10,7 @@ from quantlens.explain.diff.diff import Diff
 from quantlens.explain.fix import Fix
 from quantlens.explain.flags import Flag, find_flags, flags_of
 from quantlens.explain.hurt import Hurt, what_hurt, what_hurt_in
+from quantlens.explain.hurt_fixes import hurt_fixes
 from quantlens.explain.layers import layer_errors, layer_errors_between
 from quantlens.explain.row import Row
 from quantlens.explain.setting_counts import affected
@@ -35,6 +36,7 @@ __all__ = [
     "export_warnings",
     "find_flags",
     "flags_of",
+    "hurt_fixes",
     "layer_errors",
     "layer_errors_between",
     "skipped_groups",

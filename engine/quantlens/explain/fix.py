@@ -36,6 +36,8 @@ class Fix:
     unquantizes: int
     bytes: int  # The change in the estimated size.
     agreement: float | None = None  # What the judge finds with it, where that has been run.
+    time: float = 1.0  # The estimated running time, as a share of the present plan's.
+    arena_bytes: int | None = None  # The change in TFLite Micro's arena, where that is the target.
 
     def __repr__(self) -> str:
         return f"<Fix {self.label!r}: {self.effect}>"
@@ -46,13 +48,27 @@ class Fix:
         return recipe_to_toml(self.planned)
 
     @property
-    def effect(self) -> str:
-        parts = [
+    def costs(self) -> list[str]:
+        """The change in size, and those in time and arena that are worth telling."""
+        costs = [text.size_change(self.bytes) if self.bytes else "same size"]
+        if percent := round(100 * (self.time - 1)):
+            costs.append(f"about {abs(percent)}% {'more' if percent > 0 else 'less'} time")
+        if self.arena_bytes:
+            costs.append(f"arena {text.size_change(self.arena_bytes)}")
+        return costs
+
+    @property
+    def tensor_changes(self) -> list[str]:
+        changes = [
             f"quantizes {text.count(self.quantizes, 'tensor')}" if self.quantizes else "",
             f"leaves {text.count(self.unquantizes, 'tensor')} in float" if self.unquantizes else "",
-            "+" * (self.bytes > 0) + text.byte_size(self.bytes) if self.bytes else "same size",
-            "" if self.agreement is None else f"agreement {self.agreement:.1f}",
         ]
+        return list(filter(None, changes))
+
+    @property
+    def effect(self) -> str:
+        agreement = "" if self.agreement is None else f"agreement {self.agreement:.1f}"
+        parts = [*self.tensor_changes, *self.costs, agreement]
         effect = " · ".join(filter(None, parts))
         return effect[0].upper() + effect[1:]
 

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from quantlens._util.errors import InputError, JobError
 from quantlens._util.progress import Progress
+from quantlens.cost import arena, estimated_time
 from quantlens.explain.fix import Fix
 from quantlens.explain.hand_tuning import is_quantized
 from quantlens.graph import TensorId
@@ -24,17 +25,31 @@ class Outcome:
     gained: frozenset[TensorId]
     lost: frozenset[TensorId]
     bytes: int
+    time: float
+    arena_bytes: int | None
 
     def as_fix(self, label: str, recipe: Recipe, agreement: float | None) -> Fix:
-        return Fix(label, recipe, len(self.gained), len(self.lost), self.bytes, agreement)
+        counts = len(self.gained), len(self.lost), self.bytes
+        return Fix(label, recipe, *counts, agreement, self.time, self.arena_bytes)
 
 
 def _refused(snapshot: Snapshot) -> int:
     return sum(each.is_refused for each in unsupported(snapshot).all)
 
 
+def _running_costs(snapshot: Snapshot) -> tuple[float, int | None]:
+    """Its estimated time, and its arena if it has one."""
+    target = snapshot.recipe.settings.target
+    memory = None if _refused(snapshot) else arena(snapshot.result, target)
+    return estimated_time(snapshot.result, target), memory.bytes if memory else None
+
+
 class Trials:
-    def __init__(self, workspace: Workspace, snapshot: Snapshot, progress: Progress) -> None:
+    def __init__(
+        self, workspace: Workspace, snapshot: Snapshot, progress: Progress, refine: bool = False
+    ) -> None:
+        """With `refine`, the slow accuracy methods run for each recipe, so that all are judged."""
+        self._refine = refine
         self._workspace, self._present, self._progress = workspace, snapshot, progress
         self.count = 0
         # Snapshots are large and outcomes are small, so only a few of the former are kept.
@@ -48,7 +63,7 @@ class Trials:
         self._progress.raise_if_cancelled()
         self.count += 1
         try:
-            planned = self._workspace.snapshot(recipe, self._progress, refine=False)
+            planned = self._workspace.snapshot(recipe, self._progress, refine=self._refine)
         except (InputError, JobError):
             return None
         if _refused(planned) > _refused(self._present):
@@ -58,6 +73,10 @@ class Trials:
     @cached_property
     def _quantized(self) -> set[TensorId]:
         return {id for id in self._present.plan.tensors if is_quantized(self._present, id)}
+
+    @cached_property
+    def _present_costs(self) -> tuple[float, int | None]:
+        return _running_costs(self._present)
 
     def _outcome(self, recipe: Recipe) -> Outcome | None:
         present, planned = self._present, self.snapshot(recipe)
@@ -71,7 +90,17 @@ class Trials:
             if planned.decision(id).status in (Status.SKIPPED, Status.NOT_APPLICABLE)
         )
         bytes = planned.summary.estimated_bytes - present.summary.estimated_bytes
-        return Outcome(frozenset(gained), frozenset(lost), bytes)
+        (time_before, arena_before), (time, arena_after) = (
+            self._present_costs,
+            _running_costs(planned),
+        )
+        return Outcome(
+            frozenset(gained),
+            frozenset(lost),
+            bytes,
+            time / time_before if time_before and not present.obstacle else 1.0,
+            arena_after - arena_before if arena_before and arena_after else None,
+        )
 
     def _agreement(self, recipe: Recipe) -> float | None:
         """None without data, and where weights would have to be fitted first, which is slow."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from quantlens.blocks import find_blocks
 from quantlens.calibrate import TensorStats
 from quantlens.graph import Array, Encoding, Operator, OperatorId, Params, TensorId
 from quantlens.graph.ranges import LIMITS, Range, range_params, representable
@@ -138,18 +139,32 @@ def with_operator_values(
     return with_tensor_values(snapshot, outputs, recipe, **values)
 
 
-def with_mode(snapshot: Snapshot, operators: Iterable[OperatorId], mode: str | None) -> Recipe:
-    """With None, the operators lose the mode that rules of their own gave them."""
-    chosen = [snapshot.graph.operators[id] for id in operators]
-    recipe = _without(snapshot, (id for operator in chosen for id in operator.outputs), "mode")
-    return with_operator_values(snapshot, chosen, recipe, mode=mode) if mode else recipe
+def with_setting(
+    snapshot: Snapshot, operators: Iterable[OperatorId], key: str, value: object
+) -> Recipe:
+    """A whole block gets one rule. With None, they lose what rules of their own gave them."""
+    graph = snapshot.graph
+    left = {id: graph.operators[id] for id in operators}
+    recipe = _without(snapshot, (id for each in left.values() for id in each.outputs), key)
+    blocks = [each for each in find_blocks(graph) if all(id in left for id in each.operators)]
+    recipe = edits.without_keys(recipe, {Rule(block=each.name).selector for each in blocks}, [key])
+    if value is None:
+        return recipe
+    whole = []
+    for block in sorted(blocks, key=lambda each: -len(each.operators)):
+        if len(block.operators) > 1 and block.operators[0] in left:
+            whole.append({"block": block.name})
+            for id in block.operators:
+                left.pop(id, None)
+    recipe = edits.with_values(recipe, whole, **{key: value})
+    return with_operator_values(snapshot, left.values(), recipe, **{key: value})
 
 
-def operators_after(snapshot: Snapshot, id: TensorId) -> list[OperatorId]:
-    """Every operator that the tensor's values reach, with the subgraphs that those call."""
+def operators_after(snapshot: Snapshot, *ids: TensorId) -> list[OperatorId]:
+    """Every operator that the tensors' values reach, with the subgraphs that those call."""
     graph = snapshot.graph
     found: set[OperatorId] = set()
-    pending = graph.readers(id)
+    pending = [reader for id in ids for reader in graph.readers(id)]
     while pending:
         if (operator := pending.pop()).id not in found:
             found.add(operator.id)

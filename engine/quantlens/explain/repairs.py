@@ -24,12 +24,12 @@ def _around(snapshot: Snapshot, ids: list[TensorId]) -> list[Operator]:
     return [graph.operators[id] for id in plan.in_order(touching)]
 
 
-def _sharing(snapshot: Snapshot, flag: Flag) -> list[Operator]:
-    """The operators that write or read at the flagged scale."""
-    return _around(snapshot, [flag.tensor, *hand_tuning.tied_to(snapshot, flag.tensor)])
+def _sharing(snapshot: Snapshot, flag: Flag) -> list[TensorId]:
+    """The tensors that have the flagged scale."""
+    return [flag.tensor, *hand_tuning.tied_to(snapshot, flag.tensor)]
 
 
-def _ranged(snapshot: Snapshot, id: TensorId, verb: str, range: Range) -> Iterator[Candidate]:
+def ranged(snapshot: Snapshot, id: TensorId, verb: str, range: Range) -> Iterator[Candidate]:
     low, high = (float(f"{bound:.3g}") for bound in range)
     if low < high:
         label = f"{verb} {text.number(low, 3)} … {text.number(high, 3)}"
@@ -42,24 +42,27 @@ def _clip(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
         max(min(low, low * _HEADROOM), float(facts["low"])),
         min(max(high, high * _HEADROOM), float(facts["high"])),
     )
-    return _ranged(snapshot, flag.tensor, "Clip it to", range)
+    return ranged(snapshot, flag.tensor, "Clip it to", range)
 
 
-def _reset(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
-    if hand_tuning.hand_range(snapshot, flag.tensor):
-        recipe = hand_tuning.without_range(snapshot, flag.tensor)
+def with_measured_range(snapshot: Snapshot, id: TensorId) -> Iterator[Candidate]:
+    if hand_tuning.hand_range(snapshot, id):
+        recipe = hand_tuning.without_range(snapshot, id)
         yield Candidate("Go back to the measured range", Scope.TENSOR, recipe)
 
 
-def _integer_outputs(snapshot: Snapshot, flag: Flag) -> list[TensorId]:
-    """The model's outputs that leave at the flagged scale."""
-    tied = {flag.tensor, *hand_tuning.tied_to(snapshot, flag.tensor)}
+def _reset(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    return with_measured_range(snapshot, flag.tensor)
+
+
+def _integer_outputs(snapshot: Snapshot, ids: list[TensorId]) -> list[TensorId]:
+    """Those of these tensors that leave the model as integers."""
     uses = (use for entry in snapshot.graph.entries for use in entry.output_uses())
-    return [use.tensor for use in uses if use.tensor in tied and snapshot.plan.as_read(use).params]
+    return [use.tensor for use in uses if use.tensor in ids and snapshot.plan.as_read(use).params]
 
 
 def _float_output(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
-    if outputs := _integer_outputs(snapshot, flag):
+    if outputs := _integer_outputs(snapshot, _sharing(snapshot, flag)):
         label = f"Keep the output {text.listing(map(snapshot.name_of, outputs))} in float32"
         recipe = with_tensor_values(snapshot, outputs, snapshot.recipe, edge_type="float32")
         yield Candidate(label, Scope.TENSOR, recipe)
@@ -73,21 +76,25 @@ def _float_input(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
     yield from for_model(snapshot, "Turn strict off", strict=False)
 
 
-def _widen(action: str, mode: str, dtype: str) -> Repair:
-    """An 8-bit output would undo the gain, so it is widened with its operators."""
+def widened(
+    snapshot: Snapshot, ids: list[TensorId], action: str, mode: str, dtype: str
+) -> Iterator[Candidate]:
+    """Sets the mode of the operators around tensors. An 8-bit output would undo the gain, so it
+    is widened with them."""
+    outputs, operators = _integer_outputs(snapshot, ids), _around(snapshot, ids)
+    for label, scope, recipe in for_operators(snapshot, operators, action, mode=mode):
+        label += f", with the output as {dtype}" if outputs else ""
+        recipe = with_tensor_values(snapshot, outputs, recipe, edge_type=dtype)
+        yield Candidate(label, scope, recipe)
 
-    def repair(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
-        outputs, operators = _integer_outputs(snapshot, flag), _sharing(snapshot, flag)
-        for label, scope, recipe in for_operators(snapshot, operators, action, mode=mode):
-            label += f", with the output as {dtype}" if outputs else ""
-            recipe = with_tensor_values(snapshot, outputs, recipe, edge_type=dtype)
-            yield Candidate(label, scope, recipe)
 
-    return repair
+def _sixteen_bits(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    return widened(snapshot, _sharing(snapshot, flag), "Use int16x8", "int16x8", "int16")
 
 
-_sixteen_bits = _widen("Use int16x8", "int16x8", "int16")
-_float_activations = _widen("Keep activations in float", "dynamic", "float32")
+def _float_activations(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
+    action = "Keep activations in float"
+    return widened(snapshot, _sharing(snapshot, flag), action, "dynamic", "float32")
 
 
 def _like_its_inputs(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
@@ -95,7 +102,7 @@ def _like_its_inputs(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:
     operands = writer.inputs if writer else ()
     inputs = [id for id in operands if id and not snapshot.tensors[id].data]
     if known := [range for id in inputs if (range := snapshot.decision(id).range)]:
-        yield from _ranged(snapshot, flag.tensor, "Give it its input's range,", union(known))
+        yield from ranged(snapshot, flag.tensor, "Give it its input's range,", union(known))
 
 
 def _per_channel(snapshot: Snapshot, flag: Flag) -> Iterator[Candidate]:

@@ -42,7 +42,7 @@ class TaskRanges(Method):
             ):
                 continue
             dtype = INTEGER_MODES.get(settings[0].mode, "int8")
-            best = _best_range(stats[id], known[id], dtype)
+            best = best_range(stats[id], known[id], dtype)
             # What only moves values shares their scale, and must not widen it again.
             if (source := moved_from(graph, id)) in chosen:
                 whole = chosen[source].range
@@ -56,7 +56,7 @@ class TaskRanges(Method):
 
 
 @lru_cache(maxsize=1 << 14)
-def _best_range(stats: TensorStats, sensitivity: Sensitivity, dtype: str) -> Range | None:
+def best_range(stats: TensorStats, sensitivity: Sensitivity, dtype: str) -> Range | None:
     """None where the measured range is as good."""
     if not sensitivity.total or stats.histogram.keys.size <= _FEW_VALUES:
         return None

@@ -42,6 +42,10 @@ class Choice:
         return replace(self, steps=(*self.steps, Step(step, agreement, is_kept)))
 
     @property
+    def has_additions(self) -> bool:
+        return bool(self.settings or self.rules)
+
+    @property
     def suits_any_ranges(self) -> bool:
         """Hand ranges then lie on top of it, so that editing one needs no search."""
         return bool(self.steps) and not self.rules

@@ -67,7 +67,7 @@ def _find(snapshot: "Snapshot") -> Iterator[UnsupportedOperator]:
     for operator in result.operators.values():
         refusal = target.refusal and target.refusal(operator, result)
         if objection := refusal or (target.npu and target.npu.on_cpu(operator, result)):
-            tensor, label = _planned_tensor(operator, snapshot.graph), operator.label
+            tensor, label = planned_tensor(operator, snapshot.graph), operator.label
             if tensor and operator.id not in snapshot.graph.operators:
                 label = f"the {operator.kind} of {snapshot.name_of(tensor)}"
                 label = label if refusal else "T" + label[1:]
@@ -77,7 +77,7 @@ def _find(snapshot: "Snapshot") -> Iterator[UnsupportedOperator]:
             )
 
 
-def _planned_tensor(operator: Operator, planned: Graph) -> TensorId | None:
+def planned_tensor(operator: Operator, planned: Graph) -> TensorId | None:
     """An inserted conversion's result has the id of what it converts, and then a suffix."""
     id = next(filter(None, (*operator.outputs, *reversed(operator.inputs))), "")
     while id and id not in planned.tensors:

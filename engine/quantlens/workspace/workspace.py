@@ -81,6 +81,12 @@ class Workspace:
         other._set_data(data, self.stats)
         return other
 
+    def independent(self) -> Self:
+        """The same model and data with nothing measured yet, for slow work on another thread."""
+        other = copy.copy(self)
+        other._bound_by_settings = {}
+        return other
+
     def with_test_data(self, test_data: DataSource) -> Self:
         """A workspace for judging on other samples. It has measured nothing yet."""
         other = copy.copy(self)

@@ -1,10 +1,12 @@
 """The graph's canvas: panning, zooming and selecting nodes."""
 
+from collections.abc import Callable
+
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from quantlens_gui.graph.diagram import COLUMN, LAYER, Diagram
+from quantlens_gui.graph.diagram import COLUMN, LAYER, Diagram, Node
 from quantlens_gui.graph.drawing import Drawing, Style
 from quantlens_gui.widgets import markup, theme
 
@@ -16,14 +18,18 @@ _STEP_KEYS = {Qt.Key.Key_Down: 1, Qt.Key.Key_Right: 1, Qt.Key.Key_Up: -1, Qt.Key
 
 class Canvas(QWidget):
     chosen = Signal(str)
+    several_chosen = Signal(list)  # Shift takes a range in running order, and Ctrl one more.
     entered = Signal(int)  # A subgraph.
     opened = Signal(str)  # The name of a block.
 
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: Style, explain: Callable[[Node], str]) -> None:
         super().__init__()
+        self._explain = explain
         self.stale = False
         self.zoom = 1.0
         self.selected: int | None = None
+        self.group: frozenset[str] = frozenset()
+        self._anchor: int | None = None  # Where a range starts.
         self._style = style
         self._drawing: Drawing | None = None
         self._centre = QPointF()  # Of the view, in the diagram.
@@ -36,7 +42,7 @@ class Canvas(QWidget):
         return self._drawing.diagram if self._drawing else None
 
     def show_diagram(self, diagram: Diagram | None) -> None:
-        old, self.selected = self.diagram, None
+        old, self.selected, self._anchor = self.diagram, None, None
         self._drawing = Drawing(diagram, self._style) if diagram else None
         if diagram and (old is None or old.subgraph != diagram.subgraph):
             self.fit(least=0.75)
@@ -59,7 +65,8 @@ class Canvas(QWidget):
     def follow(self, key: str | None) -> None:
         diagram = self.diagram
         if diagram and (self.selected is None or diagram.nodes[self.selected].key != key):
-            self._mark(diagram.node_of.get(key or ""))
+            self._anchor = diagram.node_of.get(key or "")
+            self._mark(self._anchor)
 
     def place_of(self, at: int) -> QPointF:
         """A node's centre, on the screen."""
@@ -91,7 +98,7 @@ class Canvas(QWidget):
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if (event.position() - self._pressed).manhattanLength() < 4:
-            self._choose(self._node_at(event.position()))
+            self._choose(self._node_at(event.position()), event.modifiers())
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self._enter(self._node_at(event.position()))
@@ -102,7 +109,7 @@ class Canvas(QWidget):
             self.zoom_by(_ZOOM_KEYS[key])
         elif key in _STEP_KEYS and self.diagram and self.diagram.nodes:
             at = 0 if self.selected is None else self.selected + _STEP_KEYS[key]
-            self._choose(at % len(self.diagram.nodes))
+            self._choose(at % len(self.diagram.nodes), event.modifiers())
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             self._enter(self.selected)
         else:
@@ -113,7 +120,7 @@ class Canvas(QWidget):
             at, words = self._node_at(QPointF(event.pos())), []
             if at is not None:
                 node = self.diagram.nodes[at]
-                words = [node.title, self._style(node)[2]]
+                words = [node.title, self._style(node)[2], self._explain(node)]
                 words += [f"Also reads {name}" for name in self.diagram.stubs.get(at, ())]
                 if node.callees:
                     words.append("Double-click to enter its subgraph.")
@@ -133,7 +140,7 @@ class Canvas(QWidget):
             painter.translate(QRectF(self.rect()).center())
             painter.scale(self.zoom, self.zoom)
             painter.translate(-self._centre)
-            self._drawing.paint(painter, self._in_view, self.zoom, self.selected)
+            self._drawing.paint(painter, self._in_view, self.zoom, self.selected, self.group)
 
     @property
     def _in_view(self) -> QRectF:
@@ -155,10 +162,22 @@ class Canvas(QWidget):
             self._centre = QPointF(x if sideways else self._centre.x(), y)
         self.update()
 
-    def _choose(self, at: int | None) -> None:
-        if self.diagram and at is not None:
-            self._mark(at)
-            self.chosen.emit(self.diagram.nodes[at].key)
+    def _choose(self, at: int | None, modifiers: Qt.KeyboardModifier) -> None:
+        if self.diagram is None or at is None:
+            return
+        nodes, anchor = self.diagram.nodes, at if self._anchor is None else self._anchor
+        node = nodes[at]
+        if modifiers & Qt.KeyboardModifier.ShiftModifier:
+            spanned = nodes[min(anchor, at) : max(anchor, at) + 1]
+            group = {id for each in spanned for id in each.operators}
+        elif modifiers & Qt.KeyboardModifier.ControlModifier:
+            group, anchor = {*(self.group or nodes[anchor].operators)} ^ {*node.operators}, at
+        else:
+            group, anchor = {node.block.name} if node.block else set(), at
+        self._mark(at)
+        self.chosen.emit(node.key)
+        self._anchor = anchor
+        self.several_chosen.emit(list(group))
 
     def _enter(self, at: int | None) -> None:
         node = self.diagram.nodes[at] if self.diagram and at is not None else None

@@ -33,6 +33,7 @@ class Node(NamedTuple):
     tensors: tuple[str, ...]  # Its own, so that it is marked when one of them is selected.
     callees: tuple[int, ...] = ()
     block: Block | None = None  # Where the node stands for a whole block.
+    operators: tuple[str, ...] = ()  # Those of the export that it stands for.
 
 
 _Part = tuple[Node, Sequence[str | None], Sequence[str]]  # With what it reads and writes.
@@ -103,7 +104,14 @@ def _node(snapshot: Snapshot, operator: Operator) -> Node:
     types = [result.tensors[id].dtype for id in (*operator.inputs[:1], *operator.outputs[:1]) if id]
     if operator.id not in snapshot.plan.operators:
         key = _planned(snapshot, str(operator.inputs[0]))
-        return Node(key, operator.kind, "inserted · " + " → ".join(types), "conversion", ())
+        return Node(
+            key,
+            operator.kind,
+            "inserted · " + " → ".join(types),
+            "conversion",
+            (),
+            operators=(operator.id,),
+        )
     constants = (use.tensor for use in operator.uses() if use.tensor not in snapshot.graph.writers)
     own = (*operator.outputs, *operator.intermediates, *constants)
     kernel = snapshot.plan.operators[operator.id].kernel
@@ -116,7 +124,8 @@ def _node(snapshot: Snapshot, operator: Operator) -> Node:
             kernel = "int8"
     if kernel == FLOAT_KERNEL and not snapshot.recipe.needs_ranges:
         kernel = kernel if operator_badge(snapshot, operator.id).tone == "amber" else UNCHANGED
-    return Node(operator.id, abbreviate(operator.label), detail, kernel, own, operator.callees)
+    title = abbreviate(operator.label)
+    return Node(operator.id, title, detail, kernel, own, operator.callees, operators=(operator.id,))
 
 
 def _block_node(snapshot: Snapshot, block: Block, members: Sequence[Node]) -> Node:
@@ -128,7 +137,8 @@ def _block_node(snapshot: Snapshot, block: Block, members: Sequence[Node]) -> No
     shape = text.shape(snapshot.tensors[block.output].free_shape)
     detail = " ".join(filter(None, [badge.word, badge.note, shape]))
     own = (block.output, *block.operators, *(id for each in members for id in each.tensors))
-    return Node(block.output, block.name, detail, kind, own, block=block)
+    operators = tuple(id for each in members for id in each.operators)
+    return Node(block.output, block.name, detail, kind, own, block=block, operators=operators)
 
 
 def _planned(snapshot: Snapshot, id: str) -> str:

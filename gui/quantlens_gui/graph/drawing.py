@@ -1,6 +1,6 @@
 """Painting a diagram, in its own coordinates. Only what is in view is drawn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from itertools import pairwise
 
 import numpy as np
@@ -32,7 +32,15 @@ class Drawing:
         near = self.nodes_in(QRectF(spot, spot))
         return next((at for at in near if self._box(at).contains(spot)), None)
 
-    def paint(self, painter: QPainter, area: QRectF, zoom: float, selected: int | None) -> None:
+    def paint(
+        self,
+        painter: QPainter,
+        area: QRectF,
+        zoom: float,
+        marked: int | None,
+        group: Set[str],
+    ) -> None:
+        """`marked` is the selected node, and `group` has the operators selected with it."""
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, zoom >= _MIN_ZOOM_FOR_TEXT / 2)
         width = 1.4 if zoom > 0.7 else 0  # Qt draws a width of 0 as one pixel, which is quickest.
         pens = [QPen(theme.colour(tone), width) for tone in ("bars", "amber_bars")]
@@ -42,11 +50,13 @@ class Drawing:
                 self._paths[at] = self._path(at)
             painter.strokePath(self._paths[at], pens[self.diagram.edges[self._edges[at]]])
         for at in self.nodes_in(area):
+            operators = self.diagram.nodes[at].operators
+            selected = not group.isdisjoint(operators) if group else at == marked
             if zoom >= _MIN_ZOOM_FOR_TEXT:
-                self._paint_node(painter, at, at == selected)
+                self._paint_node(painter, at, selected)
             else:
                 colour = self._style(self.diagram.nodes[at])[0]
-                painter.fillRect(self._box(at), theme.colour("text") if at == selected else colour)
+                painter.fillRect(self._box(at), theme.colour("text") if selected else colour)
 
     def _box(self, at: int) -> QRectF:
         return _BOX.translated(*self.diagram.centres[at].tolist())

@@ -1,22 +1,22 @@
-"""The graph of the export, coloured by precision or by error."""
+"""The graph of the export, coloured by precision, by error or by time."""
 
 from functools import partial
 
-from PySide6.QtGui import QColor, QHideEvent, QShowEvent
+from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from quantlens._util import text
 from quantlens.plan.decision import Layout
 from quantlens_gui.graph.canvas import Canvas
-from quantlens_gui.graph.diagram import Diagram, Node, make_diagram
+from quantlens_gui.graph.colouring import BY_TIME, Colouring, colourings
+from quantlens_gui.graph.diagram import Diagram, make_diagram
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.jobs import Job
 from quantlens_gui.state.stale_timer import StaleTimer
-from quantlens_gui.widgets import theme
 from quantlens_gui.widgets.basic import (
     PADDING,
     STRETCH,
     RichText,
+    Text,
     button,
     column,
     icon_button,
@@ -26,11 +26,7 @@ from quantlens_gui.widgets.basic import (
 from quantlens_gui.widgets.fields import Picker
 from quantlens_gui.widgets.markup import toned
 
-BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP = "Precision", "Own error", "Built-up error"
-
-_TONES = {"float": "amber_bars", "conversion": "bars", "edge": "bars", "unchanged": "bars"}
 _ZOOM_TIP = "Zoom in (Ctrl and the wheel). A drag pans."
-_GOOD_DB, _BAD_DB = 45.0, 10.0
 
 
 class GraphPanel(QWidget):
@@ -41,8 +37,11 @@ class GraphPanel(QWidget):
         self._drawn: tuple[Layout, int, frozenset[str]] | None = None
         self._opened: frozenset[str] = frozenset()  # The blocks that show their operators.
         self._stale_timer = StaleTimer(self)
-        self.canvas = Canvas(self._style)
-        self.colouring = Picker([BY_PRECISION, BY_OWN_ERROR, BY_BUILT_UP])
+        self.canvas = Canvas(
+            lambda node: self._colouring.style(node), lambda node: self._colouring.explain(node)
+        )
+        self._colourings = colourings(document)
+        self.colouring = Picker(list(self._colourings))
         self.colouring.setAccessibleName("Colour by")
         self.subgraph = QComboBox()
         self.subgraph.setAccessibleName("Subgraph")
@@ -59,11 +58,13 @@ class GraphPanel(QWidget):
             gap=4,
             margins=(PADDING, 10, 10, 8),
         )
-        legend = row(self._legend, margins=(PADDING, 6, PADDING, 6))
+        self.reason = Text("", "muted", wrap=True)
+        self.reason.setMinimumWidth(1)
+        legend = column(self.reason, self._legend, gap=4, margins=(PADDING, 6, PADDING, 6))
         self.setLayout(column(tools, self.canvas, line(), legend, gap=0, grow=self.canvas))
         self.setFocusProxy(self.canvas)
 
-        self.colouring.edited.connect(self._ask_for_errors)
+        self.colouring.edited.connect(self._ask_for_figures)
         self.subgraph.activated.connect(self._draw)
         self.canvas.chosen.connect(document.selection.select)
         self.canvas.entered.connect(self._enter)
@@ -71,24 +72,36 @@ class GraphPanel(QWidget):
         document.opened.connect(self._forget)
         document.changed.connect(self._draw)
         document.selection.changed.connect(self._follow)
+        document.selection.group_changed.connect(self._show_group)
+        document.costs.changed.connect(self._recolour)
         for signal in document.evaluation.changed, document.planning.stale_timer.changed:
             signal.connect(self._recolour)
         self._stale_timer.changed.connect(self._recolour)
 
+    @property
+    def _colouring(self) -> Colouring:
+        return self._colourings[self.colouring.value]
+
+    def colour_by_time(self) -> None:
+        self.colouring.show_value(BY_TIME)
+        self._ask_for_figures()
+
     def showEvent(self, event: QShowEvent) -> None:
-        self._ask_for_errors()
+        self._ask_for_figures()
         self._draw()
         self._follow()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self._document.evaluation.want_layers(self, False)
+        self._ask_for_figures()
 
-    def _ask_for_errors(self) -> None:
-        self._document.evaluation.want_layers(self, self.colouring.value != BY_PRECISION)
+    def _ask_for_figures(self) -> None:
+        for each in self._colourings.values():
+            each.want(self.isVisible() and each is self._colouring)
         self._recolour()
 
     def _forget(self) -> None:
         self._drawn, self._opened = None, frozenset()
+        self._show_group()
         self.subgraph.clear()
         self.canvas.show_diagram(None)
 
@@ -129,6 +142,7 @@ class GraphPanel(QWidget):
         self._stale_timer.end()
         self.canvas.show_diagram(diagram)
         self.canvas.follow(self._document.selection.key)
+        self._recolour()
 
     def _follow(self) -> None:
         if not self.isVisible() or not (key := self._document.selection.key):
@@ -138,39 +152,26 @@ class GraphPanel(QWidget):
             if key in subgraph.tensors or key.startswith(f"{subgraph.index}#"):
                 self._enter(subgraph.index)
         self.canvas.follow(key)
+        self._recolour()
 
-    def _recolour(self) -> None:
-        evaluation, by_precision = self._document.evaluation, self.colouring.value == BY_PRECISION
-        late = self._stale_timer.is_stale or self._document.planning.stale_timer.is_stale
-        shows_old_errors = bool(evaluation.layers) and evaluation.layers_stale and not by_precision
-        self.canvas.stale = late or shows_old_errors
-        if by_precision:
-            keys = {"integer": "accent_bars", "hybrid": "hybrid", "left in float": "amber_bars"}
-            keys["by design; conversions dashed"] = "bars"
-        elif evaluation.layers:
-            keys = {
-                f"{_GOOD_DB:.0f} dB or more": "accent_bars",
-                f"{_BAD_DB:.0f} or less": "amber_bars",
-            }
-            keys["not measured"] = "bars"
-        else:
-            keys = {evaluation.why_not or "Measuring each layer…": "bars"}
-        swatches = (toned("■ ", tone) + toned(words, "muted") for words, tone in keys.items())
-        stale = toned(" Stale.", "amber") if self.canvas.stale else ""
-        self._legend.setText("&nbsp;&nbsp; ".join(swatches) + stale)
+    def _show_group(self) -> None:
+        self.canvas.group = self._document.selection.group
         self.canvas.update()
 
-    def _style(self, node: Node) -> tuple[QColor, int, str]:
-        if self.colouring.value == BY_PRECISION:
-            tone = "hybrid" if node.kind == "hybrid" else _TONES.get(node.kind, "accent_bars")
-            return theme.colour(tone), 16 if tone == "bars" else 56, node.detail
-        layers = self._document.evaluation.layers
-        errors = next((layers[id] for id in node.tensors if id in layers), None)
-        own = self.colouring.value == BY_OWN_ERROR
-        error = None if errors is None else errors.own if own else errors.total
-        if error is None:
-            return theme.colour("bars"), 16, node.detail
-        badness = min(max((_GOOD_DB - error) / (_GOOD_DB - _BAD_DB), 0), 1)
-        colour = theme.colour("amber_bars" if badness > 0.5 else "accent_bars")
-        strength = round(20 + 200 * abs(badness - 0.5) ** 1.5 * (2 if badness > 0.5 else 1))
-        return colour, strength, text.decibels(error)
+    def _recolour(self) -> None:
+        if not self.isVisible():
+            return
+        colouring, canvas = self._colouring, self.canvas
+        late = self._stale_timer.is_stale or self._document.planning.stale_timer.is_stale
+        canvas.stale = late or colouring.is_stale
+        swatches = (toned("■ ", tone) + toned(words, "muted") for words, tone in colouring.legend())
+        stale = toned(" Stale.", "amber") if canvas.stale else ""
+        self._legend.setText("&nbsp;&nbsp; ".join(swatches) + stale)
+        node = (
+            canvas.diagram.nodes[canvas.selected]
+            if canvas.diagram and canvas.selected is not None
+            else None
+        )
+        self.reason.setText(colouring.explain(node) if node else "")
+        self.reason.setVisible(bool(self.reason.text()))
+        canvas.update()

@@ -34,6 +34,7 @@ class CardContent(NamedTuple):
     fixes: Sequence[Fix] | None = ()  # None while they are being planned.
     closing_html: str = ""
     copy: Callable[[], object] | None = None
+    best: Fix | None = None  # The one to stress, if not the first.
 
 
 def waiting_card(document: Document) -> CardContent:
@@ -70,6 +71,7 @@ class _Card(QFrame):
         self._document = document
         self._content = CardContent("", "", "")
         self._planned_from: Recipe | None = None
+        self._offered: tuple[Sequence[Fix], float | None] = (), None
         self._icon, self._title = Icon(), Text("", "heading", wrap=True)
         self._copy = button("Copy", self._copy_content, "link", tip="Copy this explanation.")
         self._words, self._closing = RichText(), RichText()
@@ -82,7 +84,7 @@ class _Card(QFrame):
             label.followed.connect(document.selection.follow_link)
 
     def show_content(self, content: CardContent) -> None:
-        earlier, self._content = self._content, content
+        self._content = content
         self._planned_from = self._document.view.snapshot.recipe
         set_look(self, "amber card" if content.tone == "amber" else "card")
         self._icon.set(content.icon, content.tone)
@@ -92,13 +94,21 @@ class _Card(QFrame):
         for label, html in (self._words, content.html), (self._closing, content.closing_html):
             label.setText(html)
             label.setVisible(bool(html))
-        if content.fixes != earlier.fixes:
+        fixes, now = content.fixes or (), self._agreement()
+        if (fixes, now if fixes else None) != self._offered:
+            self._offered = fixes, now if fixes else None
+            best = content.best or next(iter(fixes), None)
             self._fix_buttons.fill(
                 FixButton(
-                    abbreviate(fix.label), fix.effect, partial(self._apply, fix), first=not at
+                    abbreviate(fix.label), _effect(fix, now), partial(self._apply, fix), fix is best
                 )
-                for at, fix in enumerate(content.fixes or ())
+                for fix in fixes
             )
+
+    def _agreement(self) -> float | None:
+        evaluation = self._document.evaluation
+        outputs = None if evaluation.outputs_stale else evaluation.outputs
+        return outputs.verdict.agreement if outputs and outputs.verdict else None
 
     def _apply(self, fix: Fix) -> None:
         if self._document.recipe == self._planned_from:  # Otherwise it would undo a later edit.
@@ -107,3 +117,13 @@ class _Card(QFrame):
     def _copy_content(self) -> None:
         if self._content.copy:
             self._content.copy()
+
+
+def _effect(fix: Fix, agreement_now: float | None) -> str:
+    """What it earns on one line, and what it costs on the next."""
+    earnings = fix.tensor_changes
+    if fix.agreement is not None:
+        before = "" if agreement_now is None else f"{agreement_now:.1f} → "
+        earnings = [f"agreement {before}{fix.agreement:.1f}", *earnings[: bool(fix.quantizes)]]
+    lines = (", ".join(each) for each in (earnings, fix.costs) if each)
+    return " · ".join(line[0].upper() + line[1:] for line in lines)

@@ -3,17 +3,16 @@
 from PySide6.QtWidgets import QWidget
 
 from quantlens._util import text
-from quantlens.explain import Step, hand_tuning
+from quantlens.explain import Step
 from quantlens.graph import Operator
 from quantlens.ops import spec_for
-from quantlens.recipe.settings import MODES
 from quantlens_gui.inspector import sentences
 from quantlens_gui.inspector.card import CardContent, CardList
+from quantlens_gui.inspector.precision import PrecisionPickers
 from quantlens_gui.state.badge import Badge, badge_of
 from quantlens_gui.state.document import Document
 from quantlens_gui.widgets import markup
-from quantlens_gui.widgets.basic import STRETCH, Text, column, row
-from quantlens_gui.widgets.fields import Picker
+from quantlens_gui.widgets.basic import STRETCH, column
 
 _MAX_LISTED = 40
 _NOTE = Badge("information-outline", "muted", "")
@@ -23,19 +22,14 @@ class OperatorPage(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self._id = ""
-        self.mode = Picker([None, *MODES], lambda mode: mode or "as the model")
-        self.mode.setToolTip(markup.tooltip("Writes a rule for this operator alone."))
-        self.mode.edited.connect(self._set_mode)
-        self._cards = CardList(document)
-        chooser = row(Text("Mode of this operator"), self.mode, STRETCH)
-        self.setLayout(column(2, chooser, 2, self._cards, STRETCH))
+        self.precision, self._cards = PrecisionPickers(document), CardList(document)
+        self.setLayout(column(2, self.precision, 2, self._cards, STRETCH))
 
     def show_subject(self, id: str) -> None:
-        self._id, view = id, self._document.view
+        view = self._document.view
         snapshot = view.snapshot
         operator, decision = snapshot.graph.operators[id], snapshot.plan.operators[id]
-        self.mode.show_value(decision.mode if id in snapshot.selection.mode_rules else None)
+        self.precision.show_operators([id])
         badge = badge_of(self._document, id)
         told = [(badge, each) for each in decision.reasons if not self._document.is_plan_pending]
         if passed_over := snapshot.prepared.left_alone.get(id):
@@ -48,9 +42,6 @@ class OperatorPage(QWidget):
             CardContent("swap-vertical", "muted", "Reads and writes", self._operands(operator))
         )
         self._cards.show_cards(cards)
-
-    def _set_mode(self, mode: str | None) -> None:
-        self._document.edit(hand_tuning.with_mode(self._document.editable, [self._id], mode))
 
     def _operands(self, operator: Operator) -> str:
         view, spec = self._document.view, spec_for(operator)

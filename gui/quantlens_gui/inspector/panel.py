@@ -1,9 +1,11 @@
-"""The inspector's frame: the title, and a page for a tensor or for an operator."""
+"""The inspector's frame: the title, and a page for a tensor, an operator or a group of them."""
 
 from PySide6.QtWidgets import QWidget
 
+from quantlens._util import text
 from quantlens.plan import Status
 from quantlens_gui.inspector.operator_page import OperatorPage
+from quantlens_gui.inspector.precision import GroupPage
 from quantlens_gui.inspector.tensor_page import TensorPage
 from quantlens_gui.state.badge import badge_of
 from quantlens_gui.state.document import Document
@@ -37,23 +39,36 @@ class Inspector(QWidget):
         self._stale = Text("stale ·", "muted")
         self._stale.hide()
         self.tensor, self.operator = TensorPage(document), OperatorPage(document)
+        self.group = GroupPage(document)
         status = row(self._stale, self._icon, self.verdict)
         top = bar(self.back, self.title, self._copy, STRETCH, status, left=12)
-        pages = column(self.tensor, self.operator, gap=0, margins=(PADDING, 8, PADDING, 12))
+        pages = column(
+            self.tensor, self.operator, self.group, gap=0, margins=(PADDING, 8, PADDING, 12)
+        )
         self._area = scrolling(pages)
         self.setLayout(column(top, line(), self._area, gap=0))
         document.changed.connect(self._show)
         document.planning.stale_timer.changed.connect(self._stale.setVisible)
         document.selection.changed.connect(self._show)
+        document.selection.group_changed.connect(self._show)
 
     def _show(self) -> None:
         view, key = self._document.view, self._document.selection.key or ""
         is_tensor, is_operator = key in view.snapshot.tensors, key in view.snapshot.graph.operators
+        if group := self._document.selected_operators:
+            is_tensor = is_operator = False
+        self.group.setVisible(bool(group))
         self.back.setEnabled(self._document.selection.can_go_back)
         self.tensor.setVisible(is_tensor)
         self.operator.setVisible(is_operator)
         for part in self._copy, self._icon, self.verdict:
             part.setVisible(is_tensor or is_operator)
+        if group:
+            titles = self._document.selection.group_title, text.count(len(group), "operator")
+            self.title.setText(": ".join(filter(None, titles)))
+            self.title.setToolTip("")
+            self.group.show_operators(group)
+            return
         if not is_tensor and not is_operator:
             self.title.setText("Select a tensor or an operator")
             return

@@ -62,6 +62,7 @@ class TensorPage(QWidget):
         for toggle in self.log, self.grid, self.by_channel, self.methods:
             toggle.edited.connect(self._show_values)
         document.histograms.arrived.connect(self._on_values)
+        document.hurts.changed.connect(self._on_sensitivities)
 
     def show_subject(self, id: str) -> None:
         self._id = id
@@ -78,6 +79,12 @@ class TensorPage(QWidget):
 
     def _on_values(self) -> None:
         if self._id == self._document.selection.key and self.histogram.picture.stats is None:
+            self._show_values()
+
+    def _on_sensitivities(self) -> None:
+        known = self._document.hurts.sensitivities.tensors.get(self._id)
+        is_shown = self.isVisible() and self._id == self._document.selection.key
+        if known and is_shown and known is not self.histogram.picture.sensitivity:
             self._show_values()
 
     def _show_values(self) -> None:
@@ -111,6 +118,7 @@ class TensorPage(QWidget):
             self.range.movable,
             self._empty_text(),
             self._choices(stats),
+            self._document.hurts.sensitivities.tensors.get(self._id),
         )
         self.histogram.show_picture(picture, self.log.isChecked(), self.grid.isChecked())
 

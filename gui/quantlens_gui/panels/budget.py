@@ -1,163 +1,142 @@
-"""Tunes to a budget, and lets the user choose among the recipes that were tried."""
+"""Searches for the recipe that best meets a budget, and hands on each one that it tries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
-from PySide6.QtCore import QPointF, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from quantlens._util import text
+from quantlens._util.errors import InputError, QuantlensError
 from quantlens._util.progress import Progress
 from quantlens.explain import tuning_warnings
 from quantlens.recipe import Recipe
 from quantlens.recipe.kinds import parse_number
 from quantlens.search import Budget, Point, Tuning, parse_size, tune
-from quantlens.workspace import Workspace
-from quantlens_gui.plots.tradeoff import TradeoffPlot
+from quantlens.targets import TARGETS
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.jobs import Job
-from quantlens_gui.widgets.basic import PADDING, Text, button, column, row
+from quantlens_gui.widgets.basic import Text, button, column, row
 from quantlens_gui.widgets.fields import LineEdit, Picker
-from quantlens_gui.widgets.table import Table
-from quantlens_gui.widgets.table_model import RIGHT, Column, Rows, Span
+from quantlens_gui.widgets.job_progress import JobProgress
 
-# A budget's words, an example, and how its limit is read.
-_KINDS: dict[str, tuple[str, str, Callable[[str], float]]] = {
-    "max_size": ("Size of at most", "60 kB", parse_size),
-    "max_latency": ("Latency of at most", "0.8 (of the source's)", parse_number),
-    "max_arena": ("Arena of at most", "100 kB", parse_size),
-    "min_agreement": ("Agreement of at least", "95", parse_number),
-    "min_sqnr": ("Output SQNR of at least", "30 (dB)", parse_number),
-    "max_drop": ("Top-1 drop of at most", "1 (points)", parse_number),
+
+class _Kind(NamedTuple):
+    words: str
+    example: str
+    parse: Callable[[str], float]
+
+
+_KINDS = {
+    "max_size": _Kind("Size of at most", "60 kB", parse_size),
+    "max_latency": _Kind("Latency of at most", "0.8 (of the source's)", parse_number),
+    "max_arena": _Kind("Arena of at most", "100 kB", parse_size),
+    "min_agreement": _Kind("Agreement of at least", "95", parse_number),
+    "min_sqnr": _Kind("Output SQNR of at least", "30 (dB)", parse_number),
+    "max_drop": _Kind("Top-1 drop of at most", "1 (points)", parse_number),
 }
-_ABOUT = (
-    "Give a budget. Each layer gets 4, 8 or 16 bits, or float, by its measured sensitivity, "
-    "and the result is an ordinary recipe."
-)
+_ABOUT = "The search gives each layer 4, 8 or 16 bits, or float, and lists the recipes it tries."
+_STOPPED = "The search was stopped. The recipes that it had tried can be used."
 
 
-class PointRows(Rows):
-    columns = (
-        Column("Layers"),
-        Column("Size", "0000 MB0", RIGHT),
-        Column("Output SQNR", "Output SQNR0", RIGHT),
-        Column("Agreement", "Agreement0", RIGHT),
-    )
-
-    def key(self, row: Point) -> str:
-        return str(id(row))
-
-    def cell(self, row: Point, column: int) -> Sequence[Span]:
-        layers = ", ".join(f"{count:,} × {kind}" for kind, count in row.layers.items() if count)
-        agreement = "" if row.agreement is None else f"{row.agreement:.1f}"
-        return [
-            Span((layers, text.byte_size(row.bytes), text.decibels(row.sqnr), agreement)[column])
-        ]
-
-    def tip(self, row: Point, column: int) -> Sequence[str]:
-        return [row.description]
-
-
-class BudgetPanel(QWidget):
-    _tried = Signal(object)  # From the tuning thread.
+class BudgetForm(QWidget):
+    changed = Signal()  # `points`.
+    _tried = Signal(object)  # From the search's thread.
 
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self._job = Job(document.scheduler, "Tuning")
-        self._points: list[Point] = []
+        self.job = Job(document.scheduler, "Searching within the budget")
+        self.points: list[Point] = []  # By size.
         self._last: Tuning | None = None
-        self._awaited = False
-        self.kind = Picker(list(_KINDS), lambda kind: _KINDS[kind][0])
+        self._outcome = self._running_text = _ABOUT
+        self.kind = Picker(list(_KINDS), lambda kind: _KINDS[kind].words)
         self.kind.setAccessibleName("Kind of budget")
-        self.limit = LineEdit(placeholderText=_KINDS[self.kind.value][1])
-        self.start = button("Tune", self._start, "primary")
+        self.limit = LineEdit(placeholderText=_KINDS[self.kind.value].example)
+        self.limit.setAccessibleName("Budget")
+        self.start = button("Search", self._start, icon="magnify")
         self.verdict = Text(_ABOUT, "muted", wrap=True)
-        self.plot = TradeoffPlot()
-        self.plot.setFixedHeight(210)
-        self.rows = PointRows()
-        self.table = Table(self.rows, "Recipes that were tried")
-        top = column(
-            row(self.kind, self.limit, self.start),
-            self.verdict,
-            self.plot,
-            margins=(PADDING, 10, PADDING, 6),
-        )
-        self.setLayout(column(top, self.table, gap=0, grow=self.table))
-        self.setFocusProxy(self.limit)
+        self.verdict.setMinimumWidth(1)
+        form = row(Text("Budget", "heading"), self.kind, self.limit, self.start)
+        self.setLayout(column(form, self.verdict, JobProgress(self.job), gap=5))
 
-        self.kind.edited.connect(lambda kind: self.limit.setPlaceholderText(_KINDS[kind][1]))
+        self.kind.edited.connect(self.ask_for)
         self.limit.returnPressed.connect(self.start.click)
-        self.plot.picked.connect(self._pick)
-        self.table.chosen.connect(self._choose)
         self._tried.connect(self._add)
-        document.opened.connect(self._forget)
-        document.changed.connect(self._show)
-        document.scheduler.changed.connect(self._show_activity)
+        document.analysis.reset.connect(self._forget)
+        document.scheduler.changed.connect(self._show)
 
-    def _show_activity(self) -> None:
-        running = self._job.is_running
-        if self._awaited and not running:  # Cancelled, or it failed.
-            self.verdict.setText("Tuning stopped. The recipes that it had tried can be taken.")
-        self._awaited = running
-        self.start.setEnabled(not running)
-
-    def _forget(self) -> None:
-        self._points, self._last = [], None
-        self.verdict.setText(_ABOUT)
-
-    def _start(self) -> None:
-        document, kind = self._document, self.kind.value
-        sources, start = document.sources, document.recipe
-        if sources.data is None:
-            self.verdict.setText("Tuning measures each choice on samples. Choose data first.")
-            return
-        try:
-            budget = Budget(**{kind: _KINDS[kind][2](self.limit.text())})
-        except ValueError:
-            self.verdict.setText(f"That is not a budget. Give one such as {_KINDS[kind][1]}.")
-            return
-        if self._last and self._taken():  # Its rules would pin every type already.
-            start = self._last.start
-
-        def search(progress: Progress) -> Tuning:
-            # A workspace of its own, so that editing goes on meanwhile.
-            workspace = Workspace(sources.model, sources.data, sources.stats, sources.judging)
-            return tune(workspace, start, budget, progress, self._tried.emit)
-
-        self.limit.setModified(False)
-        self._points = []
-        self.verdict.setText(f"Tuning to {budget}. A click on a dot takes its recipe.")
-        self._job.start(search, partial(self._finish, document.recipe))
-        self._show()
-
-    def _add(self, point: Point) -> None:
-        if self._job.is_running:
-            self._points = sorted([*self._points, point], key=lambda each: each.bytes)
-            self._show()
-
-    def _finish(self, recipe_at_start: Recipe, tuning: Tuning) -> None:
-        self._points, self._last = list(tuning.points), tuning
-        self._awaited = False
-        self.verdict.setText(" ".join([tuning.verdict, *tuning_warnings(tuning)]))
-        if self._document.recipe == recipe_at_start:  # Otherwise it would replace newer edits.
-            self._document.edit(tuning.best.recipe)
-        self._show()
-
-    def _taken(self) -> Point | None:
-        return next((each for each in self._points if each.recipe == self._document.recipe), None)
+    def ask_for(self, kind: str) -> None:
+        self.kind.show_value(kind)
+        self.limit.setPlaceholderText(_KINDS[kind].example)
+        self.limit.setFocus()
 
     def _show(self) -> None:
-        taken = self._taken()
-        self.plot.setVisible(bool(self._points))
-        self.plot.show_points(self._points, taken)
-        self.rows.set_rows(self._points)
-        self.table.horizontalHeader().setVisible(bool(self._points))
-        self.table.follow(self.rows.key(taken) if taken else None)
+        self.verdict.setText(self._running_text if self.job.is_running else self._outcome)
+        self.start.setEnabled(not self.job.is_running)
 
-    def _choose(self, key: str) -> None:
-        self._document.edit(next(p for p in self._points if self.rows.key(p) == key).recipe)
+    def _say(self, outcome: str) -> None:
+        self._outcome = outcome
+        self._show()
 
-    def _pick(self, point: QPointF) -> None:
-        if (at := self.plot.nearest(point)) is not None:
-            self._document.edit(self._points[at].recipe)
+    def _forget(self) -> None:
+        self.job.cancel()
+        self.points, self._last = [], None
+        self._say(_ABOUT)
+        self.changed.emit()
+
+    def _start(self) -> None:
+        document = self._document
+        workspace, start = document.workspace, document.recipe
+        try:
+            budget = self._budget()
+        except InputError as error:
+            self._say(str(error))
+            return
+        if self._last and any(each.recipe == start for each in self.points):
+            start = self._last.start  # The tried recipe's rules would pin every type already.
+
+        def search(progress: Progress) -> Tuning:
+            # In a workspace of its own, so that no edit waits for it.
+            return tune(workspace.independent(), start, budget, progress, self._tried.emit)
+
+        self.limit.setModified(False)
+        self.points, self._running_text = [], f"Searching for {budget}."
+        self.job.start(search, partial(self._finish, document.recipe), self._fail)
+        self._say(_STOPPED)  # Unless it answers.
+        self.changed.emit()
+
+    def _budget(self) -> Budget:
+        key, document = self.kind.value, self._document
+        firmware = TARGETS[document.recipe.settings.target].firmware
+        if document.sources.data is None:
+            raise InputError("The search judges each recipe on samples. Choose data first.")
+        if key == "max_arena" and not (firmware and firmware.runs_on_micro):
+            raise InputError(
+                "An arena is TFLite Micro's working memory. Set Target to tflm first, in the "
+                "settings on the right."
+            )
+        try:
+            value = _KINDS[key].parse(self.limit.text())
+        except ValueError:
+            raise InputError(
+                f"That is not a budget. Give one such as {_KINDS[key].example}."
+            ) from None
+        return Budget(**{key: value})
+
+    def _add(self, point: Point) -> None:
+        if self.job.is_running:
+            self.points = sorted([*self.points, point], key=lambda each: each.bytes)
+            self.changed.emit()
+
+    def _finish(self, recipe_at_start: Recipe, tuning: Tuning) -> None:
+        self.points, self._last = list(tuning.points), tuning
+        self._say(" ".join([tuning.verdict, *tuning_warnings(tuning)]))
+        if self._document.recipe == recipe_at_start:  # Otherwise it would replace newer edits.
+            self._document.edit(tuning.best.recipe)
+        self.changed.emit()
+
+    def _fail(self, error: Exception) -> None:
+        self._say(str(error))
+        if not isinstance(error, QuantlensError):
+            self._document.failed.emit(error)

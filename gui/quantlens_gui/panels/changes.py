@@ -1,5 +1,6 @@
 """The live diff: what the last edit changed, or all that differs from another baseline."""
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from quantlens_gui.files import MODELS, Files
@@ -12,10 +13,13 @@ from quantlens_gui.widgets.basic import STRETCH, ElidedText, Text, bar, button, 
 from quantlens_gui.widgets.fields import Picker, Search
 from quantlens_gui.widgets.table import Table
 
+_LONGEST_NAME = 16
 _FIRST_STEP = "Flip a pass, change a setting or drag a range. What follows from it shows here."
 
 
 class ChangesPanel(QWidget):
+    recipes_wanted = Signal()
+
     def __init__(self, document: Document, files: Files) -> None:
         super().__init__()
         self._document, self._files = document, files
@@ -49,7 +53,9 @@ class ChangesPanel(QWidget):
         document.selection.changed.connect(lambda: self.table.follow(document.selection.key))
 
     def _compare_with(self, kind: Against) -> None:
-        if kind is not Against.FILE:
+        if kind is Against.LISTED and self._document.baseline.listed is None:
+            self.recipes_wanted.emit()
+        elif kind is not Against.FILE:
             self._document.compare_with(kind)
         elif path := self._files.ask_to_open("Compare with a model or a recipe", MODELS):
             self._document.compare_with(kind, path)
@@ -57,6 +63,8 @@ class ChangesPanel(QWidget):
 
     def _show_baseline(self) -> None:
         baseline = self._document.baseline
+        name = markup.shortened(baseline.listed_name, _LONGEST_NAME) or Against.LISTED
+        self.against.setItemText(list(Against).index(Against.LISTED), name)
         self.against.show_value(baseline.kind)
         self.against.setToolTip(markup.tooltip(str(baseline.file or "")))
 

@@ -8,10 +8,11 @@ from quantlens._util import text
 from quantlens_gui.commands import TABS
 from quantlens_gui.graph.panel import GraphPanel
 from quantlens_gui.outputs.panel import OutputsPanel
-from quantlens_gui.panels.budget import BudgetPanel
-from quantlens_gui.panels.errors import ErrorsPanel
+from quantlens_gui.panels.cost import CostPanel
 from quantlens_gui.panels.findings import FindingsPanel
 from quantlens_gui.panels.operators import OperatorsPanel
+from quantlens_gui.panels.recipes import RecipesPanel
+from quantlens_gui.panels.repair import RepairPanel
 from quantlens_gui.state.document import Document
 from quantlens_gui.widgets.basic import PADDING, STRETCH, ElidedText, bar, column, line, splitter
 
@@ -21,8 +22,8 @@ class Explorer(QWidget):
         super().__init__()
         self._document = document
         self.operators, self.graph = OperatorsPanel(document), GraphPanel(document)
-        self.errors, self.findings = ErrorsPanel(document), FindingsPanel(document)
-        self.budget = BudgetPanel(document)
+        self.repair, self.findings = RepairPanel(document), FindingsPanel(document)
+        self.recipes, self.cost = RecipesPanel(document), CostPanel(document)
         self.outputs = OutputsPanel(document)
         self._wants_outputs_beneath = True
         self.tabs = QTabBar(drawBase=False, expanding=False, usesScrollButtons=False)
@@ -31,10 +32,11 @@ class Explorer(QWidget):
         self.pages = (
             self.operators,
             self.graph,
-            self.errors,
+            self.repair,
             self.findings,
-            self.budget,
+            self.recipes,
             self.outputs,
+            self.cost,
         )
         for title, page in zip(TABS, self.pages, strict=True):
             self.tabs.addTab(title)
@@ -55,6 +57,8 @@ class Explorer(QWidget):
         )
         document.changed.connect(self._show)
         self.findings.counted.connect(self._show_findings)
+        self.cost.graph_wanted.connect(self._show_time_on_graph)
+        self.cost.budget_wanted.connect(self._ask_for_budget)
 
     def show_page(self, page: QWidget) -> None:
         self.tabs.setCurrentIndex(self.pages.index(page))
@@ -72,6 +76,22 @@ class Explorer(QWidget):
         self.show_page(self.operators)
         self.operators.search.setFocus()
         self.operators.search.selectAll()
+
+    def start_repair(self) -> None:
+        self.show_page(self.repair)
+        self.repair.search.run()
+
+    def name_recipe(self) -> None:
+        self.show_page(self.recipes)
+        self.recipes.ask_for_name()
+
+    def _show_time_on_graph(self) -> None:
+        self.show_page(self.graph)
+        self.graph.colour_by_time()
+
+    def _ask_for_budget(self, kind: str) -> None:
+        self.show_page(self.recipes)
+        self.recipes.budget.ask_for(kind)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._document.is_open:

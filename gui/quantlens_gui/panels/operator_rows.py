@@ -41,7 +41,8 @@ class OperatorRows(Rows):
         self.folded: set[str] = set()
 
     def key(self, row: Entry) -> str | None:
-        return row.key if row.role or self._operator(row) else None
+        is_block = row.key in self._document.view.outline.blocks
+        return row.key if row.role or is_block or self._operator(row) else None
 
     def position(self, key: str) -> int | None:
         outline = self._document.view.outline
@@ -54,7 +55,7 @@ class OperatorRows(Rows):
 
     def cell(self, row: Entry, column: int) -> Sequence[Span]:
         view = self._document.view
-        if column == PLAN and (self.key(row) or row.key in view.outline.blocks):
+        if column == PLAN and self.key(row):
             badge = badge_of(self._document, row.key)
             word = Span(badge.word, badge.word_tone)
             return Span(icon=badge.icon, tone=badge.tone), word, Span(badge.note, "muted")

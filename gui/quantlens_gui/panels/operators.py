@@ -26,6 +26,7 @@ class OperatorsPanel(QWidget):
         self._listing: Listing | None = None
         self._folded: set[str] = set()  # The headings that the user has folded.
         self._opened: set[str] = set()  # And those that the user has unfolded.
+        self._shows_group = False
         self.rows = OperatorRows(document)
         self.table = Table(self.rows, "Operators and tensors")
         self.search = Search("Filter by name, operator or reason")
@@ -45,12 +46,13 @@ class OperatorsPanel(QWidget):
 
         self.search.textChanged.connect(self._list)
         self.search.returnPressed.connect(self.select_first)
-        self.table.chosen.connect(document.selection.select)
+        self.table.chosen.connect(self._choose)
         self.table.folded.connect(self._fold)
         self.table.toggled.connect(self._toggle)
         document.opened.connect(self.clear_filter)
         document.changed.connect(self._show)
         document.selection.changed.connect(self._follow)
+        document.selection.group_changed.connect(self._show_group)
         document.planning.stale_timer.changed.connect(self.table.set_stale)
         document.histograms.arrived.connect(self.table.refresh)
         document.review.found.connect(self.table.refresh)
@@ -88,8 +90,30 @@ class OperatorsPanel(QWidget):
         listing = Listing(view.outline, within, terms, frozenset(self.rows.folded))
         self.table.empty_text = "Nothing matches the filter." if words else _SCOPES[scope][1]
         self.rows.set_rows(self.rows.rows if listing == self._listing else listing.entries())
-        self._listing = listing
-        self.table.follow(self._document.selection.key)
+        is_new, self._listing = listing != self._listing, listing
+        if not self._document.selection.group:
+            self.table.follow(self._document.selection.key)
+        elif is_new:
+            self._show_group()
+
+    def _choose(self, key: str) -> None:
+        if key not in self._document.view.outline.blocks:  # A block is selected as a group.
+            self._document.selection.select(key)
+
+    def _show_group(self) -> None:
+        """Unless it was made here, where the user's own rows stay selected."""
+        selection, rows = self._document.selection, self.rows.rows
+        if self.table.is_announcing:
+            return
+        if group := selection.group:
+            blocks = self._document.view.outline.blocks.items()
+            headings = group | {name for name, each in blocks if group.issuperset(each.operators)}
+            self.table.select_rows(at for at, row in enumerate(rows) if row.heading in headings)
+            self._shows_group = True
+        elif self._shows_group:
+            at = self.rows.position(selection.key or "")
+            self.table.select_rows([] if at is None else [at])
+            self._shows_group = False
 
     def _follow(self) -> None:
         key = self._document.selection.key

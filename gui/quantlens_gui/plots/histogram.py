@@ -4,11 +4,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter
 
 from quantlens._util import text
 from quantlens.calibrate import TensorStats
+from quantlens.calibrate.sensitivity import Sensitivity
 from quantlens.graph import Encoding
 from quantlens.graph.ranges import LIMITS, Range, union
 from quantlens_gui.plots.base import Plot, bars
@@ -29,6 +31,7 @@ class Picture(NamedTuple):
     movable: bool
     empty_text: str  # Shown where there are no values.
     choices: tuple[tuple[str, Range], ...] = ()  # What each range method would take.
+    sensitivity: Sensitivity | None = None  # Where the values that matter to the task lie.
 
 
 class Histogram(Plot):
@@ -44,6 +47,8 @@ class Histogram(Plot):
         self._inside, self._outside = bars(), bars()
         self.addItem(self._inside)
         self.addItem(self._outside)
+        self._mattering = pg.PlotCurveItem()
+        self.addItem(self._mattering)
         self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)
         self.box.sigXRangeChanged.connect(self._draw_bars)
 
@@ -124,6 +129,7 @@ class Histogram(Plot):
         self.viewport().update()
         for item in self._inside, self._outside:
             item.setVisible(stats is not None)
+        self._mattering.hide()
         if stats is None:
             self.getAxis("left").setTicks([[]])
             return
@@ -144,6 +150,21 @@ class Histogram(Plot):
             (self._outside, outside, "amber_bars"),
         ):
             item.setOpts(x=middles, height=heights * mask, width=width, brush=theme.colour(fill))
+        self._draw_mattering(edges, float(heights.max()))
+
+    def _draw_mattering(self, edges: np.ndarray, top: float) -> None:
+        """Each bar's share of the task's sensitivity, always on a linear scale of its own."""
+        sensitivity = self.picture.sensitivity
+        if sensitivity and (shares := sensitivity.shares_between(edges)).any():
+            self._mattering.setData(
+                edges,
+                shares * (top / shares.max()),
+                stepMode="center",
+                fillLevel=0,
+                brush=theme.colour("matters", 70),
+                pen=pg.mkPen(theme.colour("matters")),
+            )
+            self._mattering.show()
 
     def _set_heights(self, counts: np.ndarray) -> np.ndarray:
         """The bars' heights, with an axis to match and room for the labels above them."""
@@ -202,6 +223,8 @@ class Histogram(Plot):
             overlay.bracket(self.pixel_of(choice.low), self.pixel_of(choice.high), line, name)
         if kept and stats:
             self._mark_clipping(overlay, stats, kept)
+        if self._mattering.isVisible():
+            overlay.label(area.right() - 16, 1, "▂▅ what matters to the task", "matters", True)
 
     def _mark_bounds(self, overlay: Overlay, bounds: Range) -> None:
         left, right = map(self.pixel_of, bounds)

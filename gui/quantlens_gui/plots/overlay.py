@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QLineF, QRectF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPen
 
 from quantlens_gui.widgets import theme
@@ -76,6 +76,28 @@ class Overlay:
         self._labels.append(box.adjusted(-4, 0, 4, 0))
         painter.fillRect(box, theme.colour("panel", 235))
         painter.setPen(theme.colour(tone))
+        painter.drawText(box, Qt.AlignmentFlag.AlignCenter, words)
+
+    def corner(self, words: str) -> None:
+        """A caption at the bottom right."""
+        self._painter.setFont(theme.font(11))
+        self._painter.setPen(theme.colour("muted"))
+        flags = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignBottom
+        self._painter.drawText(self._area.adjusted(0, 0, -4, -3), flags, words)
+
+    def name(self, dot: QPointF, words: str) -> None:
+        """Above a dot, or else on the first line beneath it that is free."""
+        if not self._shows(dot.x()):
+            return
+        painter, area = self._painter, self._area
+        painter.setFont(theme.font(11))
+        width = painter.fontMetrics().horizontalAdvance(words) + 4
+        left = min(max(dot.x() - width / 2, area.left()), area.right() - width)
+        box = QRectF(left, dot.y() - 21, width, 14)
+        while any(box.intersects(other) for other in self._labels):
+            box.moveTop(max(box.bottom(), dot.y() + 7))
+        self._labels.append(box)
+        painter.setPen(theme.colour("text"))
         painter.drawText(box, Qt.AlignmentFlag.AlignCenter, words)
 
     def _shows(self, x: float) -> bool:

@@ -12,6 +12,7 @@ class Against(StrEnum):
     PREVIOUS = "Previous step"
     SAVED = "Saved recipe"
     PINNED = "Pinned step"
+    LISTED = "Another recipe"  # One of the Recipes tab.
     SOURCE = "Source model"
     FILE = "Another file…"
 
@@ -22,6 +23,8 @@ class Baseline:
     kind: Against = Against.PREVIOUS
     previous: Recipe | None = None  # What was shown before the last edit, undo or redo.
     pinned: Recipe | None = None
+    listed: Recipe | None = None
+    listed_name: str = ""
     file: Path | None = None
 
     def choose(self, kind: Against, file: Path | None, present: Recipe) -> None:
@@ -40,6 +43,7 @@ class Baseline:
             Against.PREVIOUS: before_drag or self.previous,
             Against.SAVED: self.saved,
             Against.PINNED: self.pinned,
+            Against.LISTED: self.listed,
             Against.SOURCE: model,
             Against.FILE: self.file,
         }

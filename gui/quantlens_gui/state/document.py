@@ -1,22 +1,25 @@
 """The open model and its tuning. Edits return at once, and `changed` follows with their plan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
 from quantlens._util.progress import Progress
+from quantlens.graph import OperatorId
 from quantlens.recipe import Recipe
 from quantlens.search import searched_snapshot
 from quantlens.workspace import History, Snapshot, Workspace
 from quantlens_gui.state.advice import Advice
 from quantlens_gui.state.analysis import Analysis
 from quantlens_gui.state.baseline import Against, Baseline
+from quantlens_gui.state.costs import Costs
 from quantlens_gui.state.evaluation import Evaluation
 from quantlens_gui.state.histograms import Histograms
+from quantlens_gui.state.hurts import Hurts
 from quantlens_gui.state.jobs import Job, Queue, Scheduler
 from quantlens_gui.state.planning import Planning
 from quantlens_gui.state.review import Review
@@ -41,8 +44,9 @@ class Document(QObject):
     history: History
     baseline: Baseline
 
-    def __init__(self, parent: QObject) -> None:
+    def __init__(self, parent: QObject, store_folder: Path) -> None:
         super().__init__(parent)
+        self.store_folder = store_folder  # Where named recipes are kept.
         self.is_open = False
         self._preview: Recipe | None = None
         self.scheduler = Scheduler(self)
@@ -55,6 +59,8 @@ class Document(QObject):
         self.review = Review(self.analysis, self.scheduler)
         self.evaluation = Evaluation(self.analysis, self.scheduler)
         self.advice = Advice(self.analysis, self.scheduler)
+        self.hurts = Hurts(self.analysis, self.scheduler)
+        self.costs = Costs(self.analysis, self.scheduler)
         self.planning.replaced.connect(self._follow)
         self.planning.refused.connect(self._go_back)
         self.scheduler.failed.connect(self.failed)
@@ -85,6 +91,12 @@ class Document(QObject):
         snapshot = self.view.snapshot
         measuring = snapshot.pending and snapshot.recipe.needs_ranges and not self.planning.paused
         return measuring or self.view.is_placeholder
+
+    @property
+    def selected_operators(self) -> list[OperatorId]:
+        """Those that are selected together, in running order."""
+        group = self.selection.group
+        return [id for id in self.view.snapshot.graph.operators if id in group] if group else []
 
     @property
     def editable(self) -> Snapshot:
@@ -134,6 +146,10 @@ class Document(QObject):
         """One undo step."""
         self._go(self.history.pushed(recipe) if recipe != self.recipe else self.history)
 
+    def edit_in_steps(self, recipes: Iterable[Recipe]) -> None:
+        """One undo step for each. Only the last is planned."""
+        self._go(reduce(History.pushed, recipes, self.history))
+
     def preview(self, recipe: Recipe | None) -> None:
         """Show a recipe without keeping it; None goes back."""
         self._preview = recipe
@@ -152,6 +168,10 @@ class Document(QObject):
     def compare_with(self, kind: Against, file: Path | None = None) -> None:
         self.baseline.choose(kind, file, self.recipe)
         self._refresh()
+
+    def compare_with_recipe(self, name: str, recipe: Recipe) -> None:
+        self.baseline.listed, self.baseline.listed_name = recipe, name
+        self.compare_with(Against.LISTED)
 
     def pin(self) -> None:
         self.baseline.pinned = self.recipe

@@ -58,6 +58,11 @@ class Job:
         """True from `start` until it answers or is cancelled."""
         return any(run.job is self and run.is_wanted for run in self.scheduler.runs)
 
+    @property
+    def status(self) -> Status | None:
+        runs = (run for run in self.scheduler.runs if run.job is self and run.is_wanted)
+        return next((run.status for run in runs), None)
+
     def start(
         self,
         work: Callable[[Progress], T],

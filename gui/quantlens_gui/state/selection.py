@@ -1,21 +1,28 @@
-"""The one selection that all panels share: the id of a tensor or of an operator."""
+"""The one selection that all panels share: the id of a tensor or of an operator.
+
+Around it, a group of operators may be selected too, whose precision is then set at once.
+"""
 
 from collections import deque
+from collections.abc import Iterable
 
 from PySide6.QtCore import QObject, Signal
 
-from quantlens.graph import Graph
+from quantlens.graph import Graph, OperatorId
 from quantlens.workspace import Snapshot
 
 
 class Selection(QObject):
     changed = Signal()
+    group_changed = Signal()
     setting_wanted = Signal(str)
     rule_wanted = Signal(int)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.key: str | None = None
+        self.group: frozenset[OperatorId] = frozenset()
+        self.group_title = ""
         self._earlier: deque[str] = deque(maxlen=200)
         self._replaced: str | None = (
             None  # The user's choice, for as long as a pass has replaced it.
@@ -29,7 +36,17 @@ class Selection(QObject):
         if key != self.key:
             self._earlier.extend(filter(None, [self.key]))
             self.key, self._replaced = key, None
+            self.select_group(())
             self.changed.emit()
+
+    def select_group(self, operators: Iterable[OperatorId], title: str = "") -> None:
+        """Without a title, a single operator is no group."""
+        group = frozenset(operators)
+        if len(group) == 1 and not title:
+            group = frozenset()
+        if group != self.group:
+            self.group, self.group_title = group, title
+            self.group_changed.emit()
 
     def follow_link(self, target: str) -> None:
         """`target` is "setting KEY", "rule NUMBER", or an id."""
@@ -44,10 +61,12 @@ class Selection(QObject):
     def go_back(self) -> None:
         if self._earlier:
             self.key, self._replaced = self._earlier.pop(), None
+            self.select_group(())
             self.changed.emit()
 
     def start(self, key: str | None) -> None:
         self.key, self._replaced = key, None
+        self.group = frozenset()
         self._earlier.clear()
 
     def carry_over(self, before: Snapshot, after: Snapshot) -> None:

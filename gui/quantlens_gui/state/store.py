@@ -20,7 +20,7 @@ FORMAT = 1
 
 _MAX_RECENT = 8
 _LAYOUT_KEYS = ("geometry", "splitters/")  # These hold Qt's own bytes.
-_UNREADABLE = (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
+UNREADABLE = (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class Backup(NamedTuple):
@@ -36,6 +36,7 @@ class Backup(NamedTuple):
 
 class Store:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.settings = _open_settings(folder / f"window-{FORMAT}.ini")
         self._unsaved = folder / "unsaved" / f"{secrets.token_hex(6)}.json"
         # Not a QLockFile, which counts as held for ever once a power cut has emptied it.
@@ -72,7 +73,7 @@ class Store:
         self.settings.sync()  # Another window may have added to them.
         stored, entries = str(self.settings.value("recent")), []
         for start in re.finditer(r'\[\s*"', stored):
-            with suppress(*_UNREADABLE):
+            with suppress(*UNREADABLE):
                 entry, _ = json.JSONDecoder().raw_decode(stored, start.start())
                 _exists(_sources(entry).model)  # Raises unless it is a list of paths.
                 entries.append(entry)
@@ -108,7 +109,7 @@ class Store:
 
 def _read_backup(path: Path) -> Backup | None:
     """None if a running window holds the file, or if it is damaged or of a later format."""
-    with suppress(*_UNREADABLE):
+    with suppress(*UNREADABLE):
         locked(_lock_path(path)).close()
         content = json.loads(path.read_bytes())
         if content["format"] == FORMAT:

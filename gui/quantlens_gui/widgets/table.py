@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 
-from PySide6.QtCore import QItemSelectionModel, QRect, Qt, Signal
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, QRect, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
@@ -21,6 +22,8 @@ _MIN_FREE_WIDTH, _EDGE = 156, 10
 
 class Table(QTableView):
     chosen = Signal(str)  # The user moved to a row with this key.
+    several_chosen = Signal(list)  # The user changed which rows are selected; with their keys.
+    entered = Signal()  # Return or a double click on a row.
     folded = Signal(int, bool)  # Left or Right on a row.
     toggled = Signal(int)  # A click on a heading's arrow, or a double click on the heading.
     sort_changed = Signal()
@@ -29,8 +32,10 @@ class Table(QTableView):
         super().__init__(showGrid=False, wordWrap=False)
         self.rows = rows
         self.empty_text = ""
+        self.is_announcing = False  # While the user's choice is passed on to other panels.
         self._stale = False
         self._following = False
+        self._unused: Collection[int] = ()
         self._painted: dict[int, list[Sequence[Span]]] = {}  # The cells of the rows on screen.
         self.setAccessibleName(name)
         self.setModel(rows)
@@ -87,6 +92,25 @@ class Table(QTableView):
         self.setAutoScroll(True)
         self._following = False
 
+    def select_keys(self, keys: Collection[str]) -> None:
+        self.select_rows(at for at, row in enumerate(self.rows.rows) if self.rows.key(row) in keys)
+
+    def select_rows(self, positions: Iterable[int]) -> None:
+        """They must ascend. It is not announced as the user's choice."""
+        selection, last_column = QItemSelection(), len(self.rows.columns) - 1
+        for _, run in groupby(enumerate(positions), lambda pair: pair[1] - pair[0]):
+            rows = [at for _, at in run]
+            selection.select(self.rows.index(rows[0], 0), self.rows.index(rows[-1], last_column))
+        self._following = True
+        self.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
+        self._following = False
+
+    def set_unused(self, columns: Collection[int]) -> None:
+        """Hide the columns that have nothing to show."""
+        if columns != self._unused:
+            self._unused = columns
+            self._size_columns()
+
     def copy(self) -> None:
         """The selected rows, or else all of them, at full precision."""
         rows = self.rows
@@ -115,6 +139,13 @@ class Table(QTableView):
         if previous.isValid() and not self._following:
             self._choose(current)
 
+    def selectionChanged(self, selected: QItemSelection, deselected: QItemSelection) -> None:
+        self.viewport().update()
+        if not self._following:
+            self.is_announcing = True
+            self.several_chosen.emit(self.selected_keys)
+            self.is_announcing = False
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
             self.copy()
@@ -122,6 +153,7 @@ class Table(QTableView):
             self.folded.emit(self.currentIndex().row(), event.key() == Qt.Key.Key_Left)
         elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             self._choose(self.currentIndex())
+            self.entered.emit()
         else:
             super().keyPressEvent(event)
 
@@ -130,17 +162,21 @@ class Table(QTableView):
             super().mousePressEvent(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self._toggle_heading(event)
+        if not self._toggle_heading(event):
+            self.entered.emit()
 
     def keyboardSearch(self, search: str) -> None:
         """Disabled, since it would build the text of every row. The filter replaces it."""
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
+        self._size_columns()
+
+    def _size_columns(self) -> None:
         columns = self.rows.columns
         room = self.viewport().width() - (_EDGE if columns[-1].align == RIGHT else 0)
         widths = {
-            at: text_width(column.sample) + 2 * _CELL_PADDING
+            at: 0 if at in self._unused else text_width(column.sample) + 2 * _CELL_PADDING
             for at, column in enumerate(columns)
             if column.sample
         }
@@ -209,4 +245,6 @@ class Table(QTableView):
 
     def _choose(self, index: Index) -> None:
         if index.isValid() and (key := self.rows.key(self.rows.rows[index.row()])):
+            self.is_announcing = True
             self.chosen.emit(key)
+            self.is_announcing = False

@@ -37,6 +37,17 @@ class Sensitivity:
         clipped = np.clip(self.values, np.expand_dims(low, -1), np.expand_dims(high, -1))
         return np.asarray(CLIPPING_FACTOR * (np.square(self.values - clipped) @ self.weights))
 
+    def shares_between(self, edges: Array) -> Array:
+        """The share of the weight in each bin of a plot, which has these edges."""
+        if not self.weights.sum():
+            return np.zeros(len(edges) - 1)
+        below = np.concatenate([[0], np.cumsum(self.weights)]) / self.weights.sum()
+        # A bin's weight is spread over its width, which is at most 1/32 of its value.
+        reach = np.abs(self.values) / 64
+        places = np.stack([self.values - reach, self.values + reach], 1).ravel()
+        shares = np.stack([below[:-1], below[1:]], 1).ravel()
+        return np.asarray(np.diff(np.interp(edges, np.maximum.accumulate(places), shares)))
+
     def loss(self, covered: Range, step: float) -> float:
         # A bin's middle may lie a little beyond the extreme value in it.
         margin = 1 + 2.0**-6

@@ -10,7 +10,6 @@ from PySide6.QtWidgets import QWidget
 from quantlens._util import text
 from quantlens.metrics import Comparison
 from quantlens.metrics.layers.errors import LayerError
-from quantlens.metrics.verdict import KEEPS_TASK
 from quantlens_gui.plots.layer_errors import LayerErrorPlot
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.outline import abbreviate
@@ -54,18 +53,16 @@ class LayerRows(Rows):
         return (row.label, math.inf if row.own is None else row.own, row.total)[column]
 
 
-class ErrorsPanel(QWidget):
+class LayersPanel(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
         self.outputs, self._legend = RichText(), RichText(look="caption")
         self.plot = LayerErrorPlot()
-        self.plot.setFixedHeight(190)
+        self.plot.setFixedHeight(150)
         self.rows = LayerRows(document)
         self.table = Table(self.rows, "Error of each layer", sortable=True)
-        top = column(
-            self.outputs, self.plot, self._legend, gap=4, margins=(PADDING, 12, PADDING, 6)
-        )
+        top = column(self.outputs, self.plot, self._legend, gap=4, margins=(PADDING, 4, PADDING, 6))
         self.setLayout(column(top, self.table, gap=0, grow=self.table))
         self.setFocusProxy(self.table)
 
@@ -116,20 +113,11 @@ class ErrorsPanel(QWidget):
             for each in errors.outputs
             if each.sqnr is not None and each.largest is not None
         )
-        lines = [
+        return "<br>".join(
             toned(text.decibels(sqnr), tone, bold=True)
             + toned(f" at {short(name)}, off by {text.number(largest, 3)} at most", "muted")
             for sqnr, largest, name in worst[:_MAX_OUTPUTS]
-        ]
-        if verdict := errors.verdict:
-            worst_samples = ", ".join(f"{name} ({value:.0f})" for name, value in verdict.worst)
-            notes = [verdict.task.why, *self._document.view.snapshot.choice.sentences]
-            notes += [f"Worst samples: {worst_samples}."] if worst_samples else []
-            lead = toned(
-                verdict.sentence, tone if verdict.reaches(KEEPS_TASK) else "amber", bold=True
-            )
-            lines = [lead, toned(" ".join(notes), "muted", pixels=11), *lines]
-        return "<br>".join(lines)
+        )
 
     def _follow(self) -> None:
         key, layers = self._document.selection.key, self._document.evaluation.layers

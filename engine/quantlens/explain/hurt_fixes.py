@@ -1,0 +1,76 @@
+"""Fixes for a tensor that hurts the task. Each is planned and judged before it is offered."""
+
+from collections.abc import Iterator
+
+from quantlens._util.progress import Progress
+from quantlens.calibrate.sensitivity import Sensitivities
+from quantlens.explain import hand_tuning
+from quantlens.explain.fix import Candidate, Fix, for_model, for_operators
+from quantlens.explain.fix_trials import Trials
+from quantlens.explain.hurt import Hurt
+from quantlens.explain.repairs import ranged, widened, with_measured_range
+from quantlens.graph import TensorId
+from quantlens.methods.task_ranges import best_range
+from quantlens.recipe import SETTINGS
+from quantlens.targets import TARGETS
+from quantlens.workspace import Snapshot, Workspace
+
+
+def hurt_fixes(
+    workspace: Workspace, snapshot: Snapshot, hurt: Hurt, progress: Progress
+) -> Iterator[Fix]:
+    """The narrowest first. Each costs a run of the model, so they are yielded as they come."""
+    bound = workspace.bound(snapshot.recipe.settings)
+    known = bound.measurements.measure_sensitivities(snapshot.graph, bound.settings, progress)
+    if hurt.cause == "weights":
+        candidates = list(_for_weights(snapshot, hurt.id))
+    else:
+        candidates = list(_for_activations(snapshot, hurt.id, known))
+    trials, tried = Trials(workspace, snapshot, progress.silenced(), refine=True), {snapshot.recipe}
+    for done, (label, _, recipe) in enumerate(candidates):
+        progress.report("Trying fixes", done, len(candidates))
+        if recipe in tried:
+            continue
+        tried.add(recipe)
+        planned, outcome = trials.snapshot(recipe), trials.outcome(recipe)
+        if planned and outcome and planned.plan.reads != snapshot.plan.reads:
+            yield outcome.as_fix(label, recipe, trials.agreement(recipe))
+
+
+def _for_activations(snapshot: Snapshot, id: TensorId, known: Sensitivities) -> Iterator[Candidate]:
+    settings, stats = snapshot.recipe.settings, (snapshot.stats or {}).get(id)
+    yield from with_measured_range(snapshot, id)
+    if stats and id in known.tensors and not hand_tuning.range_lock(snapshot, id):
+        dtype = snapshot.decision(id).encoding.dtype
+        if dtype != "float32" and (best := best_range(stats, known.tensors[id], dtype)):
+            yield from ranged(snapshot, id, "Fit its range to what matters,", best)
+    tied = [id, *hand_tuning.tied_to(snapshot, id)]
+    # XNNPACK runs float far faster than 16 bits, and on a device it is the other way round.
+    if TARGETS[settings.target].is_device or settings.strict:
+        yield from widened(snapshot, tied, "Use int16x8", "int16x8", "int16")
+    else:
+        yield from widened(snapshot, tied, "Keep activations in float", "weight_only", "float32")
+    yield from _methods(snapshot, "task_ranges", "rescale_channels")
+
+
+def _for_weights(snapshot: Snapshot, id: TensorId) -> Iterator[Candidate]:
+    settings, readers = snapshot.recipe.settings, snapshot.graph.readers(id)
+    own = [snapshot.selection.settings(each) for each in readers]
+    if any(each.weight_bits < 8 for each in own):
+        yield from for_operators(snapshot, readers, "Use 8-bit weights", weight_bits=8)
+        if any(each.mode == "dynamic" and not each.block_size for each in own):
+            yield from for_model(snapshot, "Use blocks of 32 weights", block_size=32)
+    if not all(each.per_channel for each in own):
+        yield from for_operators(snapshot, readers, "Turn per_channel on", per_channel=True)
+    if not settings.strict:
+        mode = "float" if TARGETS[settings.target].is_device else "float16"
+        yield from for_operators(snapshot, readers, f"Use {mode}", mode=mode)
+    yield from _methods(snapshot, "compensate_rounding")
+
+
+def _methods(snapshot: Snapshot, *keys: str) -> Iterator[Candidate]:
+    """Those of these methods that neither the user nor the search has turned on."""
+    settings = snapshot.choice.applied_to(snapshot.recipe).settings
+    for key in keys:
+        if not settings.get(key) and settings.mode in SETTINGS[key].modes:
+            yield from for_model(snapshot, f"Turn {key} on", **{key: True})

@@ -1,0 +1,106 @@
+"""What hurts the task, and the fixes for one tensor of those. They are found only while shown."""
+
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+
+from quantlens._util.errors import QuantlensError
+from quantlens._util.progress import Progress
+from quantlens.calibrate.sensitivity import Sensitivities
+from quantlens.explain import Fix, Hurt, hurt_fixes, what_hurt
+from quantlens_gui.state.analysis import Analysis, Subject
+from quantlens_gui.state.jobs import Job, Queue, Scheduler
+
+
+class Hurts(QObject):
+    changed = Signal()
+    fixes_changed = Signal()
+
+    def __init__(self, analysis: Analysis, scheduler: Scheduler) -> None:
+        super().__init__(analysis)
+        self._analysis, self._scheduler = analysis, scheduler
+        self.ranking_job = Job(scheduler, "Finding what hurts", Queue.WORKSPACE)
+        self.fixes_job = Job(scheduler, "Trying fixes", Queue.WORKSPACE)
+        self._is_wanted = False
+        self._asked: Hurt | None = None  # The one whose fixes are being tried.
+        self._forget()
+        analysis.settled.connect(self._rank)
+        analysis.stopped.connect(self._stop)
+        analysis.reset.connect(self._forget)
+
+    def want(self, wanted: bool) -> None:
+        self._is_wanted = wanted
+        if wanted:
+            self._rank()
+        else:
+            self.fixes_job.cancel()
+            self._asked = None
+
+    def fixes(self, hurt: Hurt) -> list[Fix]:
+        """Those that have been tried so far. Asking cancels the question about another tensor."""
+        subject = self._analysis.subject
+        if subject and not self.is_stale and hurt not in self._answered and hurt != self._asked:
+            self._asked = hurt
+            found = self._fixes[hurt] = list[Fix]()
+
+            def work(progress: Progress) -> None:
+                for fix in hurt_fixes(subject.workspace, subject.view.snapshot, hurt, progress):
+                    found.append(fix)
+                    self._scheduler.posted.emit(self.fixes_changed.emit)
+
+            self.fixes_job.start(work, lambda _: self._finish_fixes(hurt))
+        return list(self._fixes.get(hurt, ()))
+
+    def has_all_fixes(self, hurt: Hurt) -> bool:
+        return hurt in self._answered
+
+    def _forget(self) -> None:
+        self.ranked: tuple[Hurt, ...] = ()
+        self.sensitivities = Sensitivities()
+        self._stop()
+
+    def _stop(self) -> None:
+        self.ranking_job.cancel()
+        self.fixes_job.cancel()
+        self.is_stale, self.why_not = True, ""
+        self._fixes: dict[Hurt, list[Fix]] = {}
+        self._answered: set[Hurt] = set()
+        self._asked = None
+        self.changed.emit()
+
+    def _rank(self) -> None:
+        subject = self._analysis.subject
+        if not (subject and self._is_wanted and self.is_stale) or self.ranking_job.is_running:
+            return
+        if subject.view.dataset is None:
+            self._give_up("Choose data to see what hurts.")
+        elif subject.view.snapshot.pending:
+            self._give_up("What hurts is found once the ranges are measured.")
+        else:
+            self.ranking_job.start(partial(_ranking, subject), self._take, self._fail)
+
+    def _take(self, answer: tuple[tuple[Hurt, ...], Sensitivities]) -> None:
+        self.ranked, self.sensitivities = answer
+        self.is_stale, failure = False, self.sensitivities.failure
+        self.why_not = f"What hurts cannot be measured, since {failure}." if failure else ""
+        self.changed.emit()
+
+    def _fail(self, error: Exception) -> None:
+        self._give_up(str(error))
+        if not isinstance(error, QuantlensError):
+            self._scheduler.failed.emit(error)
+
+    def _give_up(self, why: str) -> None:
+        self.ranked, self.why_not = (), why
+        self.changed.emit()
+
+    def _finish_fixes(self, hurt: Hurt) -> None:
+        self._answered.add(hurt)
+        self.fixes_changed.emit()
+
+
+def _ranking(subject: Subject, progress: Progress) -> tuple[tuple[Hurt, ...], Sensitivities]:
+    workspace, snapshot = subject.workspace, subject.view.snapshot
+    ranked = what_hurt(workspace, snapshot, progress)
+    known = workspace.bound(snapshot.recipe.settings).measurements
+    return ranked, known.sensitivities(snapshot.graph)

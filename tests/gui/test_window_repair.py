@@ -1,0 +1,182 @@
+"""What hurts, its fixes, the search button, selecting many operators, and the costs."""
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+
+from quantlens_gui.app import settle
+from quantlens_gui.widgets.fix_button import FixButton
+from support import models
+from support.shared import CASES, needs_shared
+
+SHIFT, CTRL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
+
+
+def agreement(user):
+    settle(user.window)
+    return user.document.evaluation.outputs.verdict.agreement
+
+
+def kernels(user):
+    return [each.kernel for each in user.snapshot.plan.operators.values()]
+
+
+@pytest.fixture
+def ruined(user, tmp_path):
+    """One huge channel of `hidden`, which nothing reads, takes up its whole range."""
+    net, random = models.Net(), np.random.default_rng(0)
+    first, second = random.normal(size=(16, 8)), random.normal(size=(6, 16))
+    first[0], second[:, 0] = first[0] * 400, 0
+    hidden = net.add(
+        "FULLY_CONNECTED", [net.input((1, 8), "x"), net.constant(first, "w1")], name="hidden"
+    )
+    scores = net.add("FULLY_CONNECTED", [hidden, net.constant(second, "w2")], name="scores")
+    model = net.save(tmp_path / "m.tflite", scores)
+    np.savez(tmp_path / "m.npz", x=random.normal(size=(128, 8)).astype(np.float32))
+    user.drop(model)
+    user.document.set("effort", "fast")
+    user.drop(tmp_path / "m.npz")
+    return user.workbench.explorer.repair
+
+
+def test_what_hurts_leads_to_a_fix_that_earns_what_it_said(user, ruined):
+    user.workbench.explorer.show_page(ruined)
+    before = agreement(user)
+    name, cause, share, _ = user.read_table(ruined.hurts.table)[0]
+    assert name.startswith("hidden") and cause == "rounding" and float(share[:-1]) > 90
+
+    user.click_row(ruined.hurts.table, "hidden")
+    picture = user.inspector.tensor.histogram.picture
+    assert picture.subject == user.snapshot.find("hidden")
+    assert picture.kept.high > 1000
+    assert picture.sensitivity.shares_between(np.array([-20.0, 20.0]))[0] > 0.99
+
+    fixes = ruined.hurts.fixes.findChildren(FixButton)
+    best = next(each for each in fixes if each.isVisible() and each.property("look") == "primary")
+    promise = best.accessibleDescription()
+    user.click(best)
+    assert agreement(user) > before + 10
+    assert f"Agreement {before:.1f} → {agreement(user):.1f}" in promise
+
+
+def test_the_search_runs_under_effort_fast_and_its_steps_undo_one_by_one(user, ruined):
+    start, before = user.document.recipe, agreement(user)
+    user.press("Ctrl+Shift+R")
+    assert agreement(user) >= 95 > before and "The search added" in ruined.search.words.text()
+    recipe = user.document.recipe
+    assert recipe.settings.effort == "fast" and not any(each.by_search for each in recipe.rules)
+    for _ in range(len(recipe.rules) + len(recipe.settings.differences(start.settings))):
+        assert user.document.recipe != start
+        user.press("Ctrl+Z")
+    assert user.document.recipe == start
+
+
+def test_an_edit_during_the_search_is_shown_at_once_and_kept(user, ruined, qtbot):
+    user.workbench.explorer.show_page(ruined)
+    ruined.search.run()
+    user.document.set("per_channel", False)
+    qtbot.waitUntil(lambda: not user.snapshot.recipe.settings.per_channel)
+    assert ruined.search.job.is_running
+    edited = user.document.recipe
+    user.wait()
+    assert user.document.recipe == edited
+    user.click(user.button("Add the search's steps"))
+    assert user.document.recipe != edited and not user.document.recipe.settings.per_channel
+
+
+def test_a_cancelled_search_changes_nothing(user, ruined):
+    start = user.document.recipe
+    ruined.search.run()
+    ruined.search.progress.cancel.click()
+    user.wait()
+    assert user.document.recipe == start and "was stopped" in ruined.search.words.text()
+
+
+def test_what_effort_auto_chose_becomes_steps_with_the_same_plan(user, ruined):
+    user.document.set("effort", "auto")
+    user.wait()
+    searched = user.snapshot
+    assert searched.choice.has_additions
+    user.press("Ctrl+Shift+R")
+    assert not user.snapshot.choice.has_additions
+    encodings = [
+        {use: each.encoding for use, each in snapshot.plan.reads.items()}
+        for snapshot in (searched, user.snapshot)
+    ]
+    assert encodings[0] == encodings[1]
+
+
+def test_a_range_of_operators_gets_its_precision_in_one_step(user, classifier):
+    user.drop(classifier[0])
+    user.document.set("effort", "fast")
+    user.drop(classifier[1])
+    explorer, page = user.workbench.explorer, user.inspector.group
+    user.click_row(user.operators.table, "FULLY_CONNECTED #3")
+    user.click_row(user.operators.table, "#4", SHIFT)
+    assert user.inspector.title.text() == "2 operators"
+    user.pick(page.precision.mode, "float")
+    assert kernels(user)[2:5] == ["int8", "float", "float"] and page.isVisible()
+    user.press("Ctrl+Z")
+    assert not user.document.recipe.rules
+
+    explorer.show_page(explorer.graph)
+    user.document.selection.select("0#0")
+    user.wait()
+    user.press("Shift+Down")
+    user.press("Shift+Down")
+    assert user.document.selected_operators == ["0#0", "0#1", "0#2"]
+    canvas = explorer.graph.canvas
+    user.click(canvas, canvas.place_of(canvas.diagram.node_of["0#1"]).toPoint(), CTRL)
+    assert user.document.selected_operators == ["0#0", "0#2"]
+
+    user.document.selection.select(user.snapshot.find("middle"))
+    user.press("Ctrl+Shift+A")
+    assert user.inspector.title.text() == "Everything after middle: 2 operators"
+    assert {"0#4", "0#5"} <= set(user.operators.table.selected_keys)
+    user.pick(page.precision.bits, "4")
+    assert user.document.recipe.values_of("weight_bits") == {4, 8}
+
+
+@needs_shared
+def test_a_block_is_selected_from_any_of_its_tensors_and_gets_one_rule(user):
+    user.drop(CASES / "vit_block.tflite")
+    user.document.set("mode", "dynamic")
+    user.wait()
+    block = user.document.view.outline.blocks["attention/1"]
+    user.document.selection.select(block.output)
+    user.press("Ctrl+B")
+    assert user.document.selected_operators == list(block.operators)
+    user.pick(user.inspector.group.precision.mode, "float16")
+    assert [each.block for each in user.document.recipe.rules] == ["attention/1"]
+    user.pick(user.inspector.group.precision.mode, "as the model")
+    assert not user.document.recipe.rules
+    user.click_row(user.operators.table, "layer_norm/1")
+    assert user.inspector.title.text().startswith("layer_norm/1: ")
+
+
+def test_costs_show_time_cuts_and_the_arena(user, tmp_path):
+    net = models.Net()
+    tail = net.add("LOG_SOFTMAX", [net.dense(net.input((1, 64), "x"), 256, "wide")], name="tail")
+    model = net.save(tmp_path / "m.tflite", net.dense(tail, 4, "last"))
+    np.savez(tmp_path / "m.npz", **net.samples())
+    user.drop(model, tmp_path / "m.npz")
+    explorer = user.workbench.explorer
+    cost = explorer.cost
+    explorer.show_page(cost)
+    user.wait()
+    shares = [row.share for row in cost.rows.rows]
+    assert shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(1)
+    assert "estimated" in user.read(cost.summary) and not cost.plot.isVisible()
+    user.click_row(cost.table, "LOG_SOFTMAX")
+    reason = cost.cut.text()
+    assert "XNNPACK" in reason
+    user.click(cost.on_graph)
+    assert explorer.graph.reason.text() == reason
+
+    user.document.set("target", "tflm")
+    explorer.show_page(cost)
+    user.wait()
+    arena = user.document.costs.breakdown.arena
+    assert cost.plot.isVisible() and f"{arena.bytes:,} bytes" in user.read(cost.summary)
+    between_the_conversions = list(arena.live_bytes.values())[1:-1]
+    assert between_the_conversions == [64 + 256, 256 + 256, 256 + 16]
