@@ -101,7 +101,7 @@ class Explorer(QWidget):
         """The outputs have a tab of their own, and also stay in view while tensors are edited."""
         page, document = self.pages[self.tabs.currentIndex()], self._document
         has_data = document.is_open and any(document.sources.data_paths)
-        shares = has_data and self._wants_outputs_beneath and page in (self.operators, self.errors)
+        shares = has_data and self._wants_outputs_beneath and page in (self.operators, self.repair)
         if page is not self.outputs:
             self._stack.setCurrentWidget(page)
         for each in self.pages:  # A stack is as tall as its tallest page, unless that is ignored.

@@ -52,7 +52,7 @@ class Store:
         entry = next((e for e in self._recent_entries() if e[0] == str(model.absolute())), None)
         if entry is None:
             return Sources(model), Recipe()
-        with suppress(InputError, *_UNREADABLE):
+        with suppress(InputError, *UNREADABLE):
             return _sources(entry), recipe_from_toml(_named(entry)["reading"])
         return _sources(entry), Recipe()
 
