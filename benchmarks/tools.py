@@ -30,6 +30,11 @@ def peer_python() -> Path:
     return environment("peer", PEER)
 
 
+def torch_python() -> Path:
+    """PyTorch and its converter, which only make the models."""
+    return environment("torch", "torch==2.13.0", "litert-torch==0.10.*", "transformers")
+
+
 class Tools:
     def __init__(self, scratch: Path, peer: Path) -> None:
         self._scratch, self._peer = scratch, peer

@@ -51,4 +51,4 @@ def encoder(order=("ids", "mask", "types"), length=8, vocabulary=64, dtype="int3
     if "mask" in inputs:
         mask = net.reshape(net.add("CAST", [inputs["mask"]]), (1, length, 1))
         x = net.add("ADD", [x, mask])
-    return net, net.dense(x, 64, "vectors")
+    return net, net.dense(x, 32, "vectors")

@@ -13,7 +13,7 @@ from quantlens.workspace import Exported
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """The field's own score against labels, in percent, of the source and the quantized model."""
+    """The field's own score of the source and the quantized model: in percent, or a perplexity."""
 
     name: str
     reference: float
@@ -35,6 +35,8 @@ class _Judged:
     empty: int
     """How many samples prove nothing, since the float model finds nothing in them."""
     score: Score | None
+    kl_divergence: float | None
+    """Of a language model from the float one, in nats a token."""
     worst: Sequence[tuple[str, float]]
     """The names and agreements of the samples that agree least."""
 

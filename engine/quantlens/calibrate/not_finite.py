@@ -13,6 +13,7 @@ from quantlens.calibrate import Stats
 from quantlens.calibrate.program import Program, compile_program
 from quantlens.calibrate.stepper import Stepper
 from quantlens.data import Samples
+from quantlens.data.sample import Call
 from quantlens.graph import Array, Graph, TensorId
 from quantlens.ops import spec_for
 from quantlens.recipe import Settings
@@ -69,7 +70,7 @@ def screen(
         child.create(_Finder, program, Streaming.of(graph, settings), kernels)
         for index, sample in enumerate(samples):
             progress.report("Looking for NaN", index, len(samples))
-            found = _Finding(index, sample.name, child.call("find", sample.entry, sample.inputs))
+            found = _Finding(index, sample.name, child.call("find", sample.shortened().calls))
             if found.tensors:
                 findings.append(found)
             if is_ruined(found):  # Its state would ruin the rest of a stream.
@@ -130,9 +131,10 @@ class _Finder(Stepper):
         super().__init__(program, streaming, kernels)
         self._found: dict[TensorId, bool] = {}
 
-    def find(self, entry: int, inputs: Sequence[Array]) -> dict[TensorId, bool]:
+    def find(self, calls: Sequence[Call]) -> dict[TensorId, bool]:
         self._found = {}
-        self.run(entry, inputs)
+        for call in calls:
+            self.run(call.entry, call.inputs)
         return self._found
 
     def _record(self, id: TensorId, value: Array) -> None:

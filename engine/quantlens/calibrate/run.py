@@ -41,7 +41,10 @@ def calibrate(
 ) -> dict[TensorId, TensorStats]:
     """A tensor that no sample reaches is missing from the result."""
     progress.report("Measuring", 0, len(samples))
-    processes = 1 if is_stream(graph, settings) else processes_worth(graph, len(samples))
+    are_passages = bool(len(samples) and samples[0].passage)
+    is_ordered = are_passages or is_stream(graph, settings)
+    processes = 1 if is_ordered else processes_worth(graph, len(samples))
+    count = sum(len(each.shortened().calls) for each in samples) if are_passages else len(samples)
     with Scratch(progress) as scratch, ExitStack() as stack:
         children = [stack.enter_context(Child(progress)) for _ in range(processes)]
         program, streaming = compile_program(graph, wanted, scratch), Streaming.of(graph, settings)
@@ -50,8 +53,9 @@ def calibrate(
             with ExitStack() as running:  # If one fails, the others' replies are void too.
                 for child in map(running.enter_context, children):
                     child.create(Stepper, program, streaming, kernels, cores() // processes)
-                requests = ((sample.entry, sample.inputs) for sample in samples)
-                return merge(share_out(requests, len(samples), children, progress, "Measuring"))
+                calls = (call for sample in samples for call in sample.shortened().calls)
+                requests = ((call.entry, call.inputs) for call in calls)
+                return merge(share_out(requests, count, children, progress, "Measuring"))
 
         return on_first_that_runs(run, _quickest_first(graph))
 

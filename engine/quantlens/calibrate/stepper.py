@@ -6,6 +6,7 @@ from typing import Any
 
 from quantlens.calibrate import Collector, TensorStats
 from quantlens.calibrate.program import Probe, Program, Segment
+from quantlens.data.sample import Carried, with_carried
 from quantlens.graph import Array, Operator, TensorId
 from quantlens.graph.values import decode
 from quantlens.ops.control_flow import variable_name
@@ -23,15 +24,19 @@ class Stepper:
         self._variables: dict[Hashable, Array] = {}
         self._initialized: set[int] = set()
         self._previous: dict[int, list[Array]] = {}
+        self._last: list[Array] = []  # The outputs of the latest call, of any entry.
 
-    def run(self, entry: int, inputs: Sequence[Array]) -> None:
+    def run(self, entry: int, inputs: Sequence[Array | Carried]) -> None:
         if not self._streaming.resource_variables:
             self._variables, self._initialized = {}, set()
         if not self._streaming.state_tensors:
             for model in self._models.values():
                 model.reset_state()
-        inputs = self._streaming.fed_back(entry, inputs, self._previous.get(entry))
-        self._previous[entry] = self._call(entry, inputs)
+        self._last = self._previous[entry] = self._call(entry, self._fed(entry, inputs))
+
+    def _fed(self, entry: int, inputs: Sequence[Array | Carried]) -> list[Array]:
+        given = with_carried(inputs, self._last)
+        return self._streaming.fed_back(entry, given, self._previous.get(entry))
 
     def forget_state(self) -> None:
         self._variables, self._initialized, self._previous = {}, set(), {}

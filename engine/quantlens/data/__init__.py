@@ -1,9 +1,10 @@
 """Samples: read as users keep them, then matched to a model's inputs."""
 
 from quantlens.data.binding import bind
-from quantlens.data.dataset import Dataset, Sample, Samples, spread, spread_indices
+from quantlens.data.dataset import Dataset, Samples, spread, spread_indices
 from quantlens.data.load import DataSource, RawData, load_data
 from quantlens.data.noise import noise_samples
+from quantlens.data.sample import Sample
 from quantlens.data.subset import Subset
 
 __all__ = [

@@ -8,6 +8,8 @@ import numpy as np
 from quantlens._util import text
 from quantlens._util.errors import InputError
 from quantlens.data.dataset import Dataset, Diagnostic, Feed, read_row
+from quantlens.data.decoder import find_decoder
+from quantlens.data.decoder_binding import bind_passages
 from quantlens.data.diagnostics import diagnose
 from quantlens.data.labels import WRONGLY_PRESUMED, UnusableLabels, class_labels, detector_classes
 from quantlens.data.load import LABELS, RawData
@@ -33,6 +35,9 @@ def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
     """Reads a few samples, so that data which does not fit is refused before any work."""
     tokenizer = load_tokenizer(settings)
     texts = texts_of(data, graph, tokenizer)
+    decoder = find_decoder(graph)
+    if decoder and (read := bind_passages(data, texts, tokenizer, graph, decoder, settings)):
+        return read
     feeds, diagnostics, failures = [], [], []
     for entry in graph.entries:
         keys = [each.key for each in graph.signatures if each.subgraph == entry.index]
@@ -137,6 +142,7 @@ def _feed(
         settings,
         annotations,
         f"{no_accuracy} {WRONGLY_PRESUMED}" if is_presumed else None,
+        token_inputs(graph, entry),
     )
     return feed, warnings
 

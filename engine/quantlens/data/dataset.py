@@ -4,32 +4,23 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from quantlens.data.annotations import Annotations, Boxes
+from quantlens.data.annotations import Annotations
 from quantlens.data.annotations.values import sample_annotation
 from quantlens.data.preprocess import preprocess, with_channels_moved
 from quantlens.data.readers.audio import Frames
 from quantlens.data.readers.image import read_image
 from quantlens.data.readers.numpy_files import read_sample
 from quantlens.data.readers.text import TextColumn
+from quantlens.data.sample import Sample, Tokens
 from quantlens.data.storage import Column
+from quantlens.data.token_inputs import TokenInputs
 from quantlens.data.tokenizer import Tokenizer
 from quantlens.graph import Array, Tensor
 from quantlens.recipe import Settings
-
-
-class Sample(NamedTuple):
-    entry: int  # The subgraph that it is for.
-    inputs: tuple[Array, ...]
-    labels: Array | None = None
-    name: str = "A sample"  # For messages: a file's path, or "data.npz: sample 17".
-    padding: int = 0  # How many of its last rows only fill up a fixed batch.
-    file: Path | None = None  # The file of a folder that it comes from; in a batch, the first.
-    # Its boxes or its mask, placed as the image is. A batch has `Boxes.by_image`, or stacked masks.
-    annotation: Boxes | Array | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +47,7 @@ class Feed:
     settings: Settings
     annotations: Annotations | None = None
     presumed_labels_warning: str | None = None
+    token_inputs: TokenInputs | None = None
 
     @property
     def rows(self) -> int:
@@ -88,8 +80,25 @@ class Feed:
                 parts = tuple(read_row(column, row, input, self.settings) for row in rows)
             values.append(preprocess(parts, names, input, self.settings))
         labels = None if self.labels is None else np.array([self.labels[row] for row in rows])
-        file = self._file(rows[0])
-        return Sample(self.entry, tuple(values), labels, names[0], padding, file, annotation)
+        file, tokens = self._file(rows[0]), self._tokens(values, rows)
+        return Sample(
+            self.entry, tuple(values), labels, names[0], padding, file, annotation, tokens
+        )
+
+    def _tokens(self, values: Sequence[Array], rows: Sequence[int]) -> Tokens | None:
+        """Padding is known from the text, or else from the attention mask."""
+        if not self.token_inputs:
+            return None
+        roles, at = self.token_inputs.roles, self.inputs.index(self.token_inputs.ids)
+        ids = np.atleast_2d(values[at]).astype(int)
+        is_token = np.ones(ids.shape, bool)
+        if isinstance(column := self.columns[at], TextColumn):
+            lengths = np.array([len(column.encoded[row].ids) for row in rows])
+            return Tokens.padded(ids, is_token & (np.arange(ids.shape[1]) < lengths[:, None]))
+        for input, mask in zip(self.inputs, values, strict=True):
+            if roles.get(input) == "mask" and mask.size == ids.size and np.isin(mask, (0, 1)).all():
+                is_token = mask.reshape(ids.shape) != 0
+        return Tokens.padded(ids, is_token)
 
     def _file(self, row: int) -> Path | None:
         for column in self.columns:

@@ -5,7 +5,7 @@ from collections.abc import Container
 import numpy as np
 
 from quantlens._util.errors import JobError
-from quantlens.data.dataset import Sample
+from quantlens.data.sample import Sample
 from quantlens.graph import Array, Graph, Tensor
 from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.graph.ranges import LIMITS, Range, representable

@@ -9,10 +9,9 @@ import numpy as np
 
 from quantlens._util.progress import Progress
 from quantlens.data.annotations import Boxes, placed_mask
-from quantlens.data.dataset import Dataset, Sample, spread
+from quantlens.data.dataset import Dataset, Feed, spread
 from quantlens.data.image_layout import ImageLayout, as_images, viewable_layout
-from quantlens.data.readers.text import TextColumn
-from quantlens.data.storage import Column
+from quantlens.data.sample import Sample
 from quantlens.graph import Array, Tensor
 from quantlens.graph.ranges import Range, union
 
@@ -53,7 +52,7 @@ def previews(dataset: Dataset) -> list[Preview]:
                     values = sample.inputs[at]
                     layout = viewable_layout(input, feed.settings, values.shape)
                     forms = _picture_or_curves(values, layout, range)
-                    tokens = _tokens(feed.columns[at], values)
+                    tokens = _tokens(dataset, feed, input, values)
                     tile = Tile(sample.name, _caption(sample, feed.where), *forms, tokens)
                     tiles.append(_labelled(tile, sample.annotation))
                 found.append(Preview(input, range, tuple(tiles)))
@@ -85,10 +84,10 @@ def _labelled(tile: Tile, annotation: Boxes | Array | None) -> Tile:
     )
 
 
-def _tokens(column: Column | None, values: Array) -> tuple[str, ...] | None:
-    if not isinstance(column, TextColumn) or column.role != "ids":
+def _tokens(dataset: Dataset, feed: Feed, input: Tensor, values: Array) -> tuple[str, ...] | None:
+    if not (dataset.tokenizer and feed.token_inputs and feed.token_inputs.ids is input):
         return None
-    return tuple(column.encoded.tokenizer.pieces(np.atleast_2d(values)[0].astype(int)))
+    return tuple(dataset.tokenizer.pieces(np.atleast_2d(values)[0].astype(int)))
 
 
 def _range(values: Array) -> Range | None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from quantlens.data.dataset import Sample, Samples
+from quantlens.data.dataset import Samples
+from quantlens.data.sample import Sample
 
 
 class Subset(Sequence[Sample]):

@@ -28,6 +28,7 @@ _NAMES: dict[Role, str] = {"mask": "mask", "types": "type|segment", "positions":
 class TokenInputs(NamedTuple):
     ids: Tensor
     vocabulary: int  # The rows of the embedding table.
+    width: int  # Its columns.
     roles: dict[Tensor, Role]  # An input that has nothing to do with tokens is left out.
 
     @property
@@ -40,7 +41,8 @@ class TokenInputs(NamedTuple):
 def token_inputs(graph: Graph, entry: Subgraph) -> TokenInputs | None:
     """None unless an input of one or two dimensions is looked up in an embedding table."""
     inputs = [graph.tensors[id] for id in entry.inputs]
-    rows = {each: max(_table_rows(graph, each.id), default=0) for each in inputs}
+    tables = {each: max(_table_shapes(graph, each.id), default=(0, 0)) for each in inputs}
+    rows = {each: shape[0] for each, shape in tables.items()}
     lookups = [each for each in inputs if rows[each] and len(each.shape) <= 2]
     if not lookups:
         return None
@@ -57,7 +59,7 @@ def token_inputs(graph: Graph, entry: Subgraph) -> TokenInputs | None:
     for each in inputs:
         if each is not ids and (role := _role(graph, each, ids, rows[each])):
             roles[each] = role
-    return TokenInputs(ids, rows[ids], roles)
+    return TokenInputs(ids, *tables[ids], roles)
 
 
 def _role(graph: Graph, input: Tensor, ids: Tensor, rows: int) -> Role | None:
@@ -81,35 +83,43 @@ def _named_role(graph: Graph, input: Tensor) -> Role | None:
     return next((role for role, words in _NAMES.items() if re.search(words, names)), None)
 
 
-def _table_rows(graph: Graph, id: TensorId) -> Iterator[int]:
-    """The size of each table of real numbers in which a tensor's values are looked up."""
-    for reader, slot in _readers(graph, id, _INDEX_STEPS):
+def _table_shapes(graph: Graph, id: TensorId) -> Iterator[tuple[int, int]]:
+    """The rows and columns of each table of reals in which a tensor's values are looked up."""
+    for reader, slot in readers_through(graph, id, _INDEX_STEPS):
         if reader.kind == "ONE_HOT" and slot == 0 and graph.operand(reader, 1).has_values:
-            yield int(graph.operand(reader, 1).values().item())
+            yield int(graph.operand(reader, 1).values().item()), 0
         elif _TABLE_SLOTS.get(reader.kind) == 1 - slot:
             table = graph.stored_form(graph.operand(reader, 1 - slot).id)
             is_real = "float" in table.dtype or table.is_quantized
             if table.data and is_real and len(table.shape) > 1:
-                yield table.shape[0]
+                yield table.shape[0], table.shape[-1]
 
 
 def _are_positions(graph: Graph, input: Tensor) -> bool:
     """Whether it gives the angles of a rotary embedding, or the place to write in a cache."""
-    angles = (reader.kind for reader, _ in _readers(graph, input.id, _ANGLE_STEPS))
-    places = ((reader.kind, slot) for reader, slot in _readers(graph, input.id, _INDEX_STEPS))
+    angles = (reader.kind for reader, _ in readers_through(graph, input.id, _ANGLE_STEPS))
+    places = (
+        (reader.kind, slot) for reader, slot in readers_through(graph, input.id, _INDEX_STEPS)
+    )
     return "COS" in angles or ("DYNAMIC_UPDATE_SLICE", 2) in places
 
 
 def _is_added_to_scores(graph: Graph, input: Tensor) -> bool:
-    sums = (reader for reader, _ in _readers(graph, input.id, _MASK_STEPS) if reader.kind == "ADD")
+    sums = (
+        reader
+        for reader, _ in readers_through(graph, input.id, _MASK_STEPS)
+        if reader.kind == "ADD"
+    )
     return any(
         reader.kind == "SOFTMAX"
         for each in sums
-        for reader, _ in _readers(graph, each.outputs[0], _MOVES)
+        for reader, _ in readers_through(graph, each.outputs[0], _MOVES)
     )
 
 
-def _readers(graph: Graph, start: TensorId, through: set[str]) -> Iterator[tuple[Operator, int]]:
+def readers_through(
+    graph: Graph, start: TensorId, through: set[str]
+) -> Iterator[tuple[Operator, int]]:
     """Each operator and slot that a tensor reaches through these kinds, and into composites."""
     pending, seen = [start], {start}
     while pending:

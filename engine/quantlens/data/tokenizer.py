@@ -42,17 +42,28 @@ class Tokenizer:
         known = (id for each in _PAD_TOKENS if (id := self._compiled.token_to_id(each)) is not None)
         self.pad_id = padding.pad_id if padding else next(known, 0)
 
-    def encode(self, text: str | tuple[str, str], most: int | None = None) -> Encoded:
+    def encode(
+        self, text: str | tuple[str, str], name: str, most: int | None = None, special: bool = True
+    ) -> Encoded:
         """A text that is cut to `most` tokens keeps its special tokens, such as the last [SEP]."""
         from tokenizers import Truncation
 
         truncation = Truncation(max_length=most) if most else None
-        encoded = self._compiled.encode(text, truncation=truncation)
+        try:
+            encoded = self._compiled.encode(text, add_special_tokens=special, truncation=truncation)
+        except ValueError as error:
+            raise InputError(f"{name} cannot be encoded by {self.path}: {error}.") from None
         return Encoded(np.array(encoded.ids[:most], int), np.array(encoded.type_ids[:most], int))
 
     def decode(self, ids: Array) -> str:
         """The text, without the special tokens and the padding."""
         return str(self._compiled.decode(ids.ravel().tolist(), skip_special_tokens=True))
+
+    def opening_ids(self, text: str, name: str) -> Array:
+        """The special tokens, such as <bos>, that come before a text's own."""
+        whole, own = (self.encode(text, name, special=each).ids for each in (True, False))
+        starts = (at for at in range(len(whole)) if np.array_equal(whole[at : at + len(own)], own))
+        return whole[: next(starts, 0)]
 
     def pieces(self, ids: Array) -> list[str]:
         """Each token as it reads in a text. A part of a character reads as it is stored."""

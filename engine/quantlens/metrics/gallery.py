@@ -13,14 +13,13 @@ from quantlens.data import Sample, Samples, spread_indices
 from quantlens.data.annotations import Boxes
 from quantlens.data.labels import detector_classes
 from quantlens.data.text_binding import load_tokenizer
-from quantlens.data.token_inputs import token_inputs
 from quantlens.data.tokenizer import Tokenizer
 from quantlens.graph import Array, Graph
 from quantlens.metrics.drawing import Drawing, Given, Mark, Word, Words
 from quantlens.metrics.drawing.given import OtherSample
 from quantlens.metrics.drawing.inputs import draw_input
 from quantlens.metrics.runner import StoredOutputs
-from quantlens.metrics.verdict import Verdict
+from quantlens.metrics.verdict import Outcome, Verdict
 from quantlens.recipe import Settings
 
 _MOST_OTHERS = 128
@@ -31,6 +30,7 @@ class RankedSample(NamedTuple):
     position: int  # Among the judge's samples.
     name: str
     agreement: float | None  # None where the float model finds nothing.
+    outcome: Outcome
 
     @property
     def short_name(self) -> str:
@@ -56,7 +56,9 @@ class Gallery:
     @cached_property
     def ranking(self) -> list[RankedSample]:
         ranked = [
-            RankedSample(at, judged.name, None if math.isnan(value) else float(value))
+            RankedSample(
+                at, judged.name, None if math.isnan(value) else float(value), self._outcome(value)
+            )
             for (at, judged), value in zip(
                 self.verdict.samples.items(), self.verdict.by_sample, strict=True
             )
@@ -68,6 +70,13 @@ class Gallery:
                 -self.noise[each.position],
             ),
         )
+
+    def _outcome(self, agreement: float) -> Outcome:
+        if math.isnan(agreement):
+            return Outcome.UNPROVEN
+        if agreement >= self.verdict.task.kept_from:
+            return Outcome.KEEPS
+        return Outcome.LOSES_SOME if agreement >= self.verdict.task.lost_below else Outcome.FAILS
 
     def drawing(self, position: int) -> Drawing:
         """It reads the sample again, so it raises InputError if its file has gone."""
@@ -95,6 +104,8 @@ class Gallery:
             names if count == task.class_count or not task.class_names else task.class_names,
             self.settings.data_channel_order == "bgr",
             partial(self._others, position),
+            sample.tokens,
+            self._tokenizer,
         )
         with np.errstate(all="ignore"):
             return task.draw(shown.reference, shown.candidate, given)
@@ -103,23 +114,20 @@ class Gallery:
     def _tokenizer(self) -> Tokenizer | None:
         return load_tokenizer(self.settings)
 
-    @cached_property
-    def _ids_positions(self) -> dict[int, int]:
-        """Which input takes the token ids, for each signature that has one."""
-        found = ((entry, token_inputs(self.source, entry)) for entry in self.source.entries)
-        return {entry.index: entry.inputs.index(own.ids.id) for entry, own in found if own}
-
     def _text(self, sample: Sample) -> str:
-        if not self._tokenizer or sample.entry not in self._ids_positions:
+        if not self._tokenizer or sample.tokens is None:
             return ""
-        ids = sample.inputs[self._ids_positions[sample.entry]]
-        return self._tokenizer.decode(np.atleast_2d(ids)[0].astype(int))
+        return self._tokenizer.decode(sample.tokens.ids[0][sample.tokens.is_token[0]])
 
     def _outputs(self, position: int) -> tuple[Sequence[Array], Sequence[Array]]:
         ours, theirs = self.expected[position], self.actual[position]
-        return ours, [
+        theirs = [
             b.reshape(a.shape) if a.size == b.size else b for a, b in zip(ours, theirs, strict=True)
         ]
+        if not self.verdict.task.ignores_padding:
+            return ours, theirs
+        sample = self.samples[position]
+        return sample.without_padding(ours), sample.without_padding(theirs)
 
     def _others(self, position: int) -> Iterator[OtherSample]:
         others = [each for each in self.ranking if each.position != position]

@@ -92,7 +92,9 @@ class Judge:
             self.samples, expected, expected if actual is None else actual, strict=True
         ):
             runner.progress.raise_if_cancelled()
-            tally.add(sample, ours, ports.in_order(sample.entry, ours, theirs) if ports else theirs)
+            if ports:
+                theirs = ports.in_order(sample.output_entry, ours, theirs)
+            tally.add(sample, ours, theirs)
         return tally.result(kernels)
 
     def run_source(self, runner: Runner, kernels: str) -> StoredOutputs:

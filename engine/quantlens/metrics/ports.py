@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from quantlens._util import text
 from quantlens._util.errors import InputError
-from quantlens.data import Sample
+from quantlens.data.sample import Call, Carried, Sample
 from quantlens.graph import Array, Graph, Subgraph, Tensor
 from quantlens.graph.values import decode
 
@@ -40,11 +40,35 @@ class MatchedPorts:
         self._entries = {each[0].index: each[1:] for each in paired_edges(reference, other)}
 
     def sample(self, sample: Sample) -> Sample:
-        if sample.entry not in self._entries:
+        first = self._first_call(sample)
+        before = (sample.entry, *(call.entry for call in sample.passage))
+        return first._replace(passage=tuple(map(self._call, sample.passage, before)))
+
+    def _call(self, call: Call, entry_before: int) -> Call:
+        twin, positions, outputs = self._entry(call.entry)
+        carried = self._entries[entry_before][2]
+        try:
+            inputs = {
+                positions[at]: Carried(carried[each.output]) if isinstance(each, Carried) else each
+                for at, each in enumerate(call.inputs)
+            }
+            logits = None if call.logits is None else outputs[call.logits]
+        except KeyError:
+            raise InputError(
+                "The second model lacks the first one's logits or a part of its cache. Compare two "
+                "forms of one model."
+            ) from None
+        return Call(twin.index, tuple(inputs[at] for at in sorted(inputs)), logits, call.tokens)
+
+    def _entry(self, entry: int) -> tuple[Subgraph, dict[int, int], dict[int, int]]:
+        if entry not in self._entries:
             raise InputError(
                 "The second model lacks a signature of the first. Compare two forms of one model."
             )
-        twin, positions, _ = self._entries[sample.entry]
+        return self._entries[entry]
+
+    def _first_call(self, sample: Sample) -> Sample:
+        twin, positions, _ = self._entry(sample.entry)
         ours = [
             self._reference.tensors[id] for id in self._reference.subgraphs[sample.entry].inputs
         ]

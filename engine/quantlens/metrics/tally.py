@@ -64,6 +64,16 @@ class OutputTally:
         return OutputError(id, name, noise, uncertainty, self.largest, self.has_new_nan)
 
 
+def _by_token(ours: Outputs, theirs: Outputs) -> list[tuple[Outputs, Outputs]]:
+    """Passages differ in length, so for the user's own metric each token is a sample."""
+
+    def token(outputs: Outputs, at: int) -> Outputs:
+        return [each[:, at] if each.size else each for each in outputs]
+
+    count = next(each.shape[1] for each in ours if each.size)
+    return [(token(ours, at), token(theirs, at)) for at in range(count)]
+
+
 class Tally:
     """Of all the outputs of all the samples."""
 
@@ -77,17 +87,20 @@ class Tally:
         self._whole: list[tuple[Outputs, Outputs]] = []  # Only for the user's own metric.
 
     def add(self, sample: Sample, expected: Outputs, actual: Outputs) -> None:
-        index, ids = len(self._losses), self._source.subgraphs[sample.entry].outputs
+        index, entry = len(self._losses), sample.output_entry
+        ids, task = self._source.subgraphs[entry].outputs, self._tasks.get(entry)
         # Some shapes follow the values, and those outputs can be compared only by the task.
         actual = [
             b.reshape(a.shape) if a.size == b.size else b
             for a, b in zip(expected, actual, strict=True)
         ]
+        if task and task.ignores_padding:
+            expected, actual = sample.without_padding(expected), sample.without_padding(actual)
         pairs = []
         for at, (id, *pair) in enumerate(zip(ids, expected, actual, strict=False)):
-            tally = self._outputs.setdefault(
-                (sample.entry, at), OutputTally(self._source.tensors[id])
-            )
+            if sample.passage and not pair[0].size:  # A cache stays with its model.
+                continue
+            tally = self._outputs.setdefault((entry, at), OutputTally(self._source.tensors[id]))
             if pair[0].size == pair[1].size > 0:
                 tally.add(index, *pair)
                 pairs.append(pair)
@@ -95,14 +108,10 @@ class Tally:
         self._losses.append(0.0)
         if any(each.dtype.kind == "f" and np.isnan(each).any() for each, _ in pairs):
             self._not_finite.append(sample.name)
-        elif task := self._tasks.get(sample.entry):
-            label = sample.labels if sample.annotation is None else sample.annotation
-            is_label = sample.annotation is not None or (
-                label is not None and np.asarray(label).dtype.kind in "biuf"
-            )
+        elif task:
             ours, theirs = expected[: len(ids)], actual[: len(ids)]
-            self._judged[sample.entry][index] = Judged(
-                sample.name, task.compare(ours, theirs, label if is_label else None)
+            self._judged[entry][index] = Judged(
+                sample.name, task.compare(ours, theirs, task.label_of(sample))
             )
             if self._criteria and self._criteria.smooth:
                 smooth = slice(None) if task.is_differentiable else slice(len(ids), None)
@@ -111,8 +120,8 @@ class Tally:
                     if expected[smooth]
                     else 0.0
                 )
-            if self._criteria and self._criteria.metric and sample.entry == next(iter(self._tasks)):
-                self._whole.append((ours, theirs))
+            if self._criteria and self._criteria.metric and entry == next(iter(self._tasks)):
+                self._whole += _by_token(ours, theirs) if sample.passage else [(ours, theirs)]
 
     def result(self, kernels: str) -> Comparison:
         outputs = tuple(each.result() for each in self._outputs.values())

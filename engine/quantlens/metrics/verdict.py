@@ -13,7 +13,6 @@ from quantlens._util import text
 from quantlens.graph import Array
 from quantlens.metrics.tasks import Agreement, Record, Score, Task
 
-KEEPS_TASK, LOSES_TASK = 95.0, 85.0  # An agreement between these has lost some of it.
 _WORST_SAMPLES = 5
 
 
@@ -43,9 +42,13 @@ class Verdict:
     are_held_out: bool | None  # None where another tool may have calibrated on them.
     own_metric: float | None = None  # The user's function's agreement, which overrules the task's.
 
+    @property
+    def _records(self) -> list[Record]:
+        return [each.record for each in self.samples.values()]
+
     @cached_property
     def _agreement(self) -> Agreement:
-        return self.task.agreement([each.record for each in self.samples.values()])
+        return self.task.agreement(self._records)
 
     @property
     def agreement(self) -> float | None:
@@ -69,7 +72,11 @@ class Verdict:
 
     @cached_property
     def score(self) -> Score | None:
-        return self.task.score([each.record for each in self.samples.values()])
+        return self.task.score(self._records)
+
+    @cached_property
+    def kl_divergence(self) -> float | None:
+        return self.task.kl_divergence(self._records)
 
     @property
     def by_sample(self) -> Array:
@@ -97,9 +104,9 @@ class Verdict:
     def outcome(self) -> Outcome:
         if self.agreement is None:
             return Outcome.UNPROVEN
-        if self.reaches(KEEPS_TASK):
+        if self.reaches(self.task.kept_from):
             return Outcome.KEEPS
-        return Outcome.LOSES_SOME if self.reaches(LOSES_TASK) else Outcome.FAILS
+        return Outcome.LOSES_SOME if self.reaches(self.task.lost_below) else Outcome.FAILS
 
     @property
     def headline(self) -> str:
@@ -133,12 +140,7 @@ class Verdict:
             sentences.append(
                 f"The float model finds nothing in {self.empty:,} of them, so those prove nothing."
             )
-        if score := self.score:
-            sentences.append(
-                f"Against the labels, {score.name} goes "
-                f"from {score.reference:.1f} to {score.other:.1f}."
-            )
-        return " ".join(sentences)
+        return " ".join([*sentences, *self.task.remarks(self._records)])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -150,6 +152,7 @@ class Verdict:
             "held_out": self.held_out,
             "empty": self.empty,
             "score": self.score and self.score._asdict(),
+            "kl_divergence": self.kl_divergence,
             "worst": [each._asdict() for each in self.worst],
         }
 
@@ -159,4 +162,4 @@ def verdict_json(verdict: Verdict | None) -> dict[str, Any]:
     if verdict:
         return verdict.to_json()
     unknown = dict.fromkeys(("task", "task_reason", "verdict", "agreement", "uncertainty", "score"))
-    return unknown | {"held_out": 0, "empty": 0, "worst": []}
+    return unknown | {"held_out": 0, "empty": 0, "kl_divergence": None, "worst": []}

@@ -5,7 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from quantlens.data import Sample
+import numpy as np
+
+from quantlens.data.sample import Call, Sample, with_carried
 from quantlens.graph import Array, Graph, Signature
 from quantlens.recipe import Settings
 from quantlens.runtime.child import Child, RuntimeFailure
@@ -41,7 +43,20 @@ def run_samples(
     signatures = {each.subgraph: each for each in graph.signatures if each.subgraph}
     child.create(_Runner, path, kernels, signatures, Streaming.of(graph, settings))
     for sample in samples:
-        yield child.call("run", sample.entry, sample.inputs)
+        if sample.passage:
+            yield _read_passage(child, sample.passage, graph)
+        else:
+            yield child.call("run", sample.entry, sample.inputs)
+
+
+def _read_passage(child: Child, calls: Sequence[Call], graph: Graph) -> Outputs:
+    """The last call's outputs, with the logits of every judged token. The caches are left empty."""
+    logits = [each for call in calls if (each := child.call("read", call)) is not None]
+    count = len(graph.subgraphs[calls[-1].entry].outputs)
+    empty = np.zeros(0, np.float32)
+    return [
+        np.concatenate(logits)[None] if at == calls[-1].logits else empty for at in range(count)
+    ]
 
 
 class _Runner:
@@ -52,6 +67,16 @@ class _Runner:
         self._model = self._load()
         self._signatures, self._streaming = signatures, streaming
         self._previous: dict[int, Outputs] = {}
+        self._last: Outputs = []
+
+    def read(self, call: Call) -> Array | None:
+        """One call of a passage. Only its logits leave the process."""
+        inputs = with_carried(call.inputs, self._last)
+        self._last = self._model.run_in_reals(inputs, self._signatures.get(call.entry))
+        if call.logits is None:
+            return None
+        logits = self._last[call.logits]
+        return logits.reshape(-1, logits.shape[-1])[: call.tokens]
 
     def run(self, entry: int, inputs: Sequence[Array]) -> Outputs:
         if not self._streaming.resource_variables:

@@ -7,10 +7,16 @@ from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from quantlens.metrics.gallery import RankedSample
-from quantlens.metrics.verdict import KEEPS_TASK, LOSES_TASK
+from quantlens.metrics.verdict import Outcome
 from quantlens_gui.widgets import markup, theme
 
 _HEIGHT, _LEAST_BAR = 30, 3
+_TONES = {
+    Outcome.UNPROVEN: "border",
+    Outcome.KEEPS: "accent_bars",
+    Outcome.LOSES_SOME: "amber_bars",
+    Outcome.FAILS: "error",
+}
 
 
 class SampleStrip(QWidget):
@@ -43,14 +49,6 @@ class SampleStrip(QWidget):
         for at, sample in enumerate(self._ranking):
             height = max((sample.agreement or 0) / 100 * _HEIGHT, _LEAST_BAR)
             bar = QRectF(at * pitch, _HEIGHT - height, width, height)
-            painter.fillRect(bar, theme.colour(_tone(sample.agreement)))
+            painter.fillRect(bar, theme.colour(_TONES[sample.outcome]))
         painter.setPen(theme.colour("text"))
         painter.drawRect(QRectF(self._current * pitch, 0, max(width - 1, 1), _HEIGHT - 1))
-
-
-def _tone(agreement: float | None) -> str:
-    if agreement is None:
-        return "border"
-    if agreement >= KEEPS_TASK:
-        return "accent_bars"
-    return "amber_bars" if agreement >= LOSES_TASK else "error"

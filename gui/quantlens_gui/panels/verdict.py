@@ -71,7 +71,7 @@ class VerdictBar(QFrame):
         self.see = button("See the outputs", self.outputs_wanted.emit)
         self.actions_row = row(self.see)
         self.agreement = Figure("Agreement", _ABOUT_AGREEMENT)
-        self.score = Figure("", "The score of each model against the true labels, in percent.")
+        self.score = Figure("", "The score of each model against the labels or the text.")
         self.sizes = Figure("Size", "The source file, and the model that an export will write.")
         self.latency = Figure(
             "Latency", "One run of each model on one core of this computer, timed briefly."

@@ -1,7 +1,7 @@
 """Recording samples on LiteRT in the child process, and carrying gradients back through them."""
 
 from collections import ChainMap
-from collections.abc import Hashable, Mapping, MutableMapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from quantlens.calibrate.gradients.rules.recurrent import RECURRENT
 from quantlens.calibrate.gradients.trace import Computed, Handed, Node, Visit
 from quantlens.calibrate.program import Segment
 from quantlens.calibrate.stepper import Stepper
+from quantlens.data.sample import Carried
 from quantlens.graph import Array, Operator, TensorId
 from quantlens.runtime.model import LoadedModel, Streaming
 
@@ -36,16 +37,17 @@ class Tape(Stepper):
         self._events: list[Handed | Computed] = []
         self._samples: list[Mapping[TensorId, Any]] = []  # The nodes of each one's entry.
         self._last_outputs: dict[int, list[Node]] = {}
+        self._latest: list[Node] = []
         self._states: dict[tuple[Segment, TensorId], Node] = {}
         # Nodes whose values are views of a model's memory. Most are used up before it runs again.
         self._borrowed: dict[Segment, list[Node]] = {}
 
-    def run(self, entry: int, inputs: Sequence[Array]) -> None:
+    def run(self, entry: int, inputs: Sequence[Array | Carried]) -> None:
         """Move a stream on by a sample that is not to be differentiated."""
         self.forward(entry, inputs)
         self.forget()
 
-    def forward(self, entry: int, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, entry: int, inputs: Sequence[Array | Carried]) -> list[Array]:
         """Record one more sample, and give its outputs as they are stored."""
         if not self._streaming.resource_variables:
             self._variables, self._initialized = {}, set()
@@ -53,17 +55,28 @@ class Tape(Stepper):
             self._states.clear()
             for model in self._models.values():
                 model.reset_state()
-        fed = self._streaming.fed_back(entry, inputs, self._previous.get(entry))
-        arguments = [Node(np.asarray(value)) for value in fed]
-        if last := self._last_outputs.get(entry):
-            for position, source in self._streaming.feedback[entry].items():
-                arguments[position].continuous = True
-                self._events.append(Handed(arguments[position], last[source]))
+        arguments = [Node(np.asarray(value)) for value in self._fed(entry, inputs)]
+        for position, source in self._handed_on(entry, inputs):
+            arguments[position].continuous = True
+            self._events.append(Handed(arguments[position], source))
         nodes = self._nodes(entry, arguments)
         self._samples.append(nodes)
-        self._last_outputs[entry] = [nodes[id] for id in self._program.routines[entry].outputs]
-        self._previous[entry] = [node.value for node in self._last_outputs[entry]]
-        return [value.copy() for value in self._previous[entry]]
+        self._latest = [nodes[id] for id in self._program.routines[entry].outputs]
+        self._last_outputs[entry] = self._latest
+        self._last = self._previous[entry] = [node.value for node in self._latest]
+        return [value.copy() for value in self._last]
+
+    def _handed_on(
+        self, entry: int, inputs: Sequence[Array | Carried]
+    ) -> Iterator[tuple[int, Node]]:
+        """The inputs that are recorded outputs: state that is fed back, and a decoder's cache."""
+        if last := self._last_outputs.get(entry):
+            yield from (
+                (at, last[source]) for at, source in self._streaming.feedback[entry].items()
+            )
+        for at, each in enumerate(inputs):
+            if isinstance(each, Carried) and self._latest:
+                yield at, self._latest[each.output]
 
     def value(self, id: TensorId) -> Array:
         """A tensor of the entry in the latest sample, as reals."""
@@ -89,7 +102,7 @@ class Tape(Stepper):
     def forget(self) -> None:
         """Drop the recorded samples. A stream's state stays."""
         self._events, self._samples, self._borrowed = [], [], {}
-        self._last_outputs.clear()
+        self._last_outputs, self._latest = {}, []
         self._states.clear()
         self._variables = {name: Node(node.value) for name, node in self._variables.items()}
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from quantlens.calibrate.gradients import Tape, TapeProgram, Visit
 from quantlens.calibrate.sensitivity.values import Sensitivity
+from quantlens.data.sample import Carried
 from quantlens.graph import Array, TensorId
 from quantlens.runtime.model import Streaming
 
@@ -39,9 +40,12 @@ class Differentiator:
         self._tape, self._objectives = Tape(program, streaming, kernels, 1), objectives
         self._seeds: list[dict[TensorId, Array]] = []
 
-    def forward(self, index: int, entry: int, inputs: Sequence[Array]) -> None:
+    def forward(self, index: int, entry: int, inputs: Sequence[Array | Carried]) -> None:
         """`index` seeds the sample's Gaussian vector, so that a run can be repeated."""
         self._tape.forward(entry, inputs)
+        if entry not in self._objectives:  # A prefill counts only through the cache that it fills.
+            self._seeds.append({})
+            return
         ids, seeder = self._objectives[entry]
         seeds = seeder.seed([self._tape.value(id) for id in ids], np.random.default_rng(index))
         self._seeds.append(
@@ -65,7 +69,9 @@ class Gatherer(Differentiator):
         super().__init__(program, objectives, streaming, kernels)
         self._sums: dict[TensorId, Sums] = {}
 
-    def run(self, index: int, entry: int, inputs: Sequence[Array], ends_window: bool) -> None:
+    def run(
+        self, index: int, entry: int, inputs: Sequence[Array | Carried], ends_window: bool
+    ) -> None:
         self.forward(index, entry, inputs)
         if ends_window:
             self.backward(self._visit)

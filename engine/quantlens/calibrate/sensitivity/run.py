@@ -1,7 +1,8 @@
 """Measuring every tensor's sensitivity, shared out among child processes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from itertools import count as counter
 from itertools import islice
 
 from quantlens._util.progress import Progress
@@ -33,20 +34,25 @@ def measure_sensitivity(
     most = _MOST_FRAMES if streams else min(max(_VALUES // values, _LEAST_SAMPLES), _MOST_SAMPLES)
     count, window = min(most, len(samples)), _WINDOW if streams else 1
     with Scratch(progress) as scratch, ExitStack() as stack:
-        processes = 1 if streams else processes_worth(graph, count)
+        are_passages = bool(count and samples[0].passage)
+        processes = 1 if streams or are_passages else processes_worth(graph, count)
         children = [stack.enter_context(Child(progress, threads=1)) for _ in range(processes)]
         program, streaming = compile_tape(graph, scratch), Streaming.of(graph, settings)
 
+        def requests() -> Iterator[tuple[object, ...]]:
+            """Gradients flow back through all the calls of a passage."""
+            picked, seeds = islice(samples, count) if streams else spread(samples, count), counter()
+            for done, sample in enumerate(picked, start=1):
+                calls, ends_window = sample.shortened().calls, done % window == 0 or done == count
+                for call in calls:
+                    yield next(seeds), call.entry, call.inputs, ends_window and call is calls[-1]
+
         def run(kernels: str) -> list[dict[TensorId, Sums]]:
-            picked = islice(samples, count) if streams else spread(samples, count)
-            requests = (
-                (index, each.entry, each.inputs, (index + 1) % window == 0 or index + 1 == count)
-                for index, each in enumerate(picked)
-            )
+            total = sum(1 for _ in requests()) if are_passages else count
             with ExitStack() as running:  # If one fails, the others' replies are void too.
                 for child in map(running.enter_context, children):
                     child.create(Gatherer, program, objectives, streaming, kernels)
-                return share_out(requests, count, children, progress, "Measuring sensitivity")
+                return share_out(requests(), total, children, progress, "Measuring sensitivity")
 
         whole, *parts = on_first_that_runs(run)
     for part in parts:

@@ -66,14 +66,8 @@ class EncodedTexts:
     def __getitem__(self, index: int) -> Encoded:
         line, name = self.texts.items[index], self.texts.name(index)
         first, _, second = line.partition("\t")
-        try:
-            encoded = self.tokenizer.encode(
-                (first, second) if self._are_pairs else line, self._most
-            )
-        except ValueError as error:
-            raise InputError(
-                f"{name} cannot be encoded by {self.tokenizer.path}: {error}."
-            ) from None
+        given = (first, second) if self._are_pairs else line
+        encoded = self.tokenizer.encode(given, name, self._most)
         if not encoded.ids.size:
             raise InputError(f"{name} gives no tokens with {self.tokenizer.path}. Remove it.")
         check_ids(encoded.ids, name, self.inputs, self.tokenizer)

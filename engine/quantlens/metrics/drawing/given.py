@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from quantlens.data.annotations import Boxes
+from quantlens.data.sample import Tokens
+from quantlens.data.tokenizer import Tokenizer
 from quantlens.graph import Array
 from quantlens.metrics.drawing.values import Panel, Picture
 
@@ -26,6 +28,8 @@ class Given:
     class_names: Sequence[str] = ()
     is_bgr: bool = False  # Whether the model takes, and so presumably gives, blue first.
     other_samples: Callable[[], Iterable[OtherSample]] = tuple
+    tokens: Tokens | None = None
+    tokenizer: Tokenizer | None = None
 
     @property
     def photo(self) -> Array:

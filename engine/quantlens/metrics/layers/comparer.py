@@ -23,7 +23,8 @@ Values = Mapping[TensorId, Sequence[Array]]  # In a loop, a tensor has one for e
 class _Recorder(Stepper):
     def values(self, sample: Sample) -> Values:
         self._values: dict[TensorId, list[Array]] = defaultdict(list)
-        self.run(sample.entry, sample.inputs)
+        for call in sample.shortened(1).calls:
+            self.run(call.entry, call.inputs)
         return self._values
 
     def _record(self, id: TensorId, value: Array) -> None:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from quantlens._util import text
+from quantlens.data import Sample
 from quantlens.data.annotations import Boxes
 from quantlens.graph import Array, TensorId
 from quantlens.metrics.drawing import Drawing, Given, Word, Words
@@ -48,7 +49,7 @@ class Agreement(NamedTuple):
 
 
 class Score(NamedTuple):
-    """The field's own score against labels, in percent."""
+    """The field's own score against labels: in percent, or a perplexity."""
 
     name: str
     reference: float
@@ -66,6 +67,9 @@ class Task(ABC):
     score_name: ClassVar[str] = ""
     counts_whole_samples: bool = False  # Whether each sample either agrees or does not.
     lists_vary: bool = False  # Whether two sound results may differ in shape.
+    ignores_padding: ClassVar[bool] = False  # If so, the rows of padding tokens come as zeros.
+    kept_from: ClassVar[float] = 95.0  # The agreement from which an export keeps the task.
+    lost_below: ClassVar[float] = 85.0  # Between the two, it loses some of it.
 
     measure: str  # A few words for what agreement means.
     reading: str  # A sentence on how the outputs are read.
@@ -153,6 +157,25 @@ class Task(ABC):
         sound = [pair[1] for pair, is_broken in labelled if not is_broken]
         other = (self.pool_labels(sound) or 0.0) if sound else 0.0
         return Score(self.score_name, 100 * reference, 100 * other * len(sound) / len(labelled))
+
+    def label_of(self, sample: Sample) -> Label | None:
+        if sample.annotation is not None:
+            return sample.annotation
+        is_number = sample.labels is not None and sample.labels.dtype.kind in "biuf"
+        return sample.labels if is_number else None
+
+    def kl_divergence(self, records: Sequence[Record]) -> float | None:
+        """From the float model, in nats, for a task that measures it."""
+        return None
+
+    def remarks(self, records: Sequence[Record]) -> list[str]:
+        """The sentences that follow the agreement in a verdict."""
+        if not (score := self.score(records)):
+            return []
+        return [
+            f"Against the labels, {score.name} goes "
+            f"from {score.reference:.1f} to {score.other:.1f}."
+        ]
 
     def loss(self, reference: Outputs, candidate: Outputs) -> float:
         """The squared distance of two smooth readings. Both lists follow `smooth_tensors`."""

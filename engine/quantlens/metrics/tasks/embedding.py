@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from quantlens.data.token_inputs import token_inputs
 from quantlens.graph import Array
 from quantlens.metrics.drawing import Drawing, Given
 from quantlens.metrics.drawing.neighbours import draw_neighbours
@@ -19,6 +20,7 @@ _POOLS = ("MEAN", "AVERAGE_POOL_2D", "REDUCE_MAX")
 class Embedding(Task):
     name = "embedding"
     measure = "closeness of the vectors' directions"
+    ignores_padding = True
 
     def __init__(self, evidence: Evidence) -> None:
         vectors = [each for each in evidence.outputs if each.is_real and each.sides]
@@ -28,7 +30,8 @@ class Embedding(Task):
         output, self.clue = next((pair for pair in clues if pair[1]), clues[0])
         super().__init__(evidence, [output])
         self._width = output.sides[-1]
-        units = _units(output.rows(self._width))
+        rows = output.rows(self._width)
+        units = _units(rows[rows.any(-1)])
         # Where all vectors point much the same way, a small turn already changes the neighbours.
         spread = float(units.var(axis=0, ddof=1).sum()) if len(units) > 1 else 1.0
         self._spread = min(max(spread, _LEAST_SPREAD), 1.0)
@@ -86,6 +89,9 @@ def _clue(evidence: Evidence, output: Output) -> str | None:
     where, width = output.describe(), output.sides[-1]
     if output.kind == "L2_NORMALIZATION" and width >= 8:
         return f"{where} comes from L2_NORMALIZATION"
+    tokens = token_inputs(evidence.graph, evidence.subgraph)
+    if tokens and len(output.shape) == 3 and width >= 32 and width == tokens.width:
+        return f"{where} has a vector for each token"
     if len(output.sides) > 1 or width < 32 or output.kind in ("LOGISTIC", "SOFTMAX"):
         return None
     rows = output.rows(width)

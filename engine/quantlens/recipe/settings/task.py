@@ -8,6 +8,7 @@ from quantlens.recipe.settings.task_kinds import Name, Number, Numbers
 
 # Each is a file in `metrics/tasks`. With task=auto, the first that finds a clue is taken.
 TASK_NAMES = (
+    "language_model",
     "detection",
     "keypoints",
     "segmentation",

@@ -12,7 +12,7 @@ from quantlens._util import text
 from quantlens._util.errors import JobError
 from quantlens.data import Sample, noise_samples
 from quantlens.metrics import Comparison, Judge, Runner, Verdict
-from quantlens.metrics.verdict import LOSES_TASK, verdict_json
+from quantlens.metrics.verdict import verdict_json
 from quantlens.runtime import KERNEL_SETS, RuntimeFailure
 from quantlens.workspace.bound import BoundData
 from quantlens.workspace.snapshot import Snapshot
@@ -51,8 +51,9 @@ class Check:
 def check_export(snapshot: Snapshot, bound: BoundData, written: Path, runner: Runner) -> Check:
     """Raises JobError if the export fails where its source runs, or gives a new NaN."""
     source, judge = snapshot.source, bound.judge
-    real = list(islice(judge.samples if judge else (), CHECK_SAMPLES))
-    noise = noise_samples(source, CHECK_SAMPLES, skipped={sample.entry for sample in real})
+    real = [each.shortened() for each in islice(judge.samples if judge else (), CHECK_SAMPLES)]
+    reached = {call.entry for sample in real for call in sample.calls}
+    noise = noise_samples(source, CHECK_SAMPLES, skipped=reached)
     run = _Run(snapshot, written if source.format == "tflite" else None, runner)
     sqnr = run.on_each_kernel_set(Judge(source, [*real, *noise], bound.settings))
     if not sqnr and real and noise:  # The source may refuse the noise alone.
@@ -176,5 +177,5 @@ def _warnings(found: Comparison) -> Iterator[str]:
     if found.not_finite:
         names = text.listing(found.not_finite)
         yield f"The float model itself gives NaN for {names}, left out of the verdict."
-    if (verdict := found.verdict) and not verdict.reaches(LOSES_TASK):
+    if (verdict := found.verdict) and not verdict.reaches(verdict.task.lost_below):
         yield verdict.sentence

@@ -1,0 +1,31 @@
+"""Converts SmolLM2 with litert-torch's generative API. It runs in the `torch` environment.
+
+Usage: smollm_worker.py CHECKPOINT TARGET PREFILL_LENGTH CACHE_LENGTH
+"""
+
+import sys
+from pathlib import Path
+
+import ai_edge_litert.schema_py_generated
+
+
+def convert(checkpoint: str, target: Path, prefill_length: int, cache_length: int) -> None:
+    # The generative API takes only the file schema from TensorFlow, and LiteRT has the same one.
+    sys.modules["tensorflow.lite.python"] = ai_edge_litert
+    from litert_torch.generative.examples.smollm import smollm
+    from litert_torch.generative.utilities import converter, export_config
+
+    written = converter.convert_to_tflite(
+        smollm.build_model_v2(checkpoint, mask_cache_size=cache_length),
+        output_path=str(target.parent),
+        output_name_prefix="converting",
+        prefill_seq_len=prefill_length,
+        kv_cache_max_len=cache_length,
+        quantize="none",
+        export_config=export_config.ExportConfig(),
+    )
+    Path(written).replace(target)
+
+
+if __name__ == "__main__":
+    convert(sys.argv[1], Path(sys.argv[2]), *map(int, sys.argv[3:]))
