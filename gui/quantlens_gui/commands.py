@@ -20,6 +20,7 @@ class Commands:
         self.open_model = self._add(file, "&Open model…", "Ctrl+O", always=True)
         self.recent = file.addMenu("Open rece&nt")
         self.open_example = self._add(file, "Open the e&xample", always=True)
+        self.open_detector = self._add(file, "Open the example detector &to repair", always=True)
         self.reload = self._add(file, "Re&load model", "Ctrl+R", "F5")
         file.addSeparator()
         self.open_data = self._add(file, "Choose or preview &data…", "Ctrl+D")

@@ -13,7 +13,7 @@ from quantlens_gui.panels.data_dialog import DataDialog
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.sources import Sources
 from quantlens_gui.state.store import Backup, Store
-from quantlens_resources import EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
+from quantlens_resources import DETECTOR, EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
 
 MODELS = "Models (*.tflite *.circle *.lite *.bin);;All files (*)"
 
@@ -43,6 +43,12 @@ class Files:
 
     def open_example(self) -> None:
         self.open(Sources(EXAMPLE_MODEL, EXAMPLE_DATA))
+
+    def open_detector(self) -> None:
+        """It opens on the plain plan, so that there is something to repair."""
+        if self.may_discard():
+            sources = Sources(DETECTOR.model, DETECTOR.data, labels=DETECTOR.labels)
+            self._document.open(sources, Recipe().with_settings({"effort": "fast"}))
 
     def open_dropped(self, paths: Sequence[Path]) -> None:
         """A model, data and a recipe, in any order and any combination."""

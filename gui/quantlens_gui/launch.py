@@ -36,7 +36,7 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
         recipe = job.with_ranges(recipe, job.workspace(model))
     if screenshot:
         # The samples in a folder are not known yet, so the write checks again.
-        inputs = filter(None, [model, job.data_path, job.test_data, job.labels, *job.stats])
+        inputs = filter(None, [model, job.data_path, job.test_data, job.labels_path, *job.stats])
         Writer(tuple(inputs), job.recipe_path).check(screenshot)
 
     on_stop_signals(lambda: exit_now(STOPPED))  # Until there is a window, and work to wind up.
@@ -46,7 +46,7 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     from quantlens_gui.state.sources import Sources
 
     Scheduler.timeout = timeout()
-    judging = job.test_data, job.labels, job.metric
+    judging = job.test_data, job.labels_path, job.metric
     sources = Sources(model, job.data_path, job.recipe_path, job.stats, *judging) if model else None
     if screenshot:
         app.take_screenshot(sources, recipe, screenshot)

@@ -107,6 +107,7 @@ class Window(QMainWindow):
             [
                 (commands.open_model, files.choose_model),
                 (commands.open_example, files.open_example),
+                (commands.open_detector, files.open_detector),
                 (commands.reload, document.reload),
                 (commands.open_data, files.choose_data),
                 (commands.open_folder, files.choose_folder),

@@ -1,1 +1,1 @@
-"""What make_example.py needs. It is not part of the installed package."""
+"""What make_example.py and make_detector.py need. It is not part of the installed package."""

@@ -33,6 +33,8 @@ def test_it_holds_the_three_packages_and_the_example(unpacked):
     assert packages == {"quantlens", "quantlens_gui", "quantlens_resources"}
     example = unpacked / "quantlens_resources" / "example"
     assert {path.name for path in example.iterdir()} == {"signals.npz", "signals.tflite"}
+    detector = example.with_name("detector")
+    assert {path.name for path in detector.iterdir()} == {"parts.tflite", "images", "labels"}
 
 
 def test_a_plain_script_quantizes_the_example_with_it(unpacked, tmp_path):

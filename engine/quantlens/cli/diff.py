@@ -54,7 +54,7 @@ def _operator_rows(operator: "OperatorChange") -> list[tuple[str, str, str]]:
 def _are_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> bool:
     if len(files) != 2 and (model or not job.example or len(files) != 1):
         raise InputError("Give two model files, or two recipes and --model.")
-    return len(files) == 2 and (model is not None or job.example)
+    return len(files) == 2 and bool(model or job.example)
 
 
 def _of_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> "Diff":
@@ -76,7 +76,6 @@ def _of_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> "Diff"
 def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
     from quantlens.explain import diff_models
     from quantlens.formats import read_model
-    from quantlens_resources import EXAMPLE_MODEL
 
     planning = job.data, job.stats, job.recipe_path, job.assignments, job.rules, job.ranges
     if any(planning) or any(path.suffix == ".toml" for path in files):
@@ -84,7 +83,7 @@ def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
             "Recipes, settings, data and statistics need a model to plan. "
             "Give two recipes and --model."
         )
-    first, second = (EXAMPLE_MODEL, *files)[-2:]
+    first, second = (job.example.model, *files) if job.example else files
     return diff_models(read_model(first), read_model(second))
 
 

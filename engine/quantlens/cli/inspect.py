@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from quantlens._util import text
-from quantlens.cli.job import PATH, example_option, json_option, model_path
+from quantlens.cli.job import PATH, example_options, json_option, model_path
 from quantlens.cli.output import say, say_json, say_table, warn
+from quantlens_resources import Example
 
 if TYPE_CHECKING:
     from quantlens.blocks import Blocks
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("model", type=PATH, required=False)
-@example_option
+@example_options
 @click.option(
     "--stats",
     type=PATH,
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
     help="Also show the ranges in these statistics. May be repeated, and the files merge.",
 )
 @json_option
-def inspect(model: Path | None, example: bool, stats: tuple[Path, ...], as_json: bool) -> None:
+def inspect(
+    model: Path | None, example: Example | None, stats: tuple[Path, ...], as_json: bool
+) -> None:
     """Show operators, blocks, tensors, signatures and existing quantization."""
     from quantlens.blocks import find_blocks
     from quantlens.formats import read_model

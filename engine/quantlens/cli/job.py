@@ -10,6 +10,7 @@ import click
 
 from quantlens._util.errors import InputError
 from quantlens.cli.output import complain, progress_bar, timeout_option
+from quantlens_resources import DETECTOR, SIGNALS, Example
 
 if TYPE_CHECKING:
     from quantlens.recipe import Recipe
@@ -18,20 +19,35 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path, readable=False)  # The engine's messages say more than click's.
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-example_option = click.option("--example", is_flag=True, help="Use the bundled model and its data.")
 
 
-def model_path(model: Path | None, example: bool) -> Path:
-    if example == (model is not None):
-        raise InputError("Give either a model or --example.")
-    from quantlens_resources import EXAMPLE_MODEL
+def example_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Hands the command one of the bundled examples, or None, as `example`."""
 
-    return model or EXAMPLE_MODEL
+    @click.option("--example", is_flag=True, help="Use the bundled classifier and its data.")
+    @click.option(
+        "--example-detector", is_flag=True, help="Use the bundled detector and its pictures."
+    )
+    @functools.wraps(command)
+    def with_example(example: bool, example_detector: bool, **rest: Any) -> None:
+        if example and example_detector:
+            raise InputError("Give either --example or --example-detector.")
+        command(example=SIGNALS if example else DETECTOR if example_detector else None, **rest)
+
+    return with_example
+
+
+def model_path(model: Path | None, example: Example | None) -> Path:
+    if model and not example:
+        return model
+    if example and not model:
+        return example.model
+    raise InputError("Give either a model or --example.")
 
 
 @dataclass(frozen=True)
 class Job:
-    example: bool
+    example: Example | None
     data: Path | None
     recipe_path: Path | None
     assignments: tuple[str, ...]
@@ -45,9 +61,14 @@ class Job:
 
     @property
     def data_path(self) -> Path | None:
-        from quantlens_resources import EXAMPLE_DATA
+        return self.data or (self.example.data if self.example else None)
 
-        return self.data or (EXAMPLE_DATA if self.example else None)
+    @property
+    def labels_path(self) -> Path | None:
+        """An example's labels are only for its own samples."""
+        if self.labels or self.data or self.test_data or not self.example:
+            return self.labels
+        return self.example.labels
 
     def recipe(self, path: Path | None = None) -> "Recipe":
         """With `path`, that recipe takes the place of `--recipe`."""
@@ -62,7 +83,7 @@ class Job:
     def workspace(self, model: Path | None) -> "Workspace":
         from quantlens.workspace import Judging, Workspace
 
-        judging = Judging.named(self.test_data, self.labels, self.metric)
+        judging = Judging.named(self.test_data, self.labels_path, self.metric)
         workspace = Workspace(model_path(model, self.example), self.data_path, self.stats, judging)
         return workspace.also_reading(*filter(None, [self.ranges]), recipe=self.recipe_path)
 
@@ -91,7 +112,7 @@ class Job:
 def job_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options of a `Job`, and hands the command one as `job`."""
 
-    @example_option
+    @example_options
     @click.option(
         "--data",
         type=PATH,
@@ -132,7 +153,7 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
     @timeout_option
     @functools.wraps(command)
     def with_job(
-        example: bool,
+        example: Example | None,
         data: Path | None,
         recipe: Path | None,
         assignments: tuple[str, ...],

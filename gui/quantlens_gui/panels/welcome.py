@@ -30,6 +30,7 @@ class Welcome(QWidget):
         super().__init__()
         self.open = button("Open model…", commands.open_model.trigger, "primary")
         self.example = button("Try the example", commands.open_example.trigger)
+        self.detector = button("Repair an example detector", commands.open_detector.trigger)
         self._recent = WidgetList(gap=4)
         title = Text("Drop a .tflite or .circle model here", "hero")
         about = Text(
@@ -41,7 +42,7 @@ class Welcome(QWidget):
         area = column(
             row(STRETCH, Icon("chart-histogram", "accent", 56), STRETCH),
             *(title, about, 8),
-            row(STRETCH, self.open, self.example, STRETCH),
+            row(STRETCH, self.open, self.example, self.detector, STRETCH),
             self._recent,
             gap=12,
             margins=(56, 48, 56, 48),

@@ -1,0 +1,1 @@
+"""The second example: a detector of washers, nuts and bolts."""
