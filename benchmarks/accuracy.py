@@ -10,7 +10,6 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from benchmarks.models.minilm import build_minilm
 from benchmarks.models.resnet import build_resnet
 from benchmarks.task import Made, ModelTask, Score, integer_layers
 from benchmarks.tools import PEER, Tools, peer_python
@@ -18,7 +17,6 @@ from benchmarks.tools import PEER, Tools, peer_python
 PIXELS = {"data.std": 255}
 TASKS = {"cifar10_resnet8": {}, "kws_dscnn": {}, "vww_mobilenet": PIXELS, "mnist_conv_fc": PIXELS}
 WEIGHT_BITS = (8, 4)
-MINILM_BUDGET = ("--min-sqnr", 16)
 
 # Each method's setting, with its values for on and off.
 METHODS = {
@@ -42,11 +40,11 @@ Row = dict[str, str]
 @click.option(
     "--part",
     "parts",
-    type=click.Choice(["corpus", "methods", "resnet18", "resnet50", "minilm"]),
+    type=click.Choice(["corpus", "methods", "resnet18", "resnet50"]),
     multiple=True,
     default=["corpus", "methods"],
     show_default=True,
-    help="May be repeated. The last three download published weights.",
+    help="May be repeated. The last two download published weights.",
 )
 @click.option(
     "--peer",
@@ -64,8 +62,6 @@ def main(corpus: Path, parts: Sequence[str], peer: Path | None) -> None:
                 show(f"Signal to error in dB, beside {PEER} at its best", compare(tools, tasks))
             elif part == "methods":
                 show("dB lost by leaving one method out, with the others on", earnings(tasks))
-            elif part == "minilm":
-                show("all-MiniLM-L6-v2", transformer(tools, ModelTask(build_minilm())))
             else:
                 task = ModelTask(build_resnet(part, corpus / "tasks" / "vww_mobilenet"))
                 show(f"{part}: dB of its logits, on unlabelled photos", compare(tools, [task]))
@@ -123,27 +119,6 @@ def earnings(tasks: Sequence[ModelTask]) -> Iterator[Row]:
                 without = task.sqnr_with(every | {key: off})
                 row[key] = f"{whole - without:z.1f}"
             yield row
-
-
-def transformer(tools: Tools, task: ModelTask) -> Iterator[Row]:
-    peer = max(tools.peer(task, 8), key=lambda made: task.cosines(made).mean())
-    files = {
-        f"{PEER}, int8 ({peer.how})": peer,
-        "Quantlens, effort=fast": tools.quantize(task, {"effort": "fast"}),
-        "Quantlens, by default": tools.quantize(task, {}),
-        "Quantlens, tune {} {}".format(*MINILM_BUDGET): tools.tune(task, *MINILM_BUDGET),
-    }
-    for name, made in files.items():
-        cosines = task.cosines(made)
-        yield {
-            "made by": name,
-            "mean cosine": f"{cosines.mean():.3f}",
-            "least cosine": f"{cosines.min():.3f}",
-            "dB": f"{task.score(made).sqnr:.1f}",
-            "MB": f"{made.path.stat().st_size / 1e6:.1f}",
-            "integer layers": integer_layers(made),
-            "seconds": f"{made.seconds:.0f}",
-        }
 
 
 if __name__ == "__main__":
