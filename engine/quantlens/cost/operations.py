@@ -7,10 +7,23 @@ from quantlens.graph import Graph, Operator, TensorId
 from quantlens.ops.arithmetic import products
 from quantlens.ops.control_flow import callees
 
+_DENSE = ("FULLY_CONNECTED", "BATCH_MATMUL")
+_LEAST_DENSE = 2e6  # Fewer products take microseconds on any kernel.
+
 
 def multiply_accumulates(graph: Graph) -> int:
     """Of the convolutions and matrix products in one call of the first subgraph."""
     return int(total_cost(graph, 0, lambda operator: products(operator, graph)))
+
+
+def is_mostly_dense(graph: Graph) -> bool:
+    """Whether its work is mostly matrix products, as a transformer's is, and enough to matter."""
+
+    def dense_products(operator: Operator) -> int:
+        return products(operator, graph) if operator.kind in _DENSE else 0
+
+    dense = total_cost(graph, 0, dense_products)
+    return dense >= _LEAST_DENSE and 2 * dense > multiply_accumulates(graph)
 
 
 def total_cost(graph: Graph, subgraph: int, cost: Callable[[Operator], float]) -> float:

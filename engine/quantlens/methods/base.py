@@ -1,6 +1,6 @@
 """What an accuracy method is: the data that it needs, and the steps in which it acts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, IntEnum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -9,6 +9,7 @@ from quantlens.calibrate.sensitivity import Sensitivities
 from quantlens.graph import Graph, Operator, TensorId
 from quantlens.passes.base import Pass
 from quantlens.plan.draft import Draft, TensorRange
+from quantlens.recipe import Recipe
 
 if TYPE_CHECKING:
     from quantlens.methods.layerwise import Visitor
@@ -36,6 +37,13 @@ class Trial(NamedTuple):
     only_for_best: bool = False  # effort=auto leaves it out, since it seldom earns its time.
     # Set for the trial alone: the error of 4-bit weights would drown that of the activations.
     conditions: Mapping[str, Any] = {"weight_bits": 8}
+    # Whether it is worth trying on this source with this recipe.
+    suits: Callable[[Graph, Recipe], bool] = lambda source, recipe: True
+
+
+def has_4_bits(recipe: Recipe) -> bool:
+    """For the model, or by a rule."""
+    return 4 in recipe.values_of("weight_bits")
 
 
 class Measurements(Protocol):

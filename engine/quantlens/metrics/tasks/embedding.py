@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from quantlens.blocks import find_blocks
 from quantlens.data.token_inputs import token_inputs
 from quantlens.graph import Array
 from quantlens.metrics.drawing import Drawing, Given
@@ -14,6 +15,7 @@ from quantlens.metrics.tasks.evidence import Evidence, Output
 
 _HALFWAY = 0.38  # The agreement is 95 at a cosine of 0.99, if unrelated samples are orthogonal.
 _LEAST_SPREAD = 0.1  # The examples may be near-duplicates, which say nothing about the spread.
+_PICKERS = ("SLICE", "STRIDED_SLICE", "GATHER")
 _POOLS = ("MEAN", "AVERAGE_POOL_2D", "REDUCE_MAX")
 
 
@@ -92,6 +94,8 @@ def _clue(evidence: Evidence, output: Output) -> str | None:
     tokens = token_inputs(evidence.graph, evidence.subgraph)
     if tokens and len(output.shape) == 3 and width >= 32 and width == tokens.width:
         return f"{where} has a vector for each token"
+    if width >= 64 and _comes_from_norm(evidence, output):
+        return f"{where} holds features from a transformer's last norm"
     if len(output.sides) > 1 or width < 32 or output.kind in ("LOGISTIC", "SOFTMAX"):
         return None
     rows = output.rows(width)
@@ -107,6 +111,15 @@ def _clue(evidence: Evidence, output: Output) -> str | None:
     if (evidence.image or takes_tokens) and width % 64 == 0 and width <= 4096 and is_centred:
         return f"{where} sums up {'an image' if evidence.image else 'a text'} in one wide vector"
     return None
+
+
+def _comes_from_norm(evidence: Evidence, output: Output) -> bool:
+    """Or is a part of what does, as a class token is."""
+    writer = output.source
+    while writer and writer.kind in _PICKERS:
+        writer = evidence.source(writer.inputs[0])
+    block = find_blocks(evidence.graph).innermost.get(writer.id) if writer else None
+    return block is not None and block.kind in ("layer_norm", "rms_norm")
 
 
 TASK = Embedding

@@ -1,16 +1,19 @@
 """Doing as little as keeps the task: the plain plan, the methods stage by stage, then widening."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from quantlens._util.progress import Progress
+from quantlens.cost.operations import is_mostly_dense, multiply_accumulates
 from quantlens.graph import Array
 from quantlens.methods import METHODS
-from quantlens.methods.base import Stage, Trial
+from quantlens.methods.base import Stage, Trial, has_4_bits
+from quantlens.metrics.verdict import KEEPS_TASK, LOSES_TASK
 from quantlens.recipe import SETTINGS, Recipe, Settings
+from quantlens.search.task.hybrid import suits_hybrid
 from quantlens.search.task.panel import choose_panel
 from quantlens.search.task.widening import Widening, may_widen
 from quantlens.search.trials import Costs, Fold, Point, Trials, estimated_costs
@@ -18,7 +21,9 @@ from quantlens.workspace import Choice, Snapshot, Workspace
 from quantlens.workspace.choice import Step
 
 AIM = 97.0  # With min_agreement=auto. Other samples score a point or two less, and 95 is "kept".
+_HYBRID_AIM = 96.0  # A hybrid plan has no ranges that other samples could exceed.
 FLOOR = 92.0  # To reach this much, an export may be larger or slower than its limits.
+_LARGE = 1e8  # Products in one run, from which gradients and fitting take minutes.
 _LEAST_GAIN = 0.01  # In the logarithm of the error.
 _NO_ERROR = 1e-15
 _TRIALS = (
@@ -32,6 +37,7 @@ class KeepTask:
         self._panel = choose_panel(workspace, settings)
         self._is_thorough = settings.effort == "best"
         self._asked = settings.min_agreement if settings.min_agreement != "auto" else None
+        self._aim = AIM
 
     def fold(self) -> Fold:
         return self._panel.full
@@ -41,23 +47,71 @@ class KeepTask:
 
     def pursue(self, trials: Trials, start: Recipe, progress: Progress) -> Choice:
         self._trials, self._start, self._progress = trials, start, progress
-        if not self._is_thorough:
-            plain = trials.run_on(self._panel.quick, start)
-            if plain and self._serves(plain, self._goal):
-                return Choice(steps=(Step("the plain plan", plain.agreement, True),))
+        plain = None if self._is_thorough else trials.run_on(self._panel.quick, start)
+        if plain and self._serves(plain, self._goal):
+            return Choice(steps=(Step("the plain plan", plain.agreement, True),))
+        may_be_hybrid = self._may_widen and suits_hybrid(self._planned(Choice()))
+        if may_be_hybrid and (hybrid := self._instead_of_integers(plain or self._run(Choice()))):
+            self._aim = _HYBRID_AIM
+            return self._improved(hybrid, ("dynamic",), ladders=(True,))
         if (plain := self._run(Choice())) is None:
             return Choice()  # The export says why.
         choice = Choice(steps=(Step("the plain plan", plain.agreement, True),))
+        return self._improved(choice, start.modes, (False, True) if may_be_hybrid else (False,))
+
+    def _instead_of_integers(self, plain: Point | None) -> Choice | None:
+        """The hybrid plan, where the slow search for an integer one could not pay."""
+        fitting = self._panel.full.fitting
+        if not plain or plain.agreement is None or multiply_accumulates(fitting.source) < _LARGE:
+            return None
+        choice = Choice(steps=(Step("the plain plan", plain.agreement, True),))
+        if (hybrid := self._widening(choice, from_hybrid=True).narrowest()) is None:
+            return None
+        is_faster = estimated_costs(self._planned(hybrid)).time <= plain.costs.time
+        if (plain.agreement >= LOSES_TASK and not is_faster) or not (point := self._run(hybrid)):
+            return None
+        is_better = (point.agreement or 0) > plain.agreement
+        return hybrid.after("hybrid layers", point.agreement, True) if is_better else None
+
+    def _improved(self, choice: Choice, modes: Collection[str], ladders: Sequence[bool]) -> Choice:
+        """With the methods that act in these modes, and then widened. True is the hybrid ladder."""
         for stage in Stage:
             if self._is_thorough or not self._is_enough(choice, self._goal):
-                choice = self._with_methods(choice, stage)
-        if self._asked != 0 and may_widen(start) and not self._is_enough(choice, self._goal):
-            choice = self._widened(choice)
-        return choice
+                choice = self._with_methods(choice, stage, modes)
+        if not self._may_widen or self._is_enough(choice, self._goal):
+            return choice
+        return max((self._widened(choice, each) for each in ladders), key=self._merit)
+
+    def _merit(self, choice: Choice) -> tuple[bool, bool, float]:
+        """Of two that reach the goal the faster is better, and otherwise the more accurate."""
+        point, is_enough = self._run(choice), self._is_enough(choice, self._goal)
+        if point is None:
+            return False, False, -math.inf
+        merit = -point.costs.time if is_enough else point.agreement or 0
+        return self._is_enough(choice, self._floor), is_enough and not choice.warnings, merit
+
+    @property
+    def _may_widen(self) -> bool:
+        return self._asked != 0 and may_widen(self._start)
+
+    @property
+    def _floor(self) -> float:
+        """The users of embeddings expect a cosine of 0.99, which is what KEEPS_TASK stands for."""
+        verdicts = (each.comparison.verdict for each in self._trials.points)
+        is_embedding = any(each and each.task.name == "embedding" for each in verdicts)
+        return float(self._asked or (KEEPS_TASK if is_embedding else FLOOR))
+
+    def _planned(self, choice: Choice) -> Snapshot:
+        recipe, progress = choice.applied_to(self._start), self._progress.silenced()
+        return self._panel.full.fitting.snapshot(recipe, progress, refine=False)
+
+    def _widening(self, choice: Choice, from_hybrid: bool) -> Widening:
+        fitting, progress = self._panel.full.fitting, self._progress.silenced()
+        return Widening(fitting, choice, self._start, progress, from_hybrid)
 
     @property
     def _goal(self) -> float:
-        return float(self._asked or AIM)
+        return float(self._asked or self._aim)
 
     def _run(self, choice: Choice, start: Recipe | None = None) -> Point | None:
         done = len(self._trials.results)
@@ -82,8 +136,8 @@ class KeepTask:
         quick = self._trials.run_on(self._panel.quick, point.recipe) if self._asked else point
         return quick is not None and (quick.agreement or 0) >= min(goal, point.agreement)
 
-    def _with_methods(self, choice: Choice, stage: Stage) -> Choice:
-        kept, tried = choice, list(self._trials_of(stage))
+    def _with_methods(self, choice: Choice, stage: Stage, modes: Collection[str]) -> Choice:
+        kept, tried = choice, list(self._trials_of(stage, modes))
         for trial in tried:
             added = replace(kept, settings={**kept.settings, **trial.settings})
             start = self._start.with_settings(trial.conditions)
@@ -97,18 +151,22 @@ class KeepTask:
             stage.name.lower(), point.agreement if point else None, kept is not choice
         )
 
-    def _trials_of(self, stage: Stage) -> Iterator[Trial]:
-        """Those that have an effect in this recipe's modes, and that the user has not set."""
-        start = self._start
+    def _trials_of(self, stage: Stage, modes: Collection[str]) -> Iterator[Trial]:
+        """Those that have an effect in these modes, and that the user has not set."""
+        start, source = self._start, self._panel.full.fitting.source
         if stage is Stage.FITTING and self._panel.unseen.start == self._panel.unseen.stop:
             return  # On the samples that they were fitted to, weights always seem better.
+        is_large = is_mostly_dense(source) and multiply_accumulates(source) >= _LARGE
+        if stage is Stage.FITTING and is_large and not (self._is_thorough or has_4_bits(start)):
+            return  # It takes minutes, and a transformer loses little in its 8-bit weights.
         for trial in _TRIALS:
             can_act = any(
                 start.settings.get(key) == SETTINGS[key].default
-                and not start.modes.isdisjoint(SETTINGS[key].modes)
+                and not set(modes).isdisjoint(SETTINGS[key].modes)
                 for key in trial.settings
             )
-            if trial.stage is stage and can_act and (self._is_thorough or not trial.only_for_best):
+            is_wanted = self._is_thorough or not trial.only_for_best
+            if trial.stage is stage and can_act and is_wanted and trial.suits(source, start):
                 yield trial
 
     def _helps(self, before: Point | None, after: Point | None, stage: Stage) -> bool:
@@ -126,12 +184,11 @@ class KeepTask:
         is_gain |= _agrees_more(before, after)
         return is_gain and gain > -doubt and unseen_gain > -uncertainty
 
-    def _widened(self, choice: Choice) -> Choice:
+    def _widened(self, choice: Choice, from_hybrid: bool) -> Choice:
         """Fitting is slow, so the fewest operators are found without it, and then fitted."""
-        quick = choice.without_fitting()
-        widening = Widening(self._panel.full.fitting, quick, self._start, self._progress.silenced())
+        widening = self._widening(choice.without_fitting(), from_hybrid)
         best = widening.least(lambda each: self._is_enough(each, self._goal), within_limits=True)
-        floor = float(self._asked or FLOOR)
+        floor = self._floor
         fitted = replace(best, settings=choice.settings)
         if not self._is_enough(best, floor) and not self._is_enough(fitted, floor):
             best = widening.least(lambda each: self._is_enough(each, floor), within_limits=False)
@@ -139,7 +196,7 @@ class KeepTask:
         if self._helps(self._run(best), self._run(fitted), Stage.FITTING):
             best = fitted
         before, after = self._run(choice), self._run(best)
-        if not best.rules or not before or not after:
+        if best.rules in ((), choice.rules) or not before or not after:
             return choice
         if (after.agreement or 0) <= (before.agreement or 0) and not self._helps(
             before, after, Stage.RANGES

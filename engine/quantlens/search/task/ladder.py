@@ -6,6 +6,8 @@ from typing import NamedTuple
 from quantlens.calibrate.sensitivity import Sensitivities
 from quantlens.graph import Operator, OperatorId
 from quantlens.metrics.attribution import Loss, predicted_losses
+from quantlens.ops import HYBRID
+from quantlens.search.task.hybrid import is_hybrid_layer, suits_hybrid
 from quantlens.targets import TARGETS, speed
 from quantlens.workspace import Snapshot
 
@@ -39,6 +41,8 @@ class _Ladder:
             for id, decision in plain.plan.operators.items()
             if decision.is_integer and id not in plain.selection.mode_rules
         }
+        layers = self._free.values() if suits_hybrid(plain) else ()
+        self._hybrid = {each.id for each in layers if is_hybrid_layer(each, plain)}
         self._times = {id: self._added_time(each) for id, each in self._free.items()}
         self._all_time = sum(self._times.values()) or 1
         self._spare_bytes = (MOST_SIZE - 1) * plain.summary.estimated_bytes
@@ -73,7 +77,10 @@ class _Ladder:
             can_widen = self._exact and loss.layer.id in self._free
             return _Move(loss.loss, {loss.layer.id: str(self._exact)} if can_widen else {})
         around = (each.id for each in self._graph.around(loss.tensor))
-        return _Move(loss.loss, {id: self._wide for id in around if id in self._free})
+        return _Move(loss.loss, {id: self._wide_mode(id) for id in around if id in self._free})
+
+    def _wide_mode(self, id: OperatorId) -> str:
+        return "dynamic" if id in self._hybrid else self._wide
 
     def _lacking(self, wanted: Modes, given: Modes) -> Modes:
         if given.keys().isdisjoint(wanted):
@@ -100,7 +107,8 @@ class _Ladder:
         if self._is_device:
             return speed.time_on_device(operator, graph, kernel)
         wide, narrow = (
-            speed.time_on_litert(operator, graph, each, False) for each in (kernel, "int8")
+            speed.time_on_litert(operator, graph, each, False)
+            for each in (HYBRID if operator.id in self._hybrid else kernel, "int8")
         )
         results = sum(graph.tensors[id].size for id in operator.outputs)
         return max(wide - narrow, 0) + speed.conversion_time(results, "int8", kernel)

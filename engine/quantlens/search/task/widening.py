@@ -1,19 +1,21 @@
 """Widening the fewest operators that keep the task, within limits of size and time."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
 from quantlens._util.progress import Progress
 from quantlens.recipe import Recipe, Rule
 from quantlens.search.budget.rules import RuleWriter
+from quantlens.search.task.hybrid import hybrid_ladder
 from quantlens.search.task.ladder import MOST_SIZE, Modes, ladder
 from quantlens.search.trials import estimated_costs
 from quantlens.workspace import Choice, Snapshot, Workspace
 from quantlens.workspace.unsupported import unsupported
 
 _TIME_DOUBT = 1.05  # The estimate cannot tell closer times apart.
+_ALL_HYBRID = Rule.parse({"tensor": "*", "mode": "dynamic"})
 
 
 def may_widen(recipe: Recipe) -> bool:
@@ -23,18 +25,24 @@ def may_widen(recipe: Recipe) -> bool:
 
 class Widening:
     def __init__(
-        self, workspace: Workspace, choice: Choice, start: Recipe, progress: Progress
+        self,
+        workspace: Workspace,
+        choice: Choice,
+        start: Recipe,
+        progress: Progress,
+        from_hybrid: bool = False,
     ) -> None:
-        self._workspace, self._choice, self._start, self._progress = (
-            workspace,
-            choice,
-            start,
-            progress,
-        )
-        self._plain = plain = self._planned(choice)
-        known = workspace.bound(start.settings).measurements
-        sensitivities = known.measure_sensitivities(plain.graph, plain.recipe.settings, progress)
-        self._ladders = {each: ladder(plain, sensitivities, each) for each in (True, False)}
+        """It starts from the integer plan or, with no need for gradients, from the hybrid one."""
+        self._workspace, self._start, self._progress = workspace, start, progress
+        self._choice, self._from_hybrid = replace(choice, rules=()), from_hybrid
+        self._plain = plain = self._planned(self._choice)
+        self._ladders: dict[bool, Sequence[Modes]]
+        if from_hybrid:
+            self._ladders = {each: hybrid_ladder(plain, each) for each in (True, False)}
+        else:
+            known = workspace.bound(start.settings).measurements
+            found = known.measure_sensitivities(plain.graph, plain.recipe.settings, progress)
+            self._ladders = {each: ladder(plain, found, each) for each in (True, False)}
         self._writer = RuleWriter(plain.prepared, keeps_graph=lambda _: True)
         self._excess = cache(self._find_excess)
 
@@ -55,6 +63,11 @@ class Widening:
             (rung(at) for at in range(first, -1, -1) if not self._is_refused(rung(at))),
             self._choice,
         )
+
+    def narrowest(self) -> Choice | None:
+        """The first rung, unless the target refuses it."""
+        first = self._with(self._ladders[True][0])
+        return None if self._is_refused(first) else first
 
     def rungs(self) -> Iterator[Choice]:
         """All of them, the narrowest first."""
@@ -92,6 +105,9 @@ class Widening:
         )
 
     def _with(self, modes: Modes) -> Choice:
+        if self._from_hybrid:
+            others = self._writer.rules({"mode": "dynamic"}, {"mode": modes})
+            return replace(self._choice, rules=(_ALL_HYBRID, *others))
         plan = self._plain.plan
         wanted = {
             id: modes.get(id, "int8") for id, each in plan.operators.items() if each.is_integer
