@@ -11,7 +11,7 @@ from quantlens.cost.operations import is_mostly_dense, multiply_accumulates
 from quantlens.graph import Array
 from quantlens.methods import METHODS
 from quantlens.methods.base import Stage, Trial, has_4_bits
-from quantlens.metrics.verdict import KEEPS_TASK, LOSES_TASK
+from quantlens.metrics.tasks import Task
 from quantlens.recipe import SETTINGS, Recipe, Settings
 from quantlens.search.task.hybrid import suits_hybrid
 from quantlens.search.task.panel import choose_panel
@@ -20,9 +20,11 @@ from quantlens.search.trials import Costs, Fold, Point, Trials, estimated_costs
 from quantlens.workspace import Choice, Snapshot, Workspace
 from quantlens.workspace.choice import Step
 
-AIM = 97.0  # With min_agreement=auto. Other samples score a point or two less, and 95 is "kept".
-_HYBRID_AIM = 96.0  # A hybrid plan has no ranges that other samples could exceed.
-FLOOR = 92.0  # To reach this much, an export may be larger or slower than its limits.
+# With min_agreement=auto, in points beside the agreement from which a task is kept.
+_MARGIN = 2.0  # The goal lies above it, since other samples score a point or two less.
+_HYBRID_MARGIN = 1.0  # A hybrid plan has no ranges that other samples could exceed.
+_SLACK = 3.0  # To come this close to it, an export may be larger or slower than its limits.
+_WITHOUT_SLACK = ("embedding", "language_model")  # Their users expect just that agreement.
 _LARGE = 1e8  # Products in one run, from which gradients and fitting take minutes.
 _LEAST_GAIN = 0.01  # In the logarithm of the error.
 _NO_ERROR = 1e-15
@@ -37,7 +39,7 @@ class KeepTask:
         self._panel = choose_panel(workspace, settings)
         self._is_thorough = settings.effort == "best"
         self._asked = settings.min_agreement if settings.min_agreement != "auto" else None
-        self._aim = AIM
+        self._margin = _MARGIN
 
     def fold(self) -> Fold:
         return self._panel.full
@@ -52,7 +54,7 @@ class KeepTask:
             return Choice(steps=(Step("the plain plan", plain.agreement, True),))
         may_be_hybrid = self._may_widen and suits_hybrid(self._planned(Choice()))
         if may_be_hybrid and (hybrid := self._instead_of_integers(plain or self._run(Choice()))):
-            self._aim = _HYBRID_AIM
+            self._margin = _HYBRID_MARGIN
             return self._improved(hybrid, ("dynamic",), ladders=(True,))
         if (plain := self._run(Choice())) is None:
             return Choice()  # The export says why.
@@ -67,8 +69,9 @@ class KeepTask:
         choice = Choice(steps=(Step("the plain plan", plain.agreement, True),))
         if (hybrid := self._widening(choice, from_hybrid=True).narrowest()) is None:
             return None
+        is_hopeless = plain.agreement < self._task.lost_below
         is_faster = estimated_costs(self._planned(hybrid)).time <= plain.costs.time
-        if (plain.agreement >= LOSES_TASK and not is_faster) or not (point := self._run(hybrid)):
+        if (not is_hopeless and not is_faster) or not (point := self._run(hybrid)):
             return None
         is_better = (point.agreement or 0) > plain.agreement
         return hybrid.after("hybrid layers", point.agreement, True) if is_better else None
@@ -96,10 +99,8 @@ class KeepTask:
 
     @property
     def _floor(self) -> float:
-        """The users of embeddings expect a cosine of 0.99, which is what KEEPS_TASK stands for."""
-        verdicts = (each.comparison.verdict for each in self._trials.points)
-        is_embedding = any(each and each.task.name == "embedding" for each in verdicts)
-        return float(self._asked or (KEEPS_TASK if is_embedding else FLOOR))
+        slack = 0 if self._task.name in _WITHOUT_SLACK else _SLACK
+        return float(self._asked or self._task.kept_from - slack)
 
     def _planned(self, choice: Choice) -> Snapshot:
         recipe, progress = choice.applied_to(self._start), self._progress.silenced()
@@ -110,8 +111,14 @@ class KeepTask:
         return Widening(fitting, choice, self._start, progress, from_hybrid)
 
     @property
+    def _task(self) -> Task:
+        """Where signatures differ in their tasks, that of the first."""
+        bound = self._panel.full.fitting.bound(self._start.settings)
+        return next(iter(bound.measurements.tasks(bound.settings, self._trials.runner).values()))
+
+    @property
     def _goal(self) -> float:
-        return float(self._asked or self._aim)
+        return float(self._asked or self._task.kept_from + self._margin)
 
     def _run(self, choice: Choice, start: Recipe | None = None) -> Point | None:
         done = len(self._trials.results)

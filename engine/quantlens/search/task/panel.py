@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantlens.cost import multiply_accumulates
+from quantlens.cost.operations import is_mostly_dense, multiply_accumulates
 from quantlens.data import Subset, spread_indices
 from quantlens.data.hold_out import hold_out
 from quantlens.data.subset import Joined
@@ -17,6 +17,7 @@ _SHARE, _LEAST_TO_SPLIT = 0.25, 8
 # Multiplications to spend on one run. Seconds would make the result depend on the machine.
 _WORK = 4e10
 _LEAST_JUDGED, _MOST_JUDGED, _MOST_FRAMES = 48, 384, 2048
+_LEAST_FOR_TRANSFORMERS = 16  # Each sample has many tokens, and takes long to run.
 
 
 class Panel(NamedTuple):
@@ -38,7 +39,8 @@ def choose_panel(workspace: Workspace, settings: Settings) -> Panel:
 
     most = _MOST_FRAMES if bound.is_stream else _MOST_JUDGED
     affordable = _WORK / max(multiply_accumulates(workspace.source), 1)
-    spare = min(max(int(np.clip(affordable, _LEAST_JUDGED, most)) - len(unseen), 0), len(seen))
+    least = _LEAST_FOR_TRANSFORMERS if is_mostly_dense(workspace.source) else _LEAST_JUDGED
+    spare = min(max(int(np.clip(affordable, least, most)) - len(unseen), 0), len(seen))
     if bound.is_stream:
         extra: Sequence[int] = range(len(seen) - spare, len(seen))
     else:
