@@ -33,7 +33,9 @@ def run_window(sources: Sources | None, recipe: Recipe) -> None:
     on_stop_signals(partial(QTimer.singleShot, 0, QApplication.exit))
     _configure_python(window, window.notices.show_error)
     with _shown(window):
-        if sources:
+        if sources and (sources, recipe) == (Sources(sources.model), Recipe()):
+            window.files.open(sources)  # With the data that it had last time.
+        elif sources:
             window.document.open(sources, recipe)
         QApplication.exec()
 

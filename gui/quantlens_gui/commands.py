@@ -74,6 +74,7 @@ class Commands:
         self.back = self._add(view, "&Back", "Alt+Left")
         self.next_panel = self._add(view, "Next pane&l", "F6")
         view.addSeparator()
+        self.sort = self._add(view, "Sort the table by the next col&umn", "Ctrl+T")
         self.log_counts = self._add(view, "Log or linear &counts", "Ctrl+L")
         self.zoom_in = self._add(view, "Zoom &in", "Ctrl++", "Ctrl+=")
         self.zoom_out = self._add(view, "Zoom &out", "Ctrl+-")

@@ -11,7 +11,7 @@ from quantlens.data.load import DATA_ENDINGS
 from quantlens.recipe import Recipe, read_recipe, recipe_to_toml
 from quantlens_gui.panels.data_dialog import DataDialog
 from quantlens_gui.state.document import Document
-from quantlens_gui.state.sources import Sources
+from quantlens_gui.state.sources import DataPaths, Sources
 from quantlens_gui.state.store import Backup, Store
 from quantlens_resources import DETECTOR, EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
 
@@ -73,9 +73,11 @@ class Files:
         if path := self.ask_to_open("Open model", MODELS):
             self.open(Sources(path))
 
-    def choose_data(self) -> DataDialog:
+    def choose_data(self, paths: DataPaths | None = None) -> DataDialog:
+        """The dialog starts with these paths, or else with those in use."""
         if self.data_dialog is None:
-            self.data_dialog = DataDialog(self._window, self._document, self._folder)
+            paths = paths or self._document.sources.data_paths
+            self.data_dialog = DataDialog(self._window, self._document, paths, self._folder)
             self.data_dialog.finished.connect(self._forget_dialog)
             self.data_dialog.open()
         return self.data_dialog

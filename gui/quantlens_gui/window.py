@@ -8,12 +8,13 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWidget
 
+from quantlens._util.errors import InputError
 from quantlens_gui.autosave import Autosave
 from quantlens_gui.commands import Commands, connect
 from quantlens_gui.exporter import Exporter
 from quantlens_gui.files import Files
 from quantlens_gui.panels.header import Header
-from quantlens_gui.panels.notices import Notices
+from quantlens_gui.panels.notices import ERROR, Notices
 from quantlens_gui.panels.status import StatusBar
 from quantlens_gui.panels.welcome import Welcome
 from quantlens_gui.range_exchange import RangeExchange
@@ -138,6 +139,12 @@ class Window(QMainWindow):
         commands.themes.triggered.connect(self._on_theme)
         QApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
         document.edited.connect(self._show_state)
+        document.data_refused.connect(self._offer_data_dialog)
+
+    def _offer_data_dialog(self, paths: DataPaths, error: Exception) -> None:
+        if isinstance(error, InputError):
+            action = {"Set how it is read…": partial(self.files.choose_data, paths)}
+            self.notices.post(ERROR, "error", str(error), action)
 
     def _list_recent(self) -> None:
         menu = self.commands.recent

@@ -63,6 +63,7 @@ class Workbench(QWidget):
                 (commands.previous_skipped, partial(self._step_skipped, -1)),
                 (commands.previous_sample, partial(self.explorer.outputs.step, -1)),
                 (commands.next_sample, partial(self.explorer.outputs.step, 1)),
+                (commands.sort, self._sort),
                 (commands.back, document.selection.go_back),
                 (commands.next_panel, self._next_panel),
                 (commands.log_counts, self.inspector.tensor.log.click),
@@ -141,6 +142,10 @@ class Workbench(QWidget):
             table.copy()
         elif key := self._document.selection.key:
             copy_text(self._document.view.full_name(key))
+
+    def _sort(self) -> None:
+        if isinstance(table := QApplication.focusWidget(), Table):
+            table.sort_by_next()
 
     def _cancel(self) -> None:
         if not self.inspector.tensor.range.cancel_drag() and self._document.can_cancel:

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QEventLoop, QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QTextDocument
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLabel, QPushButton
+from PySide6.QtWidgets import QAbstractButton, QApplication, QCheckBox, QFileDialog, QLabel
 
 from quantlens._util.errors import QuantlensError
 from quantlens_gui.app import settle
@@ -69,8 +69,9 @@ class User:
         self.wait()
 
     def button(self, words, within=None):
-        buttons = (within or self.window).findChildren(QPushButton)
-        return next(each for each in buttons if each.isVisible() and words in each.text())
+        buttons = (within or self.window).findChildren(QAbstractButton)
+        shown = (each for each in buttons if each.isVisible() and not isinstance(each, QCheckBox))
+        return next(each for each in shown if words in (each.text() or each.accessibleName()))
 
     def press(self, keys):
         self.window.activateWindow()

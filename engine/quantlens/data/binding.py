@@ -11,7 +11,13 @@ from quantlens.data.dataset import Dataset, Diagnostic, Feed, read_row
 from quantlens.data.decoder import find_decoder
 from quantlens.data.decoder_binding import bind_passages
 from quantlens.data.diagnostics import diagnose
-from quantlens.data.labels import WRONGLY_PRESUMED, UnusableLabels, class_labels, detector_classes
+from quantlens.data.labels import (
+    WRONGLY_PRESUMED,
+    UnusableLabels,
+    class_labels,
+    detector_classes,
+    names_by_number,
+)
 from quantlens.data.load import LABELS, RawData
 from quantlens.data.preprocess import matching_shape
 from quantlens.data.readers.audio import framed
@@ -121,6 +127,7 @@ def _feed(
                 f"{text.shape(input.shape)}. Give a whole sample of that size, or check the model."
             )
     labels = labels if labels is not None and len(labels) == rows else None
+    given_labels = labels
     no_accuracy, is_presumed = f"{data.name} gives no accuracy, since", False
     try:
         if labels is not None:
@@ -143,6 +150,7 @@ def _feed(
         annotations,
         f"{no_accuracy} {WRONGLY_PRESUMED}" if is_presumed else None,
         token_inputs(graph, entry),
+        annotations.class_names() if annotations else names_by_number(given_labels, labels),
     )
     return feed, warnings
 

@@ -48,6 +48,7 @@ class Feed:
     annotations: Annotations | None = None
     presumed_labels_warning: str | None = None
     token_inputs: TokenInputs | None = None
+    class_names: Mapping[int, str] = field(default_factory=dict)  # As far as its labels give them.
 
     @property
     def rows(self) -> int:
@@ -146,6 +147,10 @@ class Dataset:
     def presumed_labels_warning(self) -> str | None:
         """What to say, in place of an accuracy, if the float model belies presumed labels."""
         return next(filter(None, (feed.presumed_labels_warning for feed in self.feeds)), None)
+
+    @property
+    def class_names(self) -> Mapping[int, str]:
+        return next(filter(None, (feed.class_names for feed in self.feeds)), {})
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -83,6 +83,16 @@ def class_labels(
     return _matched(names, order, classes), False
 
 
+def names_by_number(given: Column | None, numbered: Column | None) -> dict[int, str]:
+    """The names of the classes, where `class_labels` has turned names into numbers."""
+    if not (isinstance(given, np.ndarray) and isinstance(numbered, np.ndarray)):
+        return {}
+    if given.dtype.kind != "U" or numbered.dtype.kind != "i":
+        return {}
+    pairs = zip(numbered.tolist(), given.ravel().tolist(), strict=True)
+    return {number: name for number, name in pairs if name != str(number)}
+
+
 def _class_scores(graph: Graph, entry: Subgraph) -> Tensor | None:
     """The output that top-1 is measured on: the first with one row of scores for a sample."""
     for id in entry.outputs:

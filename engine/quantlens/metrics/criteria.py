@@ -1,7 +1,7 @@
 """What a judge needs for a verdict, beyond the error of each output."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from quantlens.metrics.own_metric import Metric
 from quantlens.metrics.recognize import Tasks
@@ -16,3 +16,4 @@ class Criteria:
     labels_are_presumed: bool = False  # Class names were numbered in sorted order, on trust.
     # Also watch the tensors before an output that has no smooth reading, such as an ARG_MAX.
     smooth: bool = False
+    class_names: Mapping[int, str] = field(default_factory=dict)  # As the labels give them.

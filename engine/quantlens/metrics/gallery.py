@@ -1,7 +1,7 @@
 """The judged samples, worst first, each drawn when it is asked for."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import PurePath
@@ -52,6 +52,8 @@ class Gallery:
     expected: StoredOutputs
     actual: StoredOutputs
     noise: Array  # Of each sample. It ranks those that the task cannot tell apart.
+    # The classes' names in the labels. None if the labels are numbered otherwise than the model.
+    label_names: Mapping[int, str] | None
 
     @cached_property
     def ranking(self) -> list[RankedSample]:
@@ -97,11 +99,14 @@ class Gallery:
         sample, task = shown.sample, self.verdict.task
         entry = self.source.subgraphs[sample.entry]
         names, count = detector_classes(self.source, entry, self.settings)
+        if task.class_names and count != task.class_count:
+            names = task.class_names
+        label = sample.labels if sample.annotation is None else sample.annotation
         inputs, words = [self.source.tensors[id] for id in entry.inputs], self._text(sample)
         given = Given(
             Words([Word(words)]) if words else draw_input(sample, inputs, self.settings),
-            sample.labels if sample.annotation is None else sample.annotation,
-            names if count == task.class_count or not task.class_names else task.class_names,
+            None if self.label_names is None else label,
+            dict(enumerate(names)) or self.label_names or {},
             self.settings.data_channel_order == "bgr",
             partial(self._others, position),
             sample.tokens,

@@ -65,6 +65,8 @@ class Judge:
         found = self.score(runner, kept or counted, kernels, source_kernels or kernels, ports)
         if not (kept and found.verdict):
             return found
+        assert self.criteria is not None
+        are_belied = self.criteria.labels_are_presumed and not found.top1
         gallery = Gallery(
             self.source,
             self._settings,
@@ -73,6 +75,7 @@ class Judge:
             expected,
             kept,
             found.noise_by_sample,
+            None if are_belied else self.criteria.class_names,
         )
         return replace(found, gallery=gallery)
 

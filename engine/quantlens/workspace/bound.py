@@ -89,5 +89,6 @@ class BoundData:
         labelled = self.test_set if samples is self.test_set else self.dataset
         presumed = bool(labelled and labelled.labels_are_presumed)
         tasks = partial(measurements.tasks, self.settings)
-        criteria = Criteria(tasks, are_held_out, self._metric, presumed, smooth)
+        names = labelled.class_names if labelled else {}
+        criteria = Criteria(tasks, are_held_out, self._metric, presumed, smooth, names)
         return Judge(self._passes.source, samples, self.settings, criteria)

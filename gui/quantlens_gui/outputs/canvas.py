@@ -1,18 +1,18 @@
-"""The panels of a drawing, in the grid that shows them largest."""
+"""The panels of a drawing, in one row or two."""
 
-import math
-
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from quantlens.metrics.drawing import Curves, Drawing, Panel, Picture
+from quantlens.metrics.drawing import Drawing, Panel, Picture
 from quantlens_gui.outputs.painting import paint_panel
 from quantlens_gui.widgets import theme
 from quantlens_gui.widgets.basic import GAP
 
 _TITLE, _LEAST_HEIGHT = 18, 110
-_CURVES_ASPECT, _TEXT_ASPECT = 2.5, 1.4
+_MOST_PLATE_HEIGHT = 280  # Of a panel that is no picture.
+_PAIR_SHARE = 0.66  # Of the height, for float and quantized, where the others have a second row.
+_WORTH_A_ROW = 1.2  # How much larger a second row must make them.
 _STALE_OPACITY = 0.4
 
 
@@ -26,36 +26,29 @@ class DrawingCanvas(QWidget):
         self.setMinimumHeight(_LEAST_HEIGHT)
 
     def areas(self) -> dict[str, QRectF]:
-        """Of each panel, by its title."""
-        panels = self.drawing.panels if self.drawing else {}
-        if not self.drawing:
+        """Of each panel, by its title. Float and quantized always lie side by side."""
+        if self.drawing is None:
             return {}
-        aspect = _aspect(self.drawing.reference)
+        panels = list(self.drawing.panels.items())
+        height = self.height() - _TITLE
+        in_one_row = self._row(panels, 0, height)
+        pair = self._row(panels[:2], 0, (height - _TITLE - GAP) * _PAIR_SHARE)
+        first = panels[0][0]
+        if len(panels) == 2 or _area(pair[first]) < _WORTH_A_ROW * _area(in_one_row[first]):
+            return in_one_row
+        top = pair[first].bottom() + GAP
+        return pair | self._row(panels[2:], top, self.height() - top - _TITLE)
 
-        def cell(columns: int) -> tuple[float, float]:
-            rows = math.ceil(len(panels) / columns)
-            return (self.width() + GAP) / columns - GAP, (self.height() + GAP) / rows - GAP - _TITLE
-
-        def shown_width(columns: int) -> float:
-            width, height = cell(columns)
-            return min(width, height * aspect)
-
-        columns = max(2, len(panels), key=shown_width)  # Float and quantized stay side by side.
-        width, height = cell(columns)
-        if all(isinstance(each, Picture) for each in panels.values()):
-            width = shown_width(columns)
-        height = min(height, width / min(map(_aspect, panels.values())) * 1.3)
-        if isinstance(self.drawing.reference, Picture):
-            height = min(height, width / aspect)
-        margin = (self.width() + GAP - columns * (width + GAP)) / 2
-        areas = {}
-        for at, (title, panel) in enumerate(panels.items()):
-            row, column = divmod(at, columns)
-            top = row * (height + GAP + _TITLE) + _TITLE
-            areas[title] = area = QRectF(margin + column * (width + GAP), top, width, height)
+    def _row(self, panels: list[tuple[str, Panel]], top: float, height: float) -> dict[str, QRectF]:
+        pitch = (self.width() + GAP) / max(len(panels), 2)
+        areas, left = {}, 0.0
+        for title, panel in panels:
+            size = QSizeF(pitch - GAP, min(height, _MOST_PLATE_HEIGHT))
             if isinstance(panel, Picture):
-                area.setWidth(min(width, height * panel.aspect))
-                area.setHeight(area.width() / panel.aspect)
+                width = min(pitch - GAP, height * panel.aspect)
+                size = QSizeF(width, width / panel.aspect)
+            areas[title] = QRectF(QPointF(left, top + _TITLE), size)
+            left += size.width() + GAP
         return areas
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -74,7 +67,5 @@ class DrawingCanvas(QWidget):
             paint_panel(painter, area, self.drawing.panels[title])
 
 
-def _aspect(panel: Panel) -> float:
-    if isinstance(panel, Picture):
-        return panel.aspect
-    return _CURVES_ASPECT if isinstance(panel, Curves) else _TEXT_ASPECT
+def _area(rectangle: QRectF) -> float:
+    return rectangle.width() * rectangle.height()

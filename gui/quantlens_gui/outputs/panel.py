@@ -51,14 +51,16 @@ class OutputsPanel(QWidget):
         self.worse = icon_button("chevron-left", "Previous sample (Left)", lambda: self.step(-1))
         self.better = icon_button("chevron-right", "Next sample (Right)", lambda: self.step(1))
         self.title, self.name = Text("", "heading"), ElidedText("", "muted")
-        self.agreement, self.summary = Text("", "muted"), RichText()
-        self.buttons = row(self.worse, self.better, gap=0)
-        top = row(self.title, self.name, STRETCH, self.agreement, self.buttons)
+        self.agreement, self.summary = Text("", "muted"), Text("", "small", wrap=True)
+        self.summary.setMinimumWidth(1)
+        self.legend = RichText()
+        arrows = row(self.worse, self.better, gap=0)
+        top = row(self.title, self.name, STRETCH, self.agreement, arrows)
         self.setLayout(
             column(
-                *(self.task, top, self.strip, self.summary, self.canvas),
+                *(self.task, top, self.strip, self.summary, self.canvas, self.legend),
                 gap=4,
-                margins=(PADDING, 6, PADDING, 8),
+                margins=(PADDING, 6, PADDING, 6),
                 grow=self.canvas,
             )
         )
@@ -145,10 +147,10 @@ class OutputsPanel(QWidget):
             + markup.toned(meaning.replace(" ", "\N{NO-BREAK SPACE}"), "muted", pixels=11)
             for meaning, colour in drawing.legend
         )
-        tone = "muted" if self.canvas.is_stale else "text"
-        self.summary.setText(
-            "&nbsp; ".join([markup.toned(drawing.summary, tone, pixels=12), *keys])
-        )
+        self.legend.setText("&nbsp; ".join(keys))
+        self.legend.setVisible(bool(drawing.legend))
+        self.summary.setText(drawing.summary)
+        self.summary.setEnabled(not self.canvas.is_stale)
 
     def _refuse(self, error: Exception) -> None:
         self._show_nothing(f"This sample cannot be shown. {error}")
@@ -159,6 +161,7 @@ class OutputsPanel(QWidget):
         self.canvas.drawing, self.canvas.empty_text = None, why
         self.canvas.update()
         self.summary.setText("")
+        self.legend.hide()
 
 
 def _agreement(sample: RankedSample | None, is_stale: bool) -> str:

@@ -55,7 +55,7 @@ class _Look(NamedTuple):
 class DataDialog(QDialog):
     """Changes nothing until it is accepted."""
 
-    def __init__(self, parent: QWidget, document: Document, folder: Path) -> None:
+    def __init__(self, parent: QWidget, document: Document, paths: DataPaths, folder: Path) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Data")
@@ -69,7 +69,7 @@ class DataDialog(QDialog):
         self._ranges: dict[str, dict[Tensor, Range]] = {}
         self._role, self._input = "data", 0  # What is shown.
 
-        self.paths = DataPathsEditor(document.sources.data_paths, folder)
+        self.paths = DataPathsEditor(paths, folder)
         self._choosers, self._summary = WidgetList(), Text(wrap=True)
         self._summary.setMinimumWidth(1)
         self.tiles, self._notes, self.form = SampleTiles(), WidgetList(), DataSettings()

@@ -59,6 +59,7 @@ class Explorer(QWidget):
         self.findings.counted.connect(self._show_findings)
         self.cost.graph_wanted.connect(self._show_time_on_graph)
         self.cost.budget_wanted.connect(self._ask_for_budget)
+        self._arrange()
 
     def show_page(self, page: QWidget) -> None:
         self.tabs.setCurrentIndex(self.pages.index(page))

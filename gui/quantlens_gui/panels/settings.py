@@ -28,6 +28,15 @@ _EDITOR_WIDTH, _COUNT_WIDTH = 90, 25
 _SECTION_MARGINS = (PADDING, 8, 8, 6)
 _ADVANCED_GROUPS = "task", "data"  # They are shown only under "All settings".
 
+# The other passes are shown once they match something, so that the settings stay in view.
+_MAIN_PASSES = (
+    "fuse_lstm",
+    "fold_constants",
+    "propagate_ranges",
+    "conv_to_depthwise",
+    "remove_final_dequantize",
+)
+
 
 class SettingRow(QWidget):
     def __init__(self, setting: Setting, document: Document) -> None:
@@ -65,6 +74,7 @@ class SettingsPanel(QWidget):
             for key, setting in SETTINGS.items()
             if setting.group != "mode"
         }
+        self._found: set[str] = set()  # The passes that have matched something in this model.
         self.show_all = button("All settings", look="link")
         self.show_all.setCheckable(True)
         self.show_all.toggled.connect(self._show_values)
@@ -74,6 +84,7 @@ class SettingsPanel(QWidget):
         self._area = scrolling(column(*self._sections.values(), more, STRETCH, gap=0))
         title = bar(Text("Passes", "heading"), STRETCH, Text("found", "caption"))
         self.setLayout(column(title, line(), self._area, gap=0))
+        document.opened.connect(self._found.clear)
         document.edited.connect(self._show_values)
         document.changed.connect(self._show_marks)
         document.review.counted.connect(self._show_counts)
@@ -106,6 +117,8 @@ class SettingsPanel(QWidget):
             matters = setting.group not in _ADVANCED_GROUPS and not recipe.modes.isdisjoint(
                 setting.modes
             )
+            if setting.group == "passes" and key not in _MAIN_PASSES:
+                matters &= key in self._found
             each.setVisible(everything or matters or value != setting.default)
             if not each.isHidden():
                 shown.add(setting.group)
@@ -125,6 +138,9 @@ class SettingsPanel(QWidget):
 
     def _show_counts(self) -> None:
         review = self._document.review
+        if found := {key for key, count in review.affected.items() if count} - self._found:
+            self._found |= found
+            self._show_values()
         widest = f"{max(review.affected.values(), default=0):,}"  # So that the editors line up.
         for key, each in self.rows.items():
             count = review.affected.get(key)

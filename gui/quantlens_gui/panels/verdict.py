@@ -26,6 +26,7 @@ from quantlens_gui.widgets.basic import (
 from quantlens_gui.widgets.markup import toned
 
 _HEIGHT = 52
+_SLOWER = 1.1  # A brief timing cannot tell a smaller ratio from 1.
 LOOKS = {
     Outcome.KEEPS: ("check-circle", "accent"),
     Outcome.LOSES_SOME: ("alert", "amber"),
@@ -74,7 +75,8 @@ class VerdictBar(QFrame):
         self.score = Figure("", "The score of each model against the labels or the text.")
         self.sizes = Figure("Size", "The source file, and the model that an export will write.")
         self.latency = Figure(
-            "Latency", "One run of each model on one core of this computer, timed briefly."
+            "Latency",
+            "One run on one core of this computer, timed briefly. Amber means slower.",
         )
         self.arena = Figure("Arena", "The working memory that each model needs on TFLite Micro.")
         words = column(self.headline, self.detail, gap=0)
@@ -178,8 +180,11 @@ class VerdictBar(QFrame):
         self.latency.setVisible(bool(cost and cost.latency))
         self.arena.setVisible(bool(cost and cost.arenas))
         if cost and (latency := cost.latency):
-            before, after = (text.number(ms, 3) for ms in (latency.reference_ms, latency.other_ms))
-            self.latency.show_change(before, f"{after} ms", tone)
+            times = latency.reference_ms, latency.other_ms
+            unit, factor = ("ms", 1) if max(times) >= 1 else ("µs", 1000)
+            before, after = (text.number(factor * ms, 3) for ms in times)
+            is_slower = tone == "text" and latency.spread[0] > _SLOWER
+            self.latency.show_change(before, f"{after} {unit}", "amber" if is_slower else tone)
         if cost and cost.arenas:
             before, after = map(text.byte_size, cost.arenas)
             self.arena.show_change(before, after, tone)

@@ -34,8 +34,8 @@ class Welcome(QWidget):
         self._recent = WidgetList(gap=4)
         title = Text("Drop a .tflite or .circle model here", "hero")
         about = Text(
-            "See what happens to every tensor and why, tune it, and export a checked file.\n"
-            "Drop samples with it, to measure activations: .npz, .npy, .csv or a folder of images."
+            "See whether it still works once quantized, repair it, and export a checked file.\n"
+            "Drop samples with it: a folder of photos or recordings, or an .npz, .csv or text file."
         )
         for label in title, about:
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)

@@ -38,6 +38,7 @@ class Document(QObject):
     changed = Signal()  # The view.
     stepped = Signal()  # To another recipe or to other data, so earlier messages are old.
     failed = Signal(object)
+    data_refused = Signal(object, object)  # Its paths, and the error. It follows `failed`.
 
     # These exist once a model is open.
     sources: Sources
@@ -134,6 +135,7 @@ class Document(QObject):
         def refuse(error: Exception) -> None:
             self._refresh()  # Restart the planning that was stopped below.
             self.failed.emit(error)
+            self.data_refused.emit(paths, error)
 
         self.planning.stop()
         read = partial(with_data, self.planning.builder.workspace, paths, recipe.settings)
@@ -237,6 +239,7 @@ class Document(QObject):
             self._refresh()
             if opened.refusal:
                 self.failed.emit(opened.refusal)
+                self.data_refused.emit(sources.data_paths, opened.refusal)
 
         self.opening.emit()
         self._opening.start(partial(open_model, sources, history), take)

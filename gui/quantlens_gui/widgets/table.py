@@ -133,6 +133,14 @@ class Table(QTableView):
         self.sort_changed.emit()
         self.scrollToTop()
 
+    def sort_by_next(self) -> None:
+        """For the keyboard: through each column in both directions, then to the first order."""
+        if not self.horizontalHeader().sectionsClickable():
+            return
+        column, descending = self.rows.sorted_by or (0, self.rows.descending_first)
+        is_done = descending != self.rows.descending_first
+        self.sort_by(min(column + 1, len(self.rows.columns) - 1) if is_done else column)
+
     def currentChanged(self, current: Index, previous: Index) -> None:
         super().currentChanged(current, previous)
         # Qt also makes the first row current when the table gains focus, but selects nothing.

@@ -47,6 +47,9 @@ class CocoFile:
             )
         return numbered
 
+    def class_names(self) -> dict[int, str]:
+        return {at: self._categories[id] for id, at in self._classes.items()}
+
     def file_for(self, image: Path) -> Path:
         self._entry(image)
         return self._path

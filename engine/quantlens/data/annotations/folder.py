@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,13 @@ class LabelFolder:
 
     def for_classes(self, names: Sequence[str], count: int | None) -> "LabelFolder":
         return self  # These files hold the model's own numbers.
+
+    def class_names(self) -> dict[int, str]:
+        """From the classes.txt that labelling tools leave. They are only shown."""
+        with suppress(OSError, UnicodeError):
+            lines = (self._folder / "classes.txt").read_text(encoding="utf-8-sig").splitlines()
+            return dict(enumerate(map(str.strip, lines)))
+        return {}
 
     def label_for(self, image: Path, size: Pair | None = None) -> Boxes | Array:
         path = self.file_for(image)

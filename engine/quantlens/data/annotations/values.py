@@ -51,6 +51,9 @@ class Boxes:
 class Annotations(Protocol):
     """Its methods raise `InputError` for an image that has no sound label."""
 
+    def class_names(self) -> dict[int, str]:
+        """Those that the labels give, by the model's numbers."""
+
     def file_for(self, image: Path) -> Path:
         """The file that holds the image's label. It reads nothing."""
 

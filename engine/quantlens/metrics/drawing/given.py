@@ -1,8 +1,8 @@
 """What a task may draw beside the outputs: the sample's input, its label, and the names."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class OtherSample(NamedTuple):
 class Given:
     input: Panel | None = None
     label: Array | Boxes | None = None
-    class_names: Sequence[str] = ()
+    class_names: Mapping[int, str] = field(default_factory=dict)
     is_bgr: bool = False  # Whether the model takes, and so presumably gives, blue first.
     other_samples: Callable[[], Iterable[OtherSample]] = tuple
     tokens: Tokens | None = None
@@ -43,4 +43,10 @@ class Given:
         return {"Input": self.input} if self.input else {}
 
     def class_name(self, index: int) -> str:
-        return self.class_names[index] if 0 <= index < len(self.class_names) else f"class {index}"
+        return self.class_names.get(index) or f"class {index}"
+
+    def as_two_classes(self, absent: str, present: str) -> Self:
+        """For a model with one score, whose one name, if any, is that of what it finds."""
+        if 1 in self.class_names:
+            return self
+        return replace(self, class_names={0: absent, 1: self.class_names.get(0, present)})

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -76,8 +75,7 @@ class Classification(Task):
                 _yes_or_no(wanted.scores, tops[0][row]),
                 _yes_or_no(got.scores, tops[1][row]),
             )
-            if len(given.class_names) != 2:
-                given = replace(given, class_names=("no", *(given.class_names[:1] or ["yes"])))
+            given = given.as_two_classes("no", "yes")
         truth = _true_class(given.label, row, len(tops[0]))
         return draw_classes(wanted, got, truth, given)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -67,9 +66,7 @@ class Segmentation(Task):
             truth = given.label.squeeze().astype(np.int64)
         if self.class_count == 2:
             truth = None if truth is None else np.where(truth == IGNORED, truth, truth > 0)
-            if len(given.class_names) < 2:
-                names = "background", *(given.class_names or ["foreground"])
-                given = replace(given, class_names=names)
+            given = given.as_two_classes("background", "foreground")
         wanted, got = self._masks(reference)[0], self._masks(candidate)[0]
         return draw_masks(wanted, got, truth, self._background, given)
 
