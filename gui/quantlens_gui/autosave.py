@@ -10,7 +10,7 @@ from quantlens_gui.files import Files
 from quantlens_gui.panels.notices import RECOVERY, Notices
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.sources import Sources
-from quantlens_gui.state.store import Backup, Store, reading
+from quantlens_gui.state.store import Backup, Store
 
 _BACKUP = "backup"  # A topic of notices.
 
@@ -29,9 +29,9 @@ class Autosave(QObject):
         state = sources, recipe, self._document.unsaved
         if state == self._kept:
             return
-        if self._kept is None or (sources, reading(recipe)) != (
+        if self._kept is None or (sources, recipe.reading()) != (
             self._kept[0],
-            reading(self._kept[1]),
+            self._kept[1].reading(),
         ):
             self._store.remember(sources, recipe)
         self._kept = state

@@ -23,6 +23,7 @@ from quantlens_gui.state.sources import DataPaths
 from quantlens_gui.state.store import Store
 from quantlens_gui.widgets import markup, theme
 from quantlens_gui.widgets.basic import column, frame, line
+from quantlens_gui.widgets.focus import focus_panel
 from quantlens_gui.workbench import Workbench
 
 _GUIDE = """
@@ -132,6 +133,7 @@ class Window(QMainWindow):
         explorer = self.workbench.explorer
         self.header.skipped_wanted.connect(explorer.show_skipped)
         self.header.verdict.outputs_wanted.connect(lambda: explorer.show_page(explorer.outputs))
+        self.header.verdict.repair_wanted.connect(lambda: explorer.show_page(explorer.repair))
         self.workbench.settings.mode_wanted.connect(self.header.mode.setFocus)
         self.welcome.chosen.connect(files.open)
         commands.recent.aboutToShow.connect(self._list_recent)
@@ -180,4 +182,4 @@ class Window(QMainWindow):
         self.setWindowModified(document.unsaved)
         if document.is_open and self._pages.currentWidget() is self.welcome:
             self._pages.setCurrentWidget(self.workbench)
-            self.workbench.explorer.operators.setFocus()
+            focus_panel(self.workbench.explorer.operators)

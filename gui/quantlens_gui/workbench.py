@@ -10,7 +10,6 @@ from quantlens_gui.commands import Commands, connect
 from quantlens_gui.files import Files
 from quantlens_gui.graph.canvas import Canvas
 from quantlens_gui.inspector.panel import Inspector
-from quantlens_gui.outputs.canvas import DrawingCanvas
 from quantlens_gui.panels.changes import ChangesPanel
 from quantlens_gui.panels.explorer import Explorer
 from quantlens_gui.panels.rules import RulesPanel
@@ -18,6 +17,7 @@ from quantlens_gui.panels.settings import SettingsPanel
 from quantlens_gui.selecting import Selecting
 from quantlens_gui.state.document import Document
 from quantlens_gui.widgets.basic import column, copy_text, frame, splitter
+from quantlens_gui.widgets.focus import focus_panel
 from quantlens_gui.widgets.table import Table
 
 _SETTINGS_WIDTH, _MIN_INSPECTOR_WIDTH = 256, 500
@@ -169,17 +169,7 @@ class Workbench(QWidget):
         at = next(
             (at for at, each in enumerate(panels) if current and each.isAncestorOf(current)), -1
         )
-        panel = panels[(at + 1) % len(panels)]
-        able = [
-            widget
-            for widget in panel.findChildren(QWidget)
-            if widget.isVisible()
-            and widget.isEnabled()
-            and widget.focusPolicy() & Qt.FocusPolicy.TabFocus
-        ]
-        main = [widget for widget in able if isinstance(widget, Table | DrawingCanvas)]
-        if able:
-            (main or able)[0].setFocus(Qt.FocusReason.TabFocusReason)
+        focus_panel(panels[(at + 1) % len(panels)])
 
     def _zoom(self, factor: float | None) -> None:
         """The graph while it has the focus, and otherwise the histogram."""

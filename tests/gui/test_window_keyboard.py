@@ -88,7 +88,7 @@ def test_tab_reaches_every_control_of_every_page_and_dialog(user):
 
 def test_a_table_is_sorted_from_the_keyboard(user, classifier):
     user.drop(classifier[0])
-    table, orders = user.operators.table, []
+    table, orders = user.workbench.changes.table, []
     table.setFocus()
     for _ in range(2 * len(table.rows.columns) + 1):
         user.press("Ctrl+T")

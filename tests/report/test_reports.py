@@ -45,6 +45,19 @@ def test_names_stay_text_in_a_page_that_needs_no_other_file(tmp_path):
     assert all(address.startswith("#") for address in page.addresses)
 
 
+def test_the_page_draws_the_worst_samples_with_their_pictures_inside_it(tmp_path):
+    names = ["<b>ant</b>", "bee", "cat", "dog"]
+    bench = Bench(*classifier(tmp_path / "m.tflite"), data_class_names=names)
+    write_report(bench.advisor, bench.workspace.writer, tmp_path / "r.html")
+    page, gallery = Page(tmp_path / "r.html"), bench.advisor.gallery()
+    for sample in gallery.ranking[:4]:
+        drawing = gallery.drawing(sample.position)
+        assert sample.short_name in page.text and drawing.summary in page.text
+    assert names[0] in page.text and "b" not in page.tags
+    outside = [each for each in page.addresses if not each.startswith("#")]
+    assert len(outside) == 4 and all(each.startswith("data:image/") for each in outside)
+
+
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     bench = Bench(*named(tmp_path / "m.tflite", AWKWARD))
     write_report(bench.advisor, bench.workspace.writer, tmp_path / "r.csv")

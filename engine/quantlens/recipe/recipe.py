@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from quantlens._util.errors import InputError
 from quantlens.recipe.rule import Rule
-from quantlens.recipe.settings import INTEGER_MODES, Settings
+from quantlens.recipe.settings import INTEGER_MODES, SETTINGS, Settings
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Recipe:
 
     def with_rule(self, rule: Rule) -> Self:
         return self.with_rules([*self.rules, rule])
+
+    def reading(self) -> "Recipe":
+        """Only the settings that say how the data and the outputs are read."""
+        keys = (key for key, setting in SETTINGS.items() if setting.group in ("data", "task"))
+        return Recipe().with_settings({key: self.settings.get(key) for key in keys})
 
     def without_ranges(self) -> Self:
         rules = (replace(rule, range=None) for rule in self.rules)

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from quantlens_gui.graph.diagram import COLUMN, LAYER, Diagram, Node
 from quantlens_gui.graph.drawing import Drawing, Style
 from quantlens_gui.widgets import markup, theme
+from quantlens_gui.widgets.focus import mark_as_main
 
 _MIN_ZOOM, _MAX_ZOOM = 0.04, 2.0
 _STALE_OPACITY = 0.4
@@ -34,7 +35,7 @@ class Canvas(QWidget):
         self._drawing: Drawing | None = None
         self._centre = QPointF()  # Of the view, in the diagram.
         self._pressed = self._last = QPointF()
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        mark_as_main(self)
         self.setAccessibleName("Graph")
 
     @property

@@ -62,7 +62,6 @@ class GraphPanel(QWidget):
         self.reason.setMinimumWidth(1)
         legend = column(self.reason, self._legend, gap=4, margins=(PADDING, 6, PADDING, 6))
         self.setLayout(column(tools, self.canvas, line(), legend, gap=0, grow=self.canvas))
-        self.setFocusProxy(self.canvas)
 
         self.colouring.edited.connect(self._ask_for_figures)
         self.subgraph.activated.connect(self._draw)

@@ -24,6 +24,7 @@ from quantlens_gui.widgets.basic import (
     icon_button,
     row,
 )
+from quantlens_gui.widgets.focus import mark_as_main
 
 _STEPS = {
     Qt.Key.Key_Left: -1,
@@ -47,7 +48,7 @@ class OutputsPanel(QWidget):
         self._kept: str | None = None
 
         self.task, self.canvas, self.strip = TaskEditor(document), DrawingCanvas(), SampleStrip()
-        self.canvas.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        mark_as_main(self.canvas)
         self.worse = icon_button("chevron-left", "Previous sample (Left)", lambda: self.step(-1))
         self.better = icon_button("chevron-right", "Next sample (Right)", lambda: self.step(1))
         self.title, self.name = Text("", "heading"), ElidedText("", "muted")
@@ -64,7 +65,6 @@ class OutputsPanel(QWidget):
                 grow=self.canvas,
             )
         )
-        self.setFocusProxy(self.canvas)
         self.strip.chosen.connect(self.go_to)
         document.evaluation.changed.connect(self._follow)
         document.analysis.reset.connect(self._forget)

@@ -42,7 +42,6 @@ class CostPanel(QWidget):
             self.summary, links, self.plot, self._legend, gap=4, margins=(PADDING, 12, PADDING, 6)
         )
         self.setLayout(column(top, self.table, self.cut, gap=0, grow=self.table))
-        self.setFocusProxy(self.table)
 
         self.table.chosen.connect(document.selection.select)
         self.table.sort_changed.connect(self._show)

@@ -15,6 +15,7 @@ from quantlens_gui.panels.recipes import RecipesPanel
 from quantlens_gui.panels.repair import RepairPanel
 from quantlens_gui.state.document import Document
 from quantlens_gui.widgets.basic import PADDING, STRETCH, ElidedText, bar, column, line, splitter
+from quantlens_gui.widgets.focus import focus_panel
 
 
 class Explorer(QWidget):
@@ -63,7 +64,7 @@ class Explorer(QWidget):
 
     def show_page(self, page: QWidget) -> None:
         self.tabs.setCurrentIndex(self.pages.index(page))
-        page.setFocus()
+        focus_panel(page)
 
     def show_outputs_beneath(self, is_wanted: bool) -> None:
         self._wants_outputs_beneath = is_wanted

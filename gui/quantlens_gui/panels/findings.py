@@ -56,7 +56,6 @@ class FindingsPanel(QWidget):
         self.fixes = CardList(document)
         self.fixes.setContentsMargins(12, 8, 12, 12)
         self.setLayout(column(self.table, self.fixes, gap=0, grow=self.table))
-        self.setFocusProxy(self.table)
 
         self.table.chosen.connect(document.selection.select)
         self.table.toggled.connect(self._toggle)

@@ -67,7 +67,6 @@ class HurtsPanel(QWidget):
         self.fixes = CardList(document)
         self.fixes.setContentsMargins(12, 8, 12, 10)
         self.setLayout(column(self.table, self.fixes, gap=0, grow=self.table))
-        self.setFocusProxy(self.table)
 
         self.table.chosen.connect(document.selection.select)
         document.hurts.changed.connect(self._show)

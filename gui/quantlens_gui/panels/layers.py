@@ -64,7 +64,6 @@ class LayersPanel(QWidget):
         self.table = Table(self.rows, "Error of each layer", sortable=True)
         top = column(self.outputs, self.plot, self._legend, gap=4, margins=(PADDING, 4, PADDING, 6))
         self.setLayout(column(top, self.table, gap=0, grow=self.table))
-        self.setFocusProxy(self.table)
 
         self.table.chosen.connect(document.selection.select)
         self.table.sort_changed.connect(self._show)

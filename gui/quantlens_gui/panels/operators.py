@@ -42,7 +42,6 @@ class OperatorsPanel(QWidget):
         self.scopes["All"].setChecked(True)
         tools = row(self.search, 4, *self.scopes.values(), gap=2, margins=(PADDING, 10, 10, 8))
         self.setLayout(column(tools, self.table, gap=0))
-        self.setFocusProxy(self.table)
 
         self.search.textChanged.connect(self._list)
         self.search.returnPressed.connect(self.select_first)

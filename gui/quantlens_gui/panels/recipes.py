@@ -53,7 +53,6 @@ class RecipesPanel(QWidget):
         self.setLayout(
             column(top, self.table, actions, line(), self.budget, gap=0, grow=self.table)
         )
-        self.setFocusProxy(self.table)
 
         self.name.returnPressed.connect(self._keep)
         self.plot.chosen.connect(self._pick)

@@ -32,4 +32,3 @@ class RepairPanel(QWidget):
     def show_part(self, page: QWidget) -> None:
         self.chips[page].setChecked(True)
         self._stack.setCurrentWidget(page)
-        self.setFocusProxy(page)

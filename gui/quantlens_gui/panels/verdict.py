@@ -33,10 +33,7 @@ LOOKS = {
     Outcome.FAILS: ("close-octagon", "error"),
     Outcome.UNPROVEN: ("help-circle", "amber"),
 }
-_ABOUT_AGREEMENT = (
-    "How well the export does what the float model does, from 0 to 100, on LiteRT. From 95 it "
-    "keeps its task, and below 85 it does not."
-)
+_ABOUT_AGREEMENT = "How well the export does what the float model does, from 0 to 100, on LiteRT."
 
 
 class _Message(NamedTuple):
@@ -63,6 +60,7 @@ class Figure(QWidget):
 
 class VerdictBar(QFrame):
     outputs_wanted = Signal()
+    repair_wanted = Signal()
 
     def __init__(self, document: Document) -> None:
         super().__init__()
@@ -70,7 +68,7 @@ class VerdictBar(QFrame):
         self._icon = Icon(size=26)
         self.headline, self.detail = ElidedText("", "title"), ElidedText("", "muted")
         self.see = button("See the outputs", self.outputs_wanted.emit)
-        self.actions_row = row(self.see)
+        self.repair = button("Repair it", self.repair_wanted.emit)
         self.agreement = Figure("Agreement", _ABOUT_AGREEMENT)
         self.score = Figure("", "The score of each model against the labels or the text.")
         self.sizes = Figure("Size", "The source file, and the model that an export will write.")
@@ -84,7 +82,7 @@ class VerdictBar(QFrame):
         self.setFixedHeight(_HEIGHT)
         self.setLayout(
             row(
-                *(self._icon, words, self.actions_row, 2, figures),
+                *(self._icon, words, self.see, self.repair, 2, figures),
                 gap=10,
                 margins=(PADDING, 7, PADDING, 7),
                 grow=words,
@@ -143,6 +141,8 @@ class VerdictBar(QFrame):
         evaluation = self._document.evaluation
         verdict, is_stale = evaluation.verdict, evaluation.outputs_stale
         self.see.setVisible(verdict is not None)
+        is_poor = verdict is not None and verdict.outcome in (Outcome.LOSES_SOME, Outcome.FAILS)
+        self.repair.setVisible(is_poor)
         self.agreement.setVisible(verdict is not None)
         self.score.setVisible(bool(verdict and verdict.score))
         if verdict is None:

@@ -248,6 +248,8 @@ class Document(QObject):
         if history.recipe != self.recipe:
             self.baseline.previous = self.recipe
             self.stepped.emit()
+        if history.recipe.reading() != self.recipe.reading():
+            self.planning.paused = False  # The work that was stopped, or failed, was other work.
         self.history, self._preview = history, None
         self._refresh()
 

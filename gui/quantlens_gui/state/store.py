@@ -13,7 +13,7 @@ from PySide6.QtCore import QByteArray, QSettings
 from quantlens._util.errors import InputError, JobError
 from quantlens._util.files import Writer
 from quantlens._util.temporary import locked
-from quantlens.recipe import SETTINGS, Recipe, recipe_from_toml, recipe_to_toml
+from quantlens.recipe import Recipe, recipe_from_toml, recipe_to_toml
 from quantlens_gui.state.sources import Sources
 
 FORMAT = 1
@@ -61,8 +61,8 @@ class Store:
         earlier = next((entry for entry in entries if entry[0] == newest[0]), None)
         if earlier and newest == _paths(_sources(earlier)):
             newest = earlier  # It also names the files that are absent for now.
-        if recipe and (reading(recipe) != Recipe() or "reading" in _named(newest)):
-            named = _named(newest) | {"reading": recipe_to_toml(reading(recipe))}
+        if recipe and (recipe.reading() != Recipe() or "reading" in _named(newest)):
+            named = _named(newest) | {"reading": recipe_to_toml(recipe.reading())}
             newest = [*_listed(newest), named]
         others = [entry for entry in entries if entry[0] != newest[0]]
         self.settings.setValue("recent", json.dumps([newest, *others][:_MAX_RECENT]))
@@ -142,12 +142,6 @@ def _delete(unsaved: Path) -> None:
 
 def _exists(path: Path | str) -> bool:
     return os.access(path, os.F_OK)  # Path.exists raises inside a folder that may not be entered.
-
-
-def reading(recipe: Recipe) -> Recipe:
-    """Only its settings that say how the data and the outputs are read."""
-    keys = (key for key, setting in SETTINGS.items() if setting.group in ("data", "task"))
-    return Recipe().with_settings({key: recipe.settings.get(key) for key in keys})
 
 
 def _paths(sources: Sources) -> list[Any]:

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QHeaderView, QTableView
 from quantlens.report.csv_table import as_text
 from quantlens_gui.widgets import theme
 from quantlens_gui.widgets.basic import PADDING, copy_text
+from quantlens_gui.widgets.focus import mark_as_main
 from quantlens_gui.widgets.table_model import RIGHT, Index, Rows, Span, paint_spans, text_width
 
 ROW_HEIGHT = 24
@@ -39,6 +40,7 @@ class Table(QTableView):
         self._painted: dict[int, list[Sequence[Span]]] = {}  # The cells of the rows on screen.
         self.setAccessibleName(name)
         self.setModel(rows)
+        mark_as_main(self)
         # An opaque viewport scrolls by copying pixels, and not by painting every row.
         self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
