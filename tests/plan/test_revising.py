@@ -20,7 +20,7 @@ from quantlens.plan import Planner, touched
 from quantlens.recipe import Rule
 from quantlens.workspace.measurements import Measurements
 from quantlens.workspace.pipeline import Pipeline
-from support import lstm
+from support import lstm, transformers
 from support.models import Net, peephole_lstm
 from support.quantizing import quantize, recipe_of
 from support.shared import CASES, needs_shared
@@ -128,6 +128,14 @@ def test_layers_that_share_a_corrected_bias():
         x = net.dense_with(net.dense_with(net.add("TANH", [x]), weights, bias), weights, bias)
     for mode in "int8", "int8", "int8", "dynamic":
         assert revisions_checked(net.graph(x), recipe_of(mode=mode, min_elements=0), net.random)
+
+
+@pytest.mark.parametrize("settings", [{}, {"weight_bits": 4}, {"input_type": "int8"}], ids=str)
+def test_signatures_that_share_weights_and_a_cache(settings):
+    graph, _ = transformers.decoder()
+    assert revisions_checked(
+        graph, recipe_of(**settings), np.random.default_rng(len(str(settings)))
+    )
 
 
 def test_an_integer_lstm_with_every_option(tmp_path):

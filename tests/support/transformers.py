@@ -168,7 +168,7 @@ def encoder(layers=2, composites=False):
 
 
 def decoder(composites=False, shares_buffers=True):
-    """Prefill and decode, with one KV cache and a tied embedding; and samples for each."""
+    """Prefill and decode, with one KV cache and a tied embedding; and samples."""
     decompositions = [] if composites else None
     subgraphs, signatures, samples = [], [], {}
     random = np.random.default_rng(1)
@@ -191,12 +191,13 @@ def decoder(composites=False, shares_buffers=True):
         subgraphs.append(net.subgraph(logits, *new))
         outputs = {"logits": 0, "kv_cache_k_0": 1, "kv_cache_v_0": 2}
         signatures.append(net.signature(key)._replace(outputs=outputs))
-        samples[key] = {
+        columns = {
             # Louder in decode, so that each signature alone would choose another scale.
             **{name: values * (1 + index) for name, values in net.samples(8).items()},
             "tokens": random.integers(WORDS, size=(8, tokens), dtype=np.int32),
             "position": np.tile(np.int32([0, CACHE - tokens, 0, 0]), (8, 1)),
         }
+        samples |= {f"{key}/{name}": values for name, values in columns.items()}
     if shares_buffers:
         subgraphs[1] = _sharing(subgraphs[1], subgraphs[0])
     return Graph((*subgraphs, *(decompositions or ())), tuple(signatures)), samples

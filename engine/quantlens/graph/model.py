@@ -171,6 +171,9 @@ class Graph:
         composites = (op for op in self.operators.values() if op.kind == "STABLEHLO_COMPOSITE")
         return {index: operator for operator in composites for index in operator.callees}
 
+    def is_in_composite(self, operator: Operator) -> bool:
+        return operator.subgraph in self.decompositions
+
     def with_subgraphs(self, subgraphs: Iterable[Subgraph]) -> "Graph":
         return replace(self, subgraphs=tuple(subgraphs))
 

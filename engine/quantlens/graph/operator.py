@@ -69,6 +69,11 @@ class Operator:
         return name.decode(errors="replace") if isinstance(name, bytes) else str(name)
 
     @property
+    def subgraph(self) -> int:
+        """The index of the subgraph that it is in."""
+        return int(self.id.partition("#")[0])
+
+    @property
     def position(self) -> str:
         """ "#3" in the main subgraph, "#2:3" in subgraph 2."""
         subgraph, index = self.id.partition("/")[0].split("#")

@@ -15,6 +15,7 @@ from quantlens.graph import Array, Graph, Operator
 from quantlens.methods.base import Measurements, Method, Needs, Stage, Trial
 from quantlens.methods.rescaling.rewrite import Scaling, rescaled
 from quantlens.ops.linear import as_linear
+from quantlens.ops.sharing import shared_weights
 from quantlens.passes.base import Pass, Rewritten
 from quantlens.reasons import Reason
 from quantlens.reasons.accuracy import EQUALIZED, NOT_EQUALIZED
@@ -44,6 +45,7 @@ class EqualizeChannels(Method):
 def _owns_constants(graph: Graph, layer: Operator) -> bool:
     constants = [graph.tensors[id] for id in layer.inputs[1:] if id]
     is_own = all(each.has_values and len(graph.uses(each.id)) == 1 for each in constants)
+    is_own = is_own and layer.id not in shared_weights(graph)
     return (
         layer.kind in ("CONV_2D", "DEPTHWISE_CONV_2D") and is_own and bool(as_linear(layer, graph))
     )

@@ -12,12 +12,14 @@ from quantlens.passes.fold_padding import FOLD_PADDING
 from quantlens.passes.fuse_activations import FUSE_ACTIVATIONS
 from quantlens.passes.fuse_lstm import FUSE_LSTM
 from quantlens.passes.fuse_prelu import FUSE_PRELU
+from quantlens.passes.gather_to_lookup import GATHER_TO_LOOKUP
 from quantlens.passes.global_pool_to_mean import GLOBAL_POOL_TO_MEAN
 from quantlens.passes.merge_reshapes import MERGE_RESHAPES
 from quantlens.passes.remove_redundant import REMOVE_REDUNDANT
 from quantlens.passes.replace_custom_operators import REPLACE_CUSTOM_OPERATORS
 from quantlens.passes.rewrite_for_speed import REWRITE_FOR_SPEED
 from quantlens.passes.run import PassOutcome, PassRunner, Prepared
+from quantlens.passes.share_weights import SHARE_WEIGHTS
 from quantlens.passes.split_lstm_weights import SPLIT_LSTM_WEIGHTS
 
 # They remove what converters leave. Each activation that they keep or make has the values of one
@@ -37,6 +39,8 @@ CLEANING_PASSES: tuple[Pass[Any], ...] = (
 # In running order. The accuracy methods' own passes follow them.
 PASSES: tuple[Pass[Any], ...] = (
     FOLD_CONSTANTS,
+    SHARE_WEIGHTS,
+    GATHER_TO_LOOKUP,
     SPLIT_LSTM_WEIGHTS,
     FUSE_LSTM,
     *CLEANING_PASSES,

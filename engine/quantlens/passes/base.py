@@ -50,3 +50,5 @@ class Pass(Generic[M]):
     # The operators that get 16-bit activations when this objection keeps a match unchanged.
     widens: Callable[[Graph, M, Reason], Iterable[OperatorId]] = lambda graph, match, reason: ()
     rounds: int = 1  # It runs again on its own result until it finds nothing, at most so often.
+    # A delegate may run a composite by its name alone, so its decomposition has to stay as it is.
+    enters_composites: bool = False

@@ -120,4 +120,4 @@ def _without_free_batch(subgraph: Subgraph) -> Subgraph:
     return subgraph.rewritten(subgraph.operators, fixed)
 
 
-FIX_BATCH = Pass("target", lambda graph: list(_find(graph)), _rewrite)
+FIX_BATCH = Pass("target", lambda graph: list(_find(graph)), _rewrite, enters_composites=True)

@@ -14,6 +14,7 @@ import numpy as np
 
 from quantlens.graph import Array, Graph, Operator, Table, Tensor, TensorId
 from quantlens.ops import spec_for
+from quantlens.ops.sharing import has_other_readers
 from quantlens.passes.edits import Edit, edit_pass
 from quantlens.passes.fuse_activations import FUSED_CODES, FUSING_OPTIONS
 from quantlens.passes.operands import (
@@ -119,7 +120,7 @@ def _into_writer(graph: Graph, operator: Operator, x: TensorId, constant: Tensor
         return None
     factors, offsets = _as_affine(operator, x, constant.values().ravel())
     is_scaled = bool((factors != 1).any())
-    if is_scaled and len(graph.uses(weights.id)) > 1:  # A second copy would make the model larger.
+    if is_scaled and has_other_readers(graph, layer):
         return None
 
     is_even = _are_even(factors, _EVEN_AFTER) and _are_small(offsets, weights, channels)
@@ -181,7 +182,7 @@ def _into_reader(graph: Graph, mul: Operator, x: TensorId, constant: Tensor) -> 
     if mul.kind != "MUL" or mul.option(ACTIVATION) or not private_writer(graph, output):
         return None
     layer = next(iter(graph.readers(output)), None)
-    if not layer or not (weights := _weights(graph, layer)) or len(graph.uses(weights.id)) > 1:
+    if not layer or not (weights := _weights(graph, layer)) or has_other_readers(graph, layer):
         return None
     slots, factors = _LAYERS[layer.kind], constant.values().ravel()
     if layer.input(slots.input) != output or constant.size not in (1, weights.shape[-1]):

@@ -109,4 +109,4 @@ def _rewrite(graph: Graph, matches: Sequence[Match]) -> Rewritten:
     return Rewritten(result, became)
 
 
-FOLD_CONSTANTS = Pass("fold_constants", _find, _rewrite)
+FOLD_CONSTANTS = Pass("fold_constants", _find, _rewrite, enters_composites=True)

@@ -53,7 +53,7 @@ class PassRunner:
         remembered = lru_cache(
             maxsize=4 * (sum(min(each.rounds, 2) for each in passes) + most_for_target)
         )
-        self._find = remembered(lambda step, graph: step.find(graph))
+        self._find = remembered(_matches)
         self._rewrite = remembered(_rewrite)
         self._differences = remembered(_differences)
         # Each graph comes from one chain of rewrites, so its way back to the source never changes.
@@ -117,6 +117,16 @@ def _passes_for(target: Target) -> list[Pass[Any]]:
     """The passes that a target needs. They have no toggle, and run after the others."""
     fixing = [FIX_BATCH] if target.fixed_shapes else []
     return [*fixing, *map(stand_in_pass, target.rewrites)]
+
+
+def _matches(step: Pass[Any], graph: Graph) -> Sequence[Match]:
+    matches = step.find(graph)
+    if step.enters_composites or not graph.decompositions:
+        return matches
+    inside = {
+        each.id for index in graph.decompositions for each in graph.subgraphs[index].operators
+    }
+    return [match for match in matches if inside.isdisjoint(match.operators)]
 
 
 def _rewrite(

@@ -19,7 +19,13 @@ class _Replacement(Match):
 
 @cache
 def stand_in_pass(rewrite: Rewrite) -> Pass[_Replacement]:
-    return Pass("target", lambda graph: list(_find(graph, rewrite)), _rewrite, is_needed=_is_needed)
+    return Pass(
+        "target",
+        lambda graph: list(_find(graph, rewrite)),
+        _rewrite,
+        is_needed=_is_needed,
+        enters_composites=True,
+    )
 
 
 def _find(graph: Graph, rewrite: Rewrite) -> Iterator[_Replacement]:

@@ -49,6 +49,8 @@ class OperatorDecision(NamedTuple):
     version: int = 1
     options: Table | None = None
     added_bias: Decision | None = None  # Zeros, unless it has fitted values.
+    # The forms of weights that a layer which shares them cannot read, each with the cause.
+    lacks: tuple[tuple[str, str], ...] = ()
 
     @property
     def is_integer(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from quantlens.blocks import find_caches
 from quantlens.graph import Encoding, Operator, TensorId, Use
 from quantlens.graph.ranges import retyped
 from quantlens.ops import spec_for
@@ -36,15 +37,21 @@ def integer_edges(draft: Draft, groups: Groups) -> Iterator[Edge]:
             *((use, use.tensor, settings.output_type) for use in entry.output_uses()),
         ]
         for end, id, default in ends:
-            dtype, own = edge_type(draft, id, default), draft.ranges.get(id)
-            tensor = draft.graph.tensors[id]
-            if dtype == "float32" or not own or unusable_values(own, draft.stats, id):
+            dtype, tensor = edge_type(draft, id, default), draft.graph.tensors[id]
+            if dtype == "float32" or not _has_range(draft, id):
                 continue
             if tensor.data and isinstance(end, Use):
                 yield end, dtype, groups.read_alone(end, dtype)
             elif not tensor.is_variable and not tensor.data:
                 twin = groups.find(id, _TWINS.get(dtype, dtype))
                 yield end, dtype, groups.find(id, dtype) or twin or groups.form(id, dtype)
+
+
+def _has_range(draft: Draft, id: TensorId) -> bool:
+    """A cache has one even in a signature that no sample ran, if it has one in another."""
+    ends = find_caches(draft.graph).get(id, [id])
+    known = {end: draft.ranges[end] for end in ends if end in draft.ranges}
+    return bool(known) and not any(unusable_values(known[end], draft.stats, end) for end in known)
 
 
 def plan_edges(draft: Draft, edges: list[Edge], scales: "Scales", worklist: Worklist) -> None:

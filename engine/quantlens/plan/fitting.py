@@ -7,7 +7,6 @@ import numpy as np
 
 from quantlens.graph import FLOAT, Array, ComputedConstant, Encoding, Operator
 from quantlens.graph.encoding import stored_size
-from quantlens.graph.values import decode
 from quantlens.graph.weights import bias_dtype, bias_params
 from quantlens.ops import spec_for
 from quantlens.ops.linear import can_shift_bias
@@ -25,8 +24,7 @@ def _fitted(key: Hashable, size: int, compute: Callable[[], Array]) -> Fitted:
 
 
 def fitted_weights(decision: Decision, fit: LayerFit) -> Decision:
-    restore = partial(decode, fit.stored, fit.encoding.params)
-    fitted = _fitted(fit.checksum, fit.stored.size, restore)
+    fitted = Fitted(fit.checksum, fit.values)
     reasons = (*decision.reasons, *fit.reasons)
     return decision._replace(encoding=fit.encoding, fitted=fitted, reasons=reasons)
 

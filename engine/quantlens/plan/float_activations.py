@@ -27,8 +27,25 @@ def plan_float_operator(draft: Draft, operator: Operator) -> None:
     mode, kernel, *_ = draft.operators[operator.id]
     if mode == "float16" and kernel == FLOAT_KERNEL:
         _halve_constants(draft, operator)
-    elif kernel == HYBRID or (mode in WEIGHT_MODES and kernel == FLOAT_KERNEL):
+    elif _has_integer_weights(draft, operator):
         _plan_weights(draft, operator, spec_for(operator), mode)
+
+
+def weights_kernel(draft: Draft, layer: Operator) -> Kernel | None:
+    """The kernel that will read a float layer's integer weights, if it gets any."""
+    if not _has_integer_weights(draft, layer):
+        return None
+    mode, restoring = draft.operators[layer.id].mode, draft.kernel(layer, RESTORED)
+    hybrid = draft.find_kernel(layer, HYBRID) if mode != "weight_only" else None
+    if hybrid and not hybrid.obstacle:
+        return hybrid
+    picking = _picking_kernel(draft, layer, restoring) if mode == "dynamic" else None
+    return picking or (None if restoring.obstacle else restoring)
+
+
+def _has_integer_weights(draft: Draft, operator: Operator) -> bool:
+    mode, kernel, *_ = draft.operators[operator.id]
+    return kernel == HYBRID or (mode in WEIGHT_MODES and kernel == FLOAT_KERNEL)
 
 
 def _plan_weights(draft: Draft, operator: Operator, spec: OpSpec, mode: str) -> None:
@@ -112,14 +129,20 @@ def _obstacles(draft: Draft, operator: Operator, slot: int, mode: str) -> Iterat
         yield why.TOO_FEW_ELEMENTS(
             elements=tensor.size, min_elements=settings.min_elements, operator=operator.label
         )
-    if settings.skip_shared_weights and (readers := len(draft.graph.readers(tensor.id))) > 1:
-        yield why.SHARED(readers=readers)
+    if settings.skip_shared_weights:
+        copies = [tensor, *(each.weights for each in draft.selection.sharing.get(operator.id, ()))]
+        if (readers := max(len(draft.graph.readers(each.id)) for each in copies)) > 1:
+            yield why.SHARED(readers=readers)
 
 
 def _halve_constants(draft: Draft, operator: Operator) -> None:
     weights = spec_for(operator).weight_slots(operator, draft.graph)
+    is_composite = operator.composite_name or draft.graph.is_in_composite(operator)
     for use in operator.uses():
         tensor = draft.graph.tensors[use.tensor]
+        # A delegate reads a composite's gains and scales as the converter wrote them.
+        if is_composite and len(tensor.shape) - tensor.shape.count(1) < 2:
+            continue
         if tensor.is_float and tensor.has_values and not tensor.is_variable:
             draft.reads[use] = _halved(tensor, is_weights=use.slot in weights)
 

@@ -1,7 +1,9 @@
 """Step 2: join the tensors that must share a scale."""
 
 from collections.abc import Sequence
+from functools import reduce
 
+from quantlens.blocks import find_caches
 from quantlens.graph import Operator, Params, TensorId, Use
 from quantlens.graph.ranges import Range, retyped, union
 from quantlens.ops import spec_for
@@ -29,7 +31,7 @@ class Groups:
 
         # Pins spread through plain ties first, so that a join can see which inputs are fixed.
         joins = [each for each in draft.integer_operators() if not self._connect(*each)]
-        self.tie_feedback()
+        self.tie_states()
         for operator, dtype in joins:
             self._join(operator, self._uses(operator), self._outputs(operator), dtype)
         for (operators, reads, writes), dtype in carried:
@@ -71,8 +73,17 @@ class Groups:
         self._reads[use] = self._alone(use.tensor, dtype)
         return self._reads[use]
 
-    def tie_feedback(self) -> None:
-        """A state that leaves the model and comes back has one scale at both ends."""
+    def tie_states(self) -> None:
+        """A state that leaves the model and comes back has one scale at all of its ends."""
+        self._tie_feedback()
+        caches = {ends[0]: ends for ends in find_caches(self._draft.graph).values()}
+        for ends in caches.values():
+            for dtype in INTEGER_KERNELS:
+                if any(self.find(id, dtype) for id in ends):
+                    cache = reduce(Group.merged, (self.form(id, dtype) for id in ends))
+                    cache.has_joined = cache.is_computed_with = True
+
+    def _tie_feedback(self) -> None:
         for input, output in feedback_pairs(self._draft.graph, self._draft.settings).items():
             for dtype in INTEGER_KERNELS:
                 if (leaving := self.find(output, dtype)) is None:

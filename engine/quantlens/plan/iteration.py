@@ -22,6 +22,7 @@ from quantlens.plan.kernel_plan import KernelPlan
 from quantlens.plan.layers import choose_weights, plan_layer
 from quantlens.plan.precision.uneven import note_uneven_joins
 from quantlens.plan.scales import Scales
+from quantlens.plan.sharing import share_scales
 from quantlens.plan.tensor_decisions import tensor_decision
 from quantlens.plan.worklist import Worklist
 from quantlens.reasons import Reason
@@ -111,6 +112,8 @@ class Iteration:
         for layer in self._sharing_corrections(kernel_plan.in_order(operators), edited, scales):
             operators.add(layer.id)
             draft.mean_inputs.pop(layer.id, None)
+        sharing = draft.selection.sharing
+        operators |= {each.layer.id for id in operators for each in sharing.get(id, ())}
         worklist = Worklist.of(graph, kernel_plan.in_order(operators), reached)
         draft.forget(worklist, kernel_plan.kernels)
         _decide(draft, kernel_plan, scales, worklist)
@@ -157,6 +160,7 @@ def _decide(draft: Draft, kernel_plan: KernelPlan, scales: Scales, worklist: Wor
         plan_float_operator(draft, operator)
         if draft.operators[operator.id].kernel == HYBRID:
             bound_accumulator(draft, operator)
+    share_scales(draft, worklist.operators)
     apply_fitted_biases(draft, worklist.operators)
     for method in draft.methods:
         method.adjust_layers(draft, worklist.operators)

@@ -15,6 +15,7 @@ from quantlens.plan.precision.fixed_outputs import keep_ill_fitting_outputs_floa
 from quantlens.plan.precision.magnified import keep_magnified_in_float
 from quantlens.plan.precision.small_values import SmallValues
 from quantlens.plan.precision.uneven import keep_uneven_in_float
+from quantlens.plan.sharing import centre_tied_tables, share_kernels
 from quantlens.plan.speed.delegated_forms import centre_matrix_operands
 from quantlens.plan.speed.islands import small_islands
 from quantlens.plan.speed.slow_kernels import avoid_slow_kernels
@@ -33,10 +34,12 @@ class KernelPlan:
         keep_magnified_in_float(draft)
         avoid_slow_kernels(draft)
         follow_states(draft)
+        share_kernels(draft)
         self.small_islands = small_islands(draft)
         groups = Groups(draft, integer_carried(draft))
         self.edges = list(integer_edges(draft, groups))
-        groups.tie_feedback()  # Again, for the forms that only the edges need.
+        groups.tie_states()  # Again, for the forms that only the edges need.
+        centre_tied_tables(draft, groups)
         centre_matrix_operands(draft, groups)
 
         self.graph = draft.graph

@@ -15,6 +15,7 @@ from quantlens.plan.states import state_fault
 from quantlens.reasons import Reason
 from quantlens.reasons import operators as why
 from quantlens.reasons.accuracy import WIDENED_FOR_TASK
+from quantlens.reasons.sharing import COMPOSITE
 from quantlens.reasons.targets import NOT_ON_TARGET
 from quantlens.recipe import INTEGER_MODES
 from quantlens.recipe.selection import BY_SEARCH
@@ -64,6 +65,8 @@ def _choose(
         is_hybrid = mode == "float16" and any(each.is_quantized for each in weights)
         return HYBRID if is_hybrid else FLOAT_KERNEL, ()
     dtype = INTEGER_MODES[mode]
+    if refusal and refusal.cause is why.INSIDE_FLOAT_OPERATOR:
+        return FLOAT_KERNEL, (refusal,)  # No other obstacle matters there.
     if cause := _why_hybrid(draft, operator, spec, dtype):
         if (hybrid := draft.find_kernel(operator, HYBRID)) and hybrid.obstacle:
             cause += f", and {hybrid.obstacle}"
@@ -103,6 +106,8 @@ def _why_hybrid(draft: Draft, operator: Operator, spec: OpSpec, dtype: str) -> s
 def _no_kernel(operator: Operator, spec: OpSpec, dtype: str) -> Reason:
     if operator.custom_name:
         return why.CUSTOM(operator=operator.label)
+    if operator.kind == "STABLEHLO_COMPOSITE":
+        return COMPOSITE(operator=operator.label)
     modes = [mode for mode, kernel in INTEGER_MODES.items() if kernel in spec.kernels]
     if spec.weights:
         modes.append("dynamic" if HYBRID in spec.kernels else "weight_only")

@@ -49,8 +49,12 @@ def plan_layer(draft: Draft, operator: Operator, dtype: str) -> None:
         draft.amend(operator, weight_version(draft.kernel(operator, dtype), decision.encoding))
     if spec.weights and dtype != "int16":  # Those kernels sum in 64 bits.
         bound_accumulator(draft, operator)
+    plan_biases(draft, operator, dtype)
+
+
+def plan_biases(draft: Draft, operator: Operator, dtype: str) -> None:
     bias_type = bias_dtype(dtype)
-    for slot in spec.biases:
+    for slot in spec_for(operator).biases:
         bias = operator.input(slot)
         if not bias and not draft.kernel(operator, dtype).needs_bias:
             continue
@@ -66,7 +70,8 @@ def plan_layer(draft: Draft, operator: Operator, dtype: str) -> None:
         else:
             added = why.BIAS_ADDED(operator=operator.label)
             draft.amend(operator, added_bias=Decision(Status.QUANTIZED, encoding, (added,)))
-            draft.reads[weights] = decision._replace(reasons=(*decision.reasons, added))
+            others = (each for each in decision.reasons if each.cause is not why.BIAS_ADDED)
+            draft.reads[weights] = decision._replace(reasons=(*others, added))
 
 
 def _channel_axis(bias: Tensor) -> int:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple, Self
 
 from quantlens._util.errors import InputError
+from quantlens.blocks import find_caches
 from quantlens.graph import Encoding, Operator, Params, TensorId, Use
 from quantlens.graph.ranges import SMALLEST_SCALE, Range, range_params, representable, union
 from quantlens.plan.decision import Decision, Status
@@ -178,7 +179,8 @@ class Scales:
         if tensor != choice.leader:
             tie = group.members[tensor] or group.members[choice.leader]
             low, high = choice.range
-            label = tie.label if tie else "data.feedback"
+            is_cache = tensor in find_caches(self._draft.graph)
+            label = "A cache" if is_cache else tie.label if tie else "data.feedback"
             tied = why.TIED([choice.leader], operator=label, low=low, high=high)
             reasons.insert(0, tied)
         elif choice.reason:

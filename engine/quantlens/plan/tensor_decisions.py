@@ -122,7 +122,9 @@ def _reading(draft: Draft, tensor: Tensor, use: Use) -> Decision:
 def _in_float(draft: Draft, tensor: Tensor, operator: Operator, what: str) -> Decision:
     mode, kernel, reasons, *_ = draft.operators[operator.id]
     if reasons:
-        by_design = kernel == HYBRID and what != "activations"
+        # The composite's own result stands for all that is inside it.
+        is_inside = draft.graph.is_in_composite(operator) and what != "weights"
+        by_design = is_inside or (kernel == HYBRID and what != "activations")
         return _left(tensor, Status.NOT_APPLICABLE if by_design else Status.SKIPPED, *reasons)
     if mode in INTEGER_MODES:
         return _left(tensor, Status.NOT_APPLICABLE, why.READ_AS_IT_IS(operator=operator.label))

@@ -35,6 +35,8 @@ def weight_version(kernel: Kernel, encoding: Encoding) -> int:
 def quantize_weights(draft: Draft, operator: Operator, tensor: Tensor, kernel: Kernel) -> Decision:
     settings = draft.selection.settings(operator)
     limit = _limit(draft, tensor)
+    for form, cause in draft.operators[operator.id].lacks:
+        kernel = kernel.without(form, cause)
     dtype = "int4" if settings.weight_bits == 4 and kernel.int4 else "int8"
     if draft.operators[operator.id].kernel == "uint8":
         dtype, params = "uint8", range_params(limit.range, "uint8", least_scale=_dead_scale(limit))

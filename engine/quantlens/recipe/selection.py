@@ -8,15 +8,19 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from quantlens.blocks import find_blocks
+from quantlens.blocks import find_blocks, find_caches
 from quantlens.graph import Graph, Operator, OperatorId, TensorId
+from quantlens.ops.sharing import Reader, Sharing, shared_weights
 from quantlens.recipe.recipe import Recipe
 from quantlens.recipe.rule import HandRange, Rule
 from quantlens.recipe.settings import Settings
+from quantlens.recipe.settings.declare import WITH_SYMMETRIC_WEIGHTS
 
 T = TypeVar("T")
 
 BY_SEARCH = 0  # The number of every rule that the search added.
+# The settings, apart from the mode, that decide how a layer's weights are stored.
+_OF_WEIGHTS = ("weight_bits", "block_size", "per_channel", "min_elements", "skip_shared_weights")
 
 # Every edit selects again, and must not search a large model again for each rule.
 _SEARCHES: WeakKeyDictionary[Graph, dict[Hashable, Any]] = WeakKeyDictionary()
@@ -44,6 +48,7 @@ class Selection:
         self._source = source or graph
         self._became = became or {}
         self.made_with = made_with or {}
+        self.sharing: Sharing = shared_weights(graph) if recipe.settings.share_weights else {}
         self._settings = dict.fromkeys(widened, replace(recipe.settings, mode="int16x8"))
         self.mode_rules: dict[OperatorId, int] = {}
         self.ranges: dict[TensorId, tuple[HandRange, int]] = {}
@@ -86,15 +91,41 @@ class Selection:
             self.unmatched.append(number)
 
         overrides = dict(rule.settings)
+        self._override(operators, overrides, number)
+        if self.sharing:
+            self._override_sharers(operators, overrides, number)
+        if rule.range:
+            copies = [each.weights.id for id in tensors for each in self._readers_of(id)]
+            self.ranges.update(dict.fromkeys((*tensors, *copies), (rule.range, number)))
+        if rule.edge_type:
+            ends = [end for id in tensors for end in find_caches(self._graph).get(id, [id])]
+            self.edge_types.update(dict.fromkeys(ends, rule.edge_type))
+
+    def _override(
+        self, operators: Iterable[Operator], overrides: Mapping[str, Any], number: int
+    ) -> None:
         overridden = cache(lambda settings: replace(settings, **overrides))
         for operator in operators if overrides else ():
             self._settings[operator.id] = overridden(self.settings(operator))
             if "mode" in overrides:
                 self.mode_rules[operator.id] = number
-        if rule.range:
-            self.ranges.update(dict.fromkeys(tensors, (rule.range, number)))
-        if rule.edge_type:
-            self.edge_types.update(dict.fromkeys(tensors, rule.edge_type))
+
+    def _override_sharers(
+        self, operators: Iterable[Operator], overrides: Mapping[str, Any], number: int
+    ) -> None:
+        """What a rule says about a layer's weights holds for every layer that reads those."""
+        layers = [each.layer for op in operators for each in self.sharing.get(op.id, ())]
+        of_weights = {key: value for key, value in overrides.items() if key in _OF_WEIGHTS}
+        self._override(layers, of_weights, number)
+        if mode := overrides.get("mode"):
+            modes = WITH_SYMMETRIC_WEIGHTS if mode in WITH_SYMMETRIC_WEIGHTS else (mode,)
+            unlike = [each for each in layers if self.settings(each).mode not in modes]
+            self._override(unlike, {"mode": mode}, number)
+
+    def _readers_of(self, weights: TensorId) -> Sequence[Reader]:
+        """Where a tensor is shared weights, all the layers that read its bytes."""
+        groups = (self.sharing.get(each.id, ()) for each in self._graph.readers(weights))
+        return next((group for group in groups if any(r.weights.id == weights for r in group)), ())
 
     def _tensors(self, pattern: str) -> Iterator[TensorId]:
         graphs = self._source, self._graph

@@ -27,16 +27,22 @@ class NoRanges(InputError):
 
 
 def find_obstacle(
-    plan: Plan, recipe: Recipe, source: Graph, name_of: NameOf
+    plan: Plan, recipe: Recipe, source: Graph, is_measured: bool, name_of: NameOf
 ) -> QuantlensError | None:
     name = source.source.path.name if source.source else "The model"
     decisions = plan.operators.values()
-    has_ranges = any(
-        reason.cause in _GIVEN_RANGES for each in plan.tensors.values() for reason in each.reasons
-    ) or any(
-        tensor.stored_range or tensor.is_quantized
-        for tensor in plan.graph.tensors.values()
-        if not tensor.data
+    has_ranges = (
+        is_measured
+        or any(
+            reason.cause in _GIVEN_RANGES
+            for each in plan.tensors.values()
+            for reason in each.reasons
+        )
+        or any(
+            tensor.stored_range or tensor.is_quantized
+            for tensor in plan.graph.tensors.values()
+            if not tensor.data
+        )
     )
     if not has_ranges and any(r.cause is NO_RANGE for each in decisions for r in each.reasons):
         mode = text.listing(sorted(recipe.modes & INTEGER_MODES.keys()))

@@ -160,7 +160,7 @@ class Pipeline:
                 f"Fitting the weights failed: {failure}. Use effort=fast, without the methods "
                 "that fit weights."
             ) from None
-        self._keep(recipe, found)
+        self._keep(recipe, found.shared(selection.sharing))
 
     def _keep(self, recipe: Recipe, refinements: Refinements) -> None:
         self._refined = dict([*{**self._refined, recipe: refinements}.items()][-_REFINEMENTS_KEPT:])

@@ -80,7 +80,7 @@ class Snapshot:
     @cached_property
     def obstacle(self) -> QuantlensError | None:
         """Why this cannot be exported, if it cannot."""
-        return find_obstacle(self.plan, self.recipe, self.source, self.name_of)
+        return find_obstacle(self.plan, self.recipe, self.source, bool(self.stats), self.name_of)
 
     def warm_up(self) -> None:
         """Compute the cached properties now, so that a UI thread never has to."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from quantlens.graph import Array, Graph, Operator, TensorId
 from quantlens.ops.linear import as_linear
+from quantlens.ops.sharing import shared_weights
 
 PINNED = 0
 _COMMUTING_FUSED = (0, 1)  # No activation, and RELU.
@@ -35,6 +36,8 @@ def is_scalable_layer(graph: Graph, layer: Operator) -> bool:
     owns = all(
         each.is_float and each.has_values and len(graph.uses(each.id)) == 1 for each in constants
     )
+    if layer.id in shared_weights(graph):
+        return False
     if not linear or not owns or (linear.groups > 1 and layer.kind != _DEPTHWISE):
         return False
     input, output = graph.tensors[str(layer.inputs[0])], graph.tensors[layer.outputs[0]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quantlens.graph import Array, ComputedConstant, Constant, Encoding, Table, Tensor
+from quantlens.graph import Array, ComputedConstant, Constant, Encoding, Params, Table, Tensor
 from quantlens.graph.encoding import stored_size
 from quantlens.graph.values import encode
 from quantlens.plan import Decision
@@ -16,6 +16,7 @@ class ConstantEncoder:
 
     def __init__(self) -> None:
         self._made: dict[tuple[Constant | None, tuple[int, ...], Encoding], Constant] = {}
+        self._block_scales: dict[Params, Constant] = {}
 
     def encoded(self, tensor: Tensor, decision: Decision) -> list[Tensor]:
         """The new tensor, and then that of its block scales if it has them."""
@@ -30,9 +31,10 @@ class ConstantEncoder:
         made = replace(tensor, dtype=dtype, data=self._made[key], params=params, stored_range=None)
         if not params or not params.block_size:
             return [made]
-        scales = Tensor.constant(
-            f"{tensor.id}/scales", f"{tensor.name}_scales", params.scale.astype(np.float16)
-        )
+        if params not in self._block_scales:
+            self._block_scales[params] = ComputedConstant.holding(params.scale.astype(np.float16))
+        id, name = f"{tensor.id}/scales", f"{tensor.name}_scales"
+        scales = Tensor(id, name, "float16", params.scale.shape, data=self._block_scales[params])
         fields = {"scales": scales.id, "zeroPoints": None, "blockSize": params.block_size}
         return [replace(made, params=None, details=Table("BlockwiseQuantization", fields)), scales]
 

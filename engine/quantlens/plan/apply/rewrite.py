@@ -45,7 +45,7 @@ class _Rewriter:
         self._operators: list[Operator] = []
         self._tensors = dict(subgraph.tensors)
         self._forms: dict[tuple[TensorId, Encoding], TensorId] = {}
-        self._constants: dict[tuple[TensorId, Encoding, Fitted | None], TensorId] = {}
+        self._constants: dict[tuple[TensorId, Encoding, Fitted | None, bool], TensorId] = {}
 
     def result(self, progress: Progress) -> Subgraph:
         for id in filter(self._plan.written.__contains__, self._subgraph.tensors):
@@ -94,7 +94,7 @@ class _Rewriter:
         """The tensor in the encoding that this use reads, made here if this is its first."""
         tensor, wanted = self._subgraph.tensors[use.tensor], self._plan.as_read(use)
         if tensor.data and not tensor.is_variable and self._changes(use):
-            stored = self._constant(tensor, self._plan.reads[use])
+            stored = self._constant(tensor, use)
             return self._converted(stored, FLOAT) if self._plan.reads[use].restored else stored
         writer = self._plan.graph.writers.get(tensor.id)
         if writer and writer.kind in ("DEQUANTIZE", "QUANTIZE"):
@@ -111,8 +111,13 @@ class _Rewriter:
         stored = self._subgraph.tensors[use.tensor].encoding
         return self._plan.as_read(use) != stored or self._plan.fitted(use) is not None
 
-    def _constant(self, tensor: Tensor, decision: Decision) -> TensorId:
-        key = tensor.id, decision.encoding, decision.fitted
+    def _constant(self, tensor: Tensor, use: Use) -> TensorId:
+        decision, reader = self._plan.reads[use], self._plan.graph.operators.get(use.reader)
+        # XNNPACK may rewrite a layer's one scale as one for each channel, which an integer lookup
+        # of the same tensor then refuses. So that gets a tensor of its own, on the same buffer.
+        is_lookup = reader is not None and reader.kind == "EMBEDDING_LOOKUP"
+        is_apart = is_lookup and self._plan.operators[use.reader].is_integer
+        key = tensor.id, decision.encoding, decision.fitted, is_apart
         if key not in self._constants:
             original_stays = not all(map(self._changes, self._plan.graph.uses(tensor.id)))
             in_place = self._tensors[tensor.id] is tensor and not original_stays

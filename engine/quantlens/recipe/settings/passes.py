@@ -33,6 +33,22 @@ class PassSettings:
         "branch inside it, so that they can be quantized. Integer weights keep their values.",
         group="passes",
     )
+    share_weights: bool = declare(
+        True,
+        Flag(),
+        "Share weights",
+        "Store once the weights that several signatures, or a tied embedding's two layers, read. "
+        "A rule for one of those layers then holds for the weights of them all.",
+        group="passes",
+    )
+    gather_to_lookup: bool = declare(
+        True,
+        Flag(),
+        "Gather to lookup",
+        "Make the GATHER of a tied embedding an EMBEDDING_LOOKUP, which can read the output "
+        "layer's scales for each row or block.",
+        group="passes",
+    )
     replace_custom_operators: bool = declare(
         True,
         Flag(),
