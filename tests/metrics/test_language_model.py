@@ -100,3 +100,13 @@ def test_vectors_for_padding_do_not_count(tmp_path):
     assert found[0].task == "embedding"
     assert found[0].agreement == pytest.approx(found[1].agreement, abs=1e-6)
     assert found[0].agreement < 99.9
+
+
+def test_without_data_a_decoder_is_checked_with_its_real_cache(tmp_path):
+    source = save_decoder(tmp_path / "model.tflite", prefills=(4, 8), mask_input=True)
+    session = Session(source)
+    session.set(mode="dynamic")
+    check = session.export(tmp_path / "out.tflite").check
+    assert "2 samples of noise" in check.message
+    assert [len(each) for each in check.sqnr.values()] == [1, 1]
+    assert all(20 < db < 80 for each in check.sqnr.values() for db in each.values())

@@ -3,11 +3,13 @@
 from collections import deque
 from collections.abc import Iterable, Sequence, Set
 from contextlib import ExitStack
+from functools import partial
 from itertools import cycle
 from typing import Any
 
 from quantlens._util.progress import Progress
 from quantlens.calibrate import TensorStats, merge
+from quantlens.calibrate.passages import measure_passages
 from quantlens.calibrate.program import compile_program
 from quantlens.calibrate.stepper import Stepper
 from quantlens.data import Samples
@@ -44,18 +46,19 @@ def calibrate(
     are_passages = bool(len(samples) and samples[0].passage)
     is_ordered = are_passages or is_stream(graph, settings)
     processes = 1 if is_ordered else processes_worth(graph, len(samples))
-    count = sum(len(each.shortened().calls) for each in samples) if are_passages else len(samples)
     with Scratch(progress) as scratch, ExitStack() as stack:
         children = [stack.enter_context(Child(progress)) for _ in range(processes)]
         program, streaming = compile_program(graph, wanted, scratch), Streaming.of(graph, settings)
 
         def run(kernels: str) -> dict[TensorId, TensorStats]:
+            if are_passages:
+                start = partial(children[0].create, Stepper, program, streaming, kernels)
+                return merge(list(measure_passages(samples, children[0], start, progress)))
             with ExitStack() as running:  # If one fails, the others' replies are void too.
                 for child in map(running.enter_context, children):
                     child.create(Stepper, program, streaming, kernels, cores() // processes)
-                calls = (call for sample in samples for call in sample.shortened().calls)
-                requests = ((call.entry, call.inputs) for call in calls)
-                return merge(share_out(requests, count, children, progress, "Measuring"))
+                requests = ((sample.entry, sample.inputs) for sample in samples)
+                return merge(share_out(requests, len(samples), children, progress, "Measuring"))
 
         return on_first_that_runs(run, _quickest_first(graph))
 

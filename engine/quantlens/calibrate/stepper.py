@@ -38,6 +38,9 @@ class Stepper:
         given = with_carried(inputs, self._last)
         return self._streaming.fed_back(entry, given, self._previous.get(entry))
 
+    def last_outputs(self) -> list[Array]:
+        return self._last
+
     def forget_state(self) -> None:
         self._variables, self._initialized, self._previous = {}, set(), {}
         for model in self._models.values():

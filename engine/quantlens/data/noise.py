@@ -5,12 +5,15 @@ from collections.abc import Container
 import numpy as np
 
 from quantlens._util.errors import JobError
+from quantlens.data.decoder import find_decoder
+from quantlens.data.passages import Passage, as_sample, wanted_length
 from quantlens.data.sample import Sample
 from quantlens.graph import Array, Graph, Tensor
 from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.graph.ranges import LIMITS, Range, representable
 
 _MOST_VALUES = 1 << 26  # In all the samples together.
+_NAME = "Seeded noise"
 _SAFE = Range(0.0, 1.0)  # Under a logarithm or a root, too.
 
 
@@ -28,11 +31,23 @@ def noise_samples(graph: Graph, count: int, skipped: Container[int] = ()) -> lis
         Sample(
             entry.index,
             tuple(_noise(graph.tensors[id], random) for id in entry.inputs),
-            name="Seeded noise",
+            name=_NAME,
         )
         for _ in range(max(1, min(count // len(graph.entries), _MOST_VALUES // max(size, 1))))
         for entry in entries
     ]
+
+
+def noise_passages(graph: Graph, skipped: Container[int] = ()) -> list[Sample]:
+    """A decoder gets random tokens with its real cache, once through each prefill signature."""
+    if not (decoder := find_decoder(graph)):
+        return []
+    random, samples = np.random.default_rng(0), []
+    for turn, first in enumerate(decoder.prefills or [decoder.decode]):
+        if first.subgraph not in skipped:
+            ids = random.integers(first.tokens.vocabulary, size=wanted_length(decoder, turn))
+            samples.append(as_sample(Passage(_NAME, ids), first, decoder.decode).shortened())
+    return samples
 
 
 def _noise(input: Tensor, random: np.random.Generator) -> Array:

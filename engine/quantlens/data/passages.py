@@ -14,7 +14,7 @@ from quantlens.data.dataset import Feed
 from quantlens.data.decoder import Decoder, DecoderEntry
 from quantlens.data.hold_out import LEAST_TO_SPLIT
 from quantlens.data.readers.text import MASKED
-from quantlens.data.sample import Call, Carried, Sample, Tokens
+from quantlens.data.sample import Call, Carried, Sample, Tokens, with_carried
 from quantlens.graph import Array, Tensor
 
 DECODE_STEPS = 32
@@ -71,32 +71,36 @@ class PassageFeed(Feed):
     passages: Sequence[Passage] = field(kw_only=True)
 
     def __getitem__(self, index: int) -> Sample:
-        name, ids = self.passages[index]
-        spans = list(self._spans(len(ids) - 1))
-        calls: list[Call] = []
-        for at, (entry, start, stop) in enumerate(spans):
-            inputs = _inputs(entry, ids[start:stop], start, spans[at - 1][0] if at else None)
-            # Of a prompt, only the last call is judged.
-            is_judged = entry is self.decoder.decode or (
-                spans[at + 1][0] is not entry and entry.scores_every_token
-            )
-            calls.append(
-                Call(entry.subgraph, inputs, entry.logits if is_judged else None, stop - start)
-            )
-        judged = sum(call.tokens for call in calls if call.logits is None)
-        read, following = ids[None, judged:-1], ids[None, judged + 1 :]
-        tokens = Tokens(read, following, np.ones(read.shape, bool), ids[:judged])
-        first = tuple(map(np.asarray, calls[0].inputs))
-        return Sample(self.entry, first, name=name, tokens=tokens, passage=tuple(calls))
+        return as_sample(self.passages[index], self.first, self.decoder.decode)
 
-    def _spans(self, count: int) -> Iterator[tuple[DecoderEntry, int, int]]:
-        """Each call's signature, and the tokens that it reads."""
-        decode = self.decoder.decode
-        steps = min(max(DECODE_STEPS, decode.length), max(count // 2, 1))
-        prompt = 0 if self.first is decode else count - steps
-        for entry, begin, end in (self.first, 0, prompt), (decode, prompt, count):
-            for start in range(begin, end, entry.length):
-                yield entry, start, min(start + entry.length, end)
+
+def as_sample(passage: Passage, first: DecoderEntry, decode: DecoderEntry) -> Sample:
+    """Of a prompt, only the last call is judged."""
+    name, ids = passage
+    spans = list(_spans(len(ids) - 1, first, decode))
+    calls: list[Call] = []
+    for at, (entry, start, stop) in enumerate(spans):
+        inputs = _inputs(entry, ids[start:stop], start, spans[at - 1][0] if at else None)
+        is_judged = entry is decode or (spans[at + 1][0] is decode and entry.scores_every_token)
+        calls.append(
+            Call(entry.subgraph, inputs, entry.logits if is_judged else None, stop - start)
+        )
+    prompt = sum(call.tokens for call in calls if call.logits is None)
+    read, following = ids[None, prompt:-1], ids[None, prompt + 1 :]
+    tokens = Tokens(read, following, np.ones(read.shape, bool), ids[:prompt])
+    opening = tuple(with_carried(calls[0].inputs, ()))
+    return Sample(first.subgraph, opening, name=name, tokens=tokens, passage=tuple(calls))
+
+
+def _spans(
+    count: int, first: DecoderEntry, decode: DecoderEntry
+) -> Iterator[tuple[DecoderEntry, int, int]]:
+    """Each call's signature, and the tokens that it reads."""
+    steps = min(max(DECODE_STEPS, decode.length), max(count // 2, 1))
+    prompt = 0 if first is decode else count - steps
+    for entry, begin, end in (first, 0, prompt), (decode, prompt, count):
+        for start in range(begin, end, entry.length):
+            yield entry, start, min(start + entry.length, end)
 
 
 def _inputs(

@@ -11,6 +11,7 @@ from typing import Any
 from quantlens._util import text
 from quantlens._util.errors import JobError
 from quantlens.data import Sample, noise_samples
+from quantlens.data.noise import noise_passages
 from quantlens.metrics import Comparison, Judge, Runner, Verdict
 from quantlens.metrics.verdict import verdict_json
 from quantlens.runtime import KERNEL_SETS, RuntimeFailure
@@ -51,9 +52,11 @@ class Check:
 def check_export(snapshot: Snapshot, bound: BoundData, written: Path, runner: Runner) -> Check:
     """Raises JobError if the export fails where its source runs, or gives a new NaN."""
     source, judge = snapshot.source, bound.judge
-    real = [each.shortened() for each in islice(judge.samples if judge else (), CHECK_SAMPLES)]
-    reached = {call.entry for sample in real for call in sample.calls}
-    noise = noise_samples(source, CHECK_SAMPLES, skipped=reached)
+    real = list(islice(judge.samples if judge else (), CHECK_SAMPLES))
+    if real and real[0].passage:  # Each is many runs already, so one for each prefill will do.
+        real = list({each.entry: each.shortened() for each in reversed(real)}.values())
+    noise = noise_passages(source, skipped=_reached(real))
+    noise += noise_samples(source, CHECK_SAMPLES, skipped=_reached([*real, *noise]))
     run = _Run(snapshot, written if source.format == "tflite" else None, runner)
     sqnr = run.on_each_kernel_set(Judge(source, [*real, *noise], bound.settings))
     if not sqnr and real and noise:  # The source may refuse the noise alone.
@@ -70,6 +73,10 @@ def check_export(snapshot: Snapshot, bound: BoundData, written: Path, runner: Ru
     sentences.append(_ran(sqnr, text.count(found.samples, "sample"), kernels))
     warnings = *_warnings(found), *bound.label_warnings(found)
     return Check("passed", " ".join(sentences), sqnr, warnings, found.verdict)
+
+
+def _reached(samples: Sequence[Sample]) -> set[int]:
+    return {call.entry for sample in samples for call in sample.calls}
 
 
 @dataclass
