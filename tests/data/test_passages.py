@@ -72,6 +72,15 @@ def test_bad_ids(ids, message, tmp_path):
         bound(np.array(ids), read_model(save_decoder(tmp_path / "model.tflite")))
 
 
+def test_a_model_measured_in_parts_has_the_same_ranges(tmp_path, monkeypatch):
+    path, ranges = save_decoder(tmp_path / "model.tflite", prefill_logits=True), []
+    for most in 1 << 28, 2000:
+        monkeypatch.setattr("quantlens.calibrate.run._MOST_VALUES_KEPT", most)
+        stats = Workspace(path, IDS[:40]).snapshot(recipe_of()).stats
+        ranges.append([stats[id].range for id in sorted(stats)])
+    np.testing.assert_allclose(*ranges, rtol=1e-4, atol=1e-5)
+
+
 def test_calibration_and_gradients_pass_through_the_cache(tmp_path):
     workspace = Workspace(save_decoder(tmp_path / "model.tflite"), IDS[:300])
     snapshot, names = workspace.snapshot(recipe_of()), workspace.source.names

@@ -68,7 +68,7 @@ def test_a_model_that_looks_ahead_predicts_no_next_token(tmp_path):
 
 
 def test_a_decoder_by_default_and_against_another_file(tmp_path):
-    source = save_decoder(tmp_path / "model.tflite", mask_input=True, prefill_logits=True)
+    source = save_decoder(tmp_path / "model.tflite", (4, 8), mask_input=True, prefill_logits=True)
     lines, tokenizer = sentences(150), save_tokenizer(tmp_path)
     check = Session(source, lines, tokenizer=tokenizer).export(tmp_path / "out.tflite").check
     assert (check.task, check.held_out) == ("language_model", 4)

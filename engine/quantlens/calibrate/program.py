@@ -5,6 +5,7 @@ memory. So LiteRT runs each straight segment as a model of its own, and loops, b
 resource variables are stepped through from outside, where every value can be seen.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,7 @@ class Segment:
     outputs: tuple[TensorId, ...]
     watched: Mapping[TensorId, int]  # With their indices in the file.
     probe: Probe | None
+    is_transient: bool  # It is loaded anew for each run, as part of a subgraph too large to hold.
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,15 @@ class Program:
     wanted: Mapping[TensorId, Params | None]
 
 
-def compile_program(graph: Graph, wanted: Set[TensorId], scratch: Scratch) -> Program:
+def compile_program(
+    graph: Graph, wanted: Set[TensorId], scratch: Scratch, most_values: float = math.inf
+) -> Program:
+    """A subgraph that computes more than `most_values` is cut into parts that compute less."""
     # Hash tables and tensor lists live inside one interpreter, so they cannot cross a cut.
     whole = any(tensor.dtype == "variant" for tensor in graph.tensors.values()) or any(
         operator.kind == "HASHTABLE" for operator in graph.operators.values()
     )
-    compiler = _Compiler(graph, wanted, scratch, frozenset() if whole else _STEPPED)
+    compiler = _Compiler(graph, wanted, scratch, frozenset() if whole else _STEPPED, most_values)
     routines: dict[int, Routine] = {}
     pending = [entry.index for entry in graph.entries]
     while pending:
@@ -77,13 +82,15 @@ class _Compiler:
     wanted: Set[TensorId]
     scratch: Scratch
     stepped: Set[str]
+    most_values: float
 
     def routine(self, subgraph: Subgraph) -> Routine:
         steps: list[Segment | Operator] = []
         given = set(subgraph.inputs)
-        for run in self._runs(subgraph):
+        is_large = self._is_too_large(subgraph)
+        for run in self._runs(subgraph, self.most_values if is_large else math.inf):
             is_stepped = run[0].kind in self.stepped
-            steps.append(run[0] if is_stepped else self._segment(subgraph, run, given))
+            steps.append(run[0] if is_stepped else self._segment(subgraph, run, given, is_large))
             given.update(steps[-1].outputs)
         read = [id for step in steps if isinstance(step, Operator) for id in step.inputs if id]
         constants = {
@@ -92,6 +99,20 @@ class _Compiler:
             if self.graph.stored_form(id).data
         }
         return Routine(subgraph.inputs, subgraph.outputs, tuple(steps), constants)
+
+    def _is_too_large(self, subgraph: Subgraph) -> bool:
+        """State that lives inside an interpreter rules out unloading it."""
+        has_state = not self.stepped or any(each.is_variable for each in subgraph.tensors.values())
+        return not has_state and sum(map(self._values, subgraph.operators)) > self.most_values
+
+    def _values(self, operator: Operator) -> int:
+        """How many values LiteRT keeps for an operator, with those inside a composite."""
+        if self._unpacks(operator):
+            return 0
+        is_composite = operator.kind == "STABLEHLO_COMPOSITE"
+        inner = self.graph.subgraphs[operator.callees[0]].operators if is_composite else ()
+        own = sum(self.graph.tensors[id].size for id in operator.outputs)
+        return own + sum(map(self._values, inner))
 
     def _unpacks(self, operator: Operator) -> bool:
         return any(self.graph.stored_form(id).id != id for id in operator.outputs)
@@ -106,13 +127,17 @@ class _Compiler:
             yield from self._unpackers(writer.inputs[0])
             yield writer
 
-    def _runs(self, subgraph: Subgraph) -> list[list[Operator]]:
+    def _runs(self, subgraph: Subgraph, most_values: float) -> list[list[Operator]]:
         """Cut the subgraph around each stepped operator, and before each observed one."""
         runs: list[list[Operator]] = []
+        values = 0
         for operator in (each for each in subgraph.operators if not self._unpacks(each)):
             follows_step = not runs or runs[-1][0].kind in self.stepped
-            if follows_step or operator.kind in self.stepped or self._is_observed(operator):
+            is_cut = follows_step or operator.kind in self.stepped or self._is_observed(operator)
+            if is_cut or values + self._values(operator) > most_values:
                 runs.append([])
+                values = 0
+            values += self._values(operator)
             runs[-1].append(operator)
         return runs
 
@@ -123,7 +148,7 @@ class _Compiler:
         return can and not self.wanted.isdisjoint(operator.intermediates)
 
     def _segment(
-        self, subgraph: Subgraph, run: Sequence[Operator], given: Set[TensorId]
+        self, subgraph: Subgraph, run: Sequence[Operator], given: Set[TensorId], is_transient: bool
     ) -> Segment:
         graph = self.graph
         own = {operator.id for operator in run}
@@ -150,7 +175,9 @@ class _Compiler:
         ]
         visible += [id for id in states if not (probe and id in run[0].inputs)]
         watched = {id: indices[id] for id in visible if id in self.wanted}
-        return Segment(self.scratch.runnable(model), part.inputs, part.outputs, watched, probe)
+        return Segment(
+            self.scratch.runnable(model), part.inputs, part.outputs, watched, probe, is_transient
+        )
 
     def _model(
         self,

@@ -24,6 +24,7 @@ _A_TENSOR = 1_000  # What a tensor costs by itself, as the values that take as l
 _WORTH_PROCESSES = 1 << 18  # The values of a sample that takes about a millisecond.
 _MANY_OPERATORS, _SMALL_OPERATOR = 2_000, 10_000
 _LEAST_SAMPLES_A_PROCESS = 4
+_MOST_VALUES_KEPT = 1 << 28  # By one interpreter, which has to keep every tensor that it computes.
 _MOST_VALUES_HELD = 1 << 30  # By all the processes together: each has its own copy of the model.
 
 
@@ -48,7 +49,8 @@ def calibrate(
     processes = 1 if is_ordered else processes_worth(graph, len(samples))
     with Scratch(progress) as scratch, ExitStack() as stack:
         children = [stack.enter_context(Child(progress)) for _ in range(processes)]
-        program, streaming = compile_program(graph, wanted, scratch), Streaming.of(graph, settings)
+        program = compile_program(graph, wanted, scratch, _MOST_VALUES_KEPT)
+        streaming = Streaming.of(graph, settings)
 
         def run(kernels: str) -> dict[TensorId, TensorStats]:
             if are_passages:

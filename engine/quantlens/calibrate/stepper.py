@@ -81,6 +81,8 @@ class Stepper:
         results = model.invoke()
         for id, index in segment.watched.items():
             self._record(id, model.view(index))
+        if segment.is_transient:
+            del self._models[segment]
         return results
 
     def _observe(self, probe: Probe, model: LoadedModel) -> None:

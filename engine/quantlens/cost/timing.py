@@ -43,6 +43,8 @@ def latency(
     """
     given = next((sample.inputs for sample in samples or () if sample.entry == 0), ())
     inputs = [_inputs(graph, given) for graph in (reference, other)]
+    if len(reference.entries) > 2:  # Each would take the memory of all the weights.
+        reference, other, other_file = reference.with_entries([0]), other.with_entries([0]), None
     with Scratch(progress) as scratch, Child(progress, threads=1) as child:
         paths = [scratch.runnable(reference), other_file or scratch.runnable(other)]
 

@@ -1,7 +1,7 @@
 """Subgraphs, and the whole model."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -179,5 +179,26 @@ class Graph:
 
     def running_only(self, part: Subgraph) -> "Graph":
         """A model that runs only `part`, together with the subgraphs that it may call."""
-        callees = self.subgraphs[1:] if any(each.callees for each in part.operators) else ()
+        callees = self._only(self._called_by([part]))[1:]
         return replace(self, subgraphs=(part, *callees), signatures=(), metadata=())
+
+    def with_entries(self, indices: Collection[int]) -> "Graph":
+        """The model with only these entries. LiteRT packs the weights of each that it loads."""
+        kept = {*indices, *self._called_by(self.subgraphs[index] for index in indices)}
+        signatures = tuple(each for each in self.signatures if each.subgraph in indices)
+        return replace(self, subgraphs=self._only(kept), signatures=signatures, metadata=())
+
+    def _called_by(self, callers: Iterable[Subgraph]) -> set[int]:
+        found, pending = set[int](), list(callers)
+        while pending:
+            new = {index for each in pending.pop().operators for index in each.callees} - found
+            found |= new
+            pending += [self.subgraphs[index] for index in new]
+        return found
+
+    def _only(self, indices: Collection[int]) -> tuple[Subgraph, ...]:
+        """Other subgraphs are emptied, so that these keep their numbers."""
+        return tuple(
+            each if each.index in indices else Subgraph(each.index, "", {}, (), (), ())
+            for each in self.subgraphs[: max(indices, default=0) + 1]
+        )

@@ -1,10 +1,12 @@
 """Scoring candidates against one source model, on one set of samples."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-from quantlens.data import Samples
+from quantlens.data import Samples, Subset
 from quantlens.graph import Graph, TensorId
 from quantlens.metrics.comparison import Comparison
 from quantlens.metrics.criteria import Criteria
@@ -102,14 +104,28 @@ class Judge:
 
     def run_source(self, runner: Runner, kernels: str) -> StoredOutputs:
         if kernels not in self._expected:
-            source = self._watching(runner, self.source)
-            outputs = runner.run(
-                runner.written(source), source, kernels, self.samples, self._settings
-            )
-            self._expected[kernels] = StoredOutputs(
-                self._counted(runner, outputs, "Running the source")
-            )
+            places, outputs = list[int](), list[Iterable[Outputs]]()
+            for source, indices in self._parts(self._watching(runner, self.source)):
+                places += indices
+                outputs.append(self._source_outputs(runner, source, kernels, indices))
+            counted = self._counted(runner, chain.from_iterable(outputs), "Running the source")
+            self._expected[kernels] = StoredOutputs(counted, places)
         return self._expected[kernels]
+
+    def _parts(self, source: Graph) -> list[tuple[Graph, Sequence[int]]]:
+        """A decoder with several prefills is run with one at a time, which saves their memory."""
+        if len(source.entries) <= 2 or not all(each.passage for each in self.samples):
+            return [(source, range(len(self.samples)))]
+        groups = defaultdict(list)
+        for index, sample in enumerate(self.samples):
+            groups[sample.entry, sample.output_entry].append(index)
+        return [(source.with_entries(entries), indices) for entries, indices in groups.items()]
+
+    def _source_outputs(
+        self, runner: Runner, source: Graph, kernels: str, indices: Sequence[int]
+    ) -> Iterator[Outputs]:
+        samples = Subset(self.samples, indices)
+        yield from runner.run(runner.written(source), source, kernels, samples, self._settings)
 
     def _watching(self, runner: Runner, graph: Graph) -> Graph:
         """The graph with the tensors of the smooth reading as further outputs, if they are none."""

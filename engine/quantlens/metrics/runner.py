@@ -1,10 +1,12 @@
 """Running models on samples in one child process, and keeping a source's outputs."""
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
+
+import numpy as np
 
 from quantlens._util.progress import Progress
 from quantlens.data import Sample
@@ -18,14 +20,16 @@ from quantlens.runtime.outputs import Outputs, run_samples
 class StoredOutputs:
     """A model's outputs for a run of samples. Many of them go to a temporary file."""
 
-    def __init__(self, outputs: Iterable[Outputs]) -> None:
+    def __init__(self, outputs: Iterable[Outputs], places: Sequence[int] = ()) -> None:
+        """`places` has the position of each one's sample, if they come in another order."""
         self._spool, self._ends = Spool(), [0]
         for each in outputs:
             self._spool.write(pickle.dumps(each))
             self._ends.append(self._spool.size)
+        self._order = np.argsort(places) if places else np.arange(len(self._ends) - 1)
 
     def __getitem__(self, index: int) -> Outputs:
-        start, end = self._ends[index : index + 2]
+        start, end = self._ends[self._order[index] : self._order[index] + 2]
         outputs: Outputs = pickle.loads(self._spool.read(start, end - start))
         return outputs
 
