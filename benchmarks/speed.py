@@ -134,10 +134,10 @@ class Bench:
         model.unlink()
 
     def window(self) -> Iterator[Row]:
-        stalls, drag_step = window.fluidity(*self._chain(10_000))
+        stalls, drag_step, _ = window.fluidity(*self._chain(10_000))
         yield "A drag's step to its diff on screen, 10,000 operators", _seconds(drag_step), "", ""
         yield from (
-            (f"Longest stall: {name}", _seconds(each), "", "") for name, each in stalls.items()
+            (f"Longest stall: {name}", _seconds(each[0]), "", "") for name, each in stalls.items()
         )
 
     def _make_chain(self, operators: int, samples: int = 32) -> tuple[Path, Path]:

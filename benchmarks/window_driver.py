@@ -1,46 +1,30 @@
-"""Runs `quantlens` with a script that plays the user. `window.py` starts it.
-
-A script is a generator that yields whenever the program's own event loop should have a frame.
-"""
+"""Runs `quantlens` with a script that plays the user. `window.py` starts it."""
 
 import json
 import os
 import statistics
 import sys
+import tempfile
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from pathlib import Path
+from unittest import mock
 
 from PySide6.QtCore import QEvent, QObject, QPoint, QPointF, QStandardPaths, Qt, QTimer
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
+from benchmarks.window_events import LEFT, PLAIN, PRECISE, Hands, Script, click_row, enter, until
+from benchmarks.window_jobs import Jobs
 from quantlens.explain import hand_tuning
 from quantlens_gui import launch
 from quantlens_gui.startup import start_qt
 from quantlens_gui.window import Window
 
-Script = Iterator[None]
-
-_FRAME_MS, _PULSE_MS = 16, 4
+_FRAME_MS = 16
 _STEPS = 40
-_LEFT, _PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-_PRECISE = Qt.TimerType.PreciseTimer
-
-
-class Pulse(QTimer):
-    """A stall is the time between two beats, so it includes every wait for the GIL."""
-
-    def __init__(self) -> None:
-        super().__init__(interval=_PULSE_MS, timerType=_PRECISE)
-        self.longest, self._last = 0.0, time.perf_counter()
-        self.timeout.connect(self._beat)
-        self.start()
-
-    def _beat(self) -> None:
-        now = time.perf_counter()
-        self.longest, self._last = max(self.longest, now - self._last), now
 
 
 class Paints(QObject):
@@ -61,46 +45,33 @@ class Paints(QObject):
         self.at = self.at or time.perf_counter()
 
 
-class User:
-    def __init__(self, window: Window) -> None:
-        self.window, self.document = window, window.document
-        self.operators = window.workbench.explorer.operators
+class User(Hands):
+    def __init__(self, window: Window, pictures: Path | None) -> None:
+        super().__init__(window, pictures)
+        self.operators = self.explorer.operators
         self.drag_steps: list[float] = []
 
     def open(self) -> Script:
         table = self.operators.table
         painted = Paints(table.viewport(), lambda: bool(table.rows.rows))
-        yield from _until(lambda: painted.at)
-        print(json.dumps("usable"), flush=True)
+        yield from until(lambda: painted.at)
 
     def interact(self) -> Script:
-        stalls = {}
-        yield from _until(lambda: self.document.is_open)
-        yield from self._rest()
-        for name, script in {
-            "scrolling": self._scroll(),
-            "filtering": self._filter(),
-            "selecting": self._select(),
-            "dragging": self._drag(),
-            "the graph": self._graph(),
-            "all, while the error is measured": self._hurry(),
-        }.items():
-            pulse = Pulse()
-            yield from script
-            yield from self._rest()
-            stalls[name] = pulse.longest
-        figures = {"stalls": stalls, "drag_step": statistics.median(self.drag_steps)}
-        print(json.dumps(figures), flush=True)
-
-    def leave(self) -> None:
-        while self.document.history.can_undo:
-            self.document.undo()
-        self.window.close()
-
-    def _rest(self) -> Script:
-        yield
-        yield from _until(
-            lambda: not self.document.busy and not self.document.analysis.about_to_evaluate
+        yield from until(lambda: self.document.is_open)
+        yield from self.rest()
+        yield from self.timed(
+            {
+                "scrolling": self._scroll(),
+                "filtering": self._filter(),
+                "selecting": self._select(),
+                "dragging": self._drag(),
+                "the graph": self._graph(),
+                "all, while the error is measured": self._hurry(),
+                "the costs": self._costs(),
+                "what hurts": self._hurts(),
+                "naming a recipe": self._name_recipe(),
+                "setting the precision of half the model": self._set_half(),
+            }
         )
 
     def _scroll(self) -> Script:
@@ -122,7 +93,7 @@ class User:
                 QTest.keyClick(search, Qt.Key.Key_Backspace)
                 yield
         for scope in "Skipped", "Changed", "All":
-            QTest.mouseClick(self.operators.scopes[scope], _LEFT)
+            QTest.mouseClick(self.operators.scopes[scope], LEFT)
             yield
 
     def _select(self) -> Script:
@@ -130,7 +101,7 @@ class User:
         table.scrollToBottom()
         yield
         for step in range(_STEPS // 2):
-            QTest.mouseClick(table.viewport(), _LEFT, _PLAIN, QPoint(120, 10 + 24 * step))
+            QTest.mouseClick(table.viewport(), LEFT, PLAIN, QPoint(120, 10 + 24 * step))
             yield
             QTest.keyClick(table, Qt.Key.Key_Up if step % 2 else Qt.Key.Key_PageUp)
             yield
@@ -147,27 +118,27 @@ class User:
         )
         assert plot.picture.kept
         hand = QPoint(round(plot.pixel_of(plot.picture.kept.high)), plot.height() // 2)
-        QTest.mousePress(plot.viewport(), _LEFT, _PLAIN, hand)
+        QTest.mousePress(plot.viewport(), LEFT, PLAIN, hand)
         for step in range(_STEPS):
             hand += QPoint(-3 if step < 0.6 * _STEPS else 3, 0)
             earlier, painted.at, start = document.view, None, time.perf_counter()
             QTest.mouseMove(plot.viewport(), hand)
-            yield from _until(lambda: painted.at)
+            yield from until(lambda: painted.at)
             self.drag_steps.append((painted.at or start) - start)
-        QTest.mouseRelease(plot.viewport(), _LEFT, _PLAIN, hand)
+        QTest.mouseRelease(plot.viewport(), LEFT, PLAIN, hand)
 
     def _graph(self) -> Script:
         explorer = self.window.workbench.explorer
         canvas = explorer.graph.canvas
         explorer.show_page(explorer.graph)
-        yield from _until(lambda: canvas.diagram)
+        yield from until(lambda: canvas.diagram)
         for step in range(_STEPS):
-            _wheel(canvas, -120, Qt.KeyboardModifier.ControlModifier if step % 2 else _PLAIN)
+            _wheel(canvas, -120, Qt.KeyboardModifier.ControlModifier if step % 2 else PLAIN)
             yield
             QTest.keyClick(canvas, Qt.Key.Key_Down)
             yield
         yield from self._drag()
-        yield from self._rest()
+        yield from self.rest()
         explorer.show_page(self.operators)
 
     def _hurry(self) -> Script:
@@ -176,9 +147,36 @@ class User:
         for script in self._scroll(), self._filter(), self._select(), self._drag():
             QTest.keyClick(self.window, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
             QTest.keyClick(self.window, Qt.Key.Key_Y, Qt.KeyboardModifier.ControlModifier)
-            yield from _until(lambda: not self.document.analysis.about_to_evaluate)
+            yield from until(lambda: not self.document.analysis.about_to_evaluate)
             yield from script
         self.drag_steps = measured
+
+    def _costs(self) -> Script:
+        cost = self.explorer.cost
+        self.explorer.show_page(cost)
+        yield from self.rest()
+        for column in range(len(cost.rows.columns)):
+            cost.table.sort_by(column)
+            yield
+            yield from click_row(cost.table, len(cost.rows.rows) // 2)
+
+    def _hurts(self) -> Script:
+        self.explorer.show_page(self.explorer.repair)
+        yield from self.rest()
+        yield from click_row(self.explorer.repair.hurts.table, 0)
+
+    def _name_recipe(self) -> Script:
+        yield from self.press("Ctrl+K")
+        yield from enter(self.explorer.recipes.name, "first")
+
+    def _set_half(self) -> Script:
+        self.explorer.show_page(self.operators)
+        self.document.selection.select(self._activation())
+        yield
+        yield from self.press("Ctrl+Shift+A")
+        yield from enter(self.window.workbench.inspector.group.precision.mode, "float")
+        yield from self.rest()
+        yield from self.press("Ctrl+Z")
 
     def _activation(self) -> str:
         """One whose range can be dragged, from the middle of the model."""
@@ -187,37 +185,37 @@ class User:
         return next(id for id in ids[len(ids) // 2 :] if not hand_tuning.range_lock(snapshot, id))
 
 
-def _until(condition: Callable[[], object]) -> Script:
-    while not condition():
-        yield
-
-
-def _wheel(widget: QWidget, angle: int, modifier: Qt.KeyboardModifier = _PLAIN) -> None:
+def _wheel(widget: QWidget, angle: int, modifier: Qt.KeyboardModifier = PLAIN) -> None:
     at, turn = QPointF(widget.rect().center()), QPoint(0, angle)
     buttons, phase = Qt.MouseButton.NoButton, Qt.ScrollPhase.NoScrollPhase
     event = QWheelEvent(at, widget.mapToGlobal(at), QPoint(), turn, buttons, modifier, phase, False)
     QApplication.sendEvent(widget, event)
 
 
-def _play(name: str) -> None:
+def _play(name: str, folder: str, pictures: str, scratch: Path) -> None:
+    """A job takes the folder of its files; any other script finds its model open."""
     window = next(each for each in QApplication.topLevelWidgets() if isinstance(each, Window))
     window.resize(Window.SIZE)
     window.activateWindow()
     window.document.failed.connect(_fail)
-    user = User(window)
-    script = getattr(user, name)()
+    player = (Jobs if folder else User)(window, Path(pictures) if pictures else None)
+    script = getattr(player, name)(*([Path(folder), scratch] if folder else []))
 
     def step() -> None:
         try:
             next(script)
         except StopIteration:
-            user.leave()
+            steps = getattr(player, "drag_steps", None)
+            drag_step = statistics.median(steps) if steps else None
+            figures = {"stalls": player.stalls, "drag_step": drag_step, "notes": player.notes}
+            print(json.dumps(figures), flush=True)
+            QApplication.exit()
         except Exception as error:
             _fail(error)
         else:
             frame.start()
 
-    frame = QTimer(window, singleShot=True, interval=_FRAME_MS, timerType=_PRECISE)
+    frame = QTimer(window, singleShot=True, interval=_FRAME_MS, timerType=PRECISE)
     frame.timeout.connect(step)
     step()
 
@@ -228,9 +226,18 @@ def _fail(error: Exception) -> None:
     os._exit(1)
 
 
+def main() -> None:
+    """The arguments are the script, a job's folder, one for pictures, and those of `quantlens`."""
+    name, folder, pictures = (sys.argv.pop(1) for _ in range(3))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        # This keeps it away from the user's own settings.
+        mock.patch.object(QStandardPaths, "writableLocation", return_value=scratch),
+    ):
+        start_qt(offscreen=not pictures)
+        QTimer.singleShot(0, lambda: _play(name, folder, pictures, Path(scratch)))
+        launch.main()
+
+
 if __name__ == "__main__":
-    script_name = sys.argv.pop(1)
-    QStandardPaths.setTestModeEnabled(True)  # Keeps it away from the user's own settings.
-    start_qt(offscreen=True)
-    QTimer.singleShot(0, lambda: _play(script_name))
-    launch.main()
+    main()
