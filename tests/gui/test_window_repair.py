@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 
+from quantlens.recipe import recipe_from_toml, recipe_to_toml
 from quantlens_gui.app import settle
+from quantlens_gui.panels.rule_dialog import RuleDialog
 from quantlens_gui.widgets.fix_button import FixButton
 from support import models
 from support.shared import CASES, needs_shared
@@ -135,6 +137,27 @@ def test_a_range_of_operators_gets_its_precision_in_one_step(user, classifier):
     assert {"0#4", "0#5"} <= set(user.operators.table.selected_keys)
     user.pick(page.precision.bits, "4")
     assert user.document.recipe.values_of("weight_bits") == {4, 8}
+
+
+def test_many_operators_share_one_rule_from_which_some_can_be_taken(user, classifier):
+    user.drop(classifier[0])
+    user.document.set("mode", "float")
+    user.select("middle")
+    user.press("Ctrl+A")
+    user.pick(user.inspector.group.precision.mode, "float16")
+    (rule,) = user.document.recipe.rules
+    assert recipe_from_toml(recipe_to_toml(user.document.recipe)) == user.document.recipe
+    assert list(user.snapshot.selection.mode_rules) == list(user.snapshot.graph.operators)
+
+    user.click_row(user.operators.table, "FULLY_CONNECTED #3")
+    user.pick(user.inspector.operator.precision.mode, "as the model")
+    assert set(user.snapshot.graph.operators) - set(user.snapshot.selection.mode_rules) == {"0#3"}
+    user.click(user.workbench.rules.rows[0].edit)
+    dialog = user.workbench.rules.findChild(RuleDialog)
+    user.pick(dialog.editors["mode"], "dynamic")
+    user.click(dialog.save)
+    (edited,) = user.document.recipe.rules
+    assert (len(edited.tensors), edited.settings) == (len(rule.tensors) - 1, (("mode", "dynamic"),))
 
 
 @needs_shared

@@ -78,7 +78,7 @@ def test_each_default_can_be_typed_as_it_is_shown():
         ('[rule]\nop = "ADD"', "double brackets"),
         ('[[rule]]\nop = "ADD"\nrnage = [0, 1]', "Rule 1: .*Did you mean 'range'"),
         ('[[rule]]\nop = "ADD"\nrange = [0, inf]', "finite"),
-        ('[[rule]]\nmode = "float"', "by op, by tensor or by block"),
+        ('[[rule]]\nmode = "float"', "by op, tensor, tensors or block"),
         ('[[rule]]\nop = "ADD"', "sets nothing"),
         ('[[rule]]\nop = "ADD"\nstrict = true', "whole model"),
     ],

@@ -53,7 +53,11 @@ def _hint(rule: Rule, graph: Graph) -> str:
     if rule.block:
         return " `quantlens inspect` lists the model's blocks."
     kinds = {operator.display_kind for operator in graph.operators.values()}
-    return text.suggestion(rule.tensor or str(rule.op), graph.names if rule.tensor else kinds)
+    return (
+        text.suggestion(rule.names[0], graph.names)
+        if rule.names
+        else text.suggestion(str(rule.op), kinds)
+    )
 
 
 def _plan_warnings(plan: Plan, selection: Selection, name_of: NameOf) -> Iterator[str]:

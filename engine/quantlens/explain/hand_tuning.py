@@ -15,6 +15,7 @@ from quantlens.reasons.operators import NO_RANGE, NOT_FINITE
 from quantlens.recipe import HandRange, Recipe, Rule, edits
 from quantlens.workspace import Snapshot
 
+_MOST_SINGLE_RULES = 3
 _FIXED = (ranges.FIXED, ranges.EXISTING)
 _AS_WEIGHTS = (weights.PER_CHANNEL, weights.PER_TENSOR, weights.BLOCKWISE)
 
@@ -142,22 +143,28 @@ def with_operator_values(
 def with_setting(
     snapshot: Snapshot, operators: Iterable[OperatorId], key: str, value: object
 ) -> Recipe:
-    """A whole block gets one rule. With None, they lose what rules of their own gave them."""
+    """A whole block gets one rule, and so do many operators. With a value of None, they only
+    lose what rules of their own gave them."""
     graph = snapshot.graph
-    left = {id: graph.operators[id] for id in operators}
-    recipe = _without(snapshot, (id for each in left.values() for id in each.outputs), key)
-    blocks = [each for each in find_blocks(graph) if all(id in left for id in each.operators)]
-    recipe = edits.without_keys(recipe, {Rule(block=each.name).selector for each in blocks}, [key])
+    outputs = {id: output for id in operators for output in graph.operators[id].outputs[:1]}
+    names = {id: selector(snapshot, output) for id, output in outputs.items()}
+    blocks = [each for each in find_blocks(graph) if all(id in names for id in each.operators)]
+
+    own = {*names.values(), *outputs.values()}
+    selected = {rule.selector for rule in snapshot.recipe.rules if rule.tensor in own}
+    selected |= {Rule(block=each.name).selector for each in blocks}
+    recipe = edits.without_listed(edits.without_keys(snapshot.recipe, selected, [key]), own, key)
     if value is None:
         return recipe
-    whole = []
-    for block in sorted(blocks, key=lambda each: -len(each.operators)):
-        if len(block.operators) > 1 and block.operators[0] in left:
-            whole.append({"block": block.name})
-            for id in block.operators:
-                left.pop(id, None)
-    recipe = edits.with_values(recipe, whole, **{key: value})
-    return with_operator_values(snapshot, left.values(), recipe, **{key: value})
+
+    selections: list[dict[str, object]] = [{"tensor": name} for name in names.values()]
+    if block := next((each for each in blocks if 1 < len(each.operators) == len(names)), None):
+        selections = [{"block": block.name}]
+    elif len(names) > _MOST_SINGLE_RULES:
+        selections = [{"tensors": list(names.values())}]
+    return recipe.with_rules(
+        [*recipe.rules, *(Rule.parse({**each, key: value}) for each in selections)]
+    )
 
 
 def operators_after(snapshot: Snapshot, *ids: TensorId) -> list[OperatorId]:

@@ -12,6 +12,7 @@ from quantlens.explain.repairs import ranged, widened, with_measured_range
 from quantlens.graph import TensorId
 from quantlens.methods.task_ranges import best_range
 from quantlens.recipe import SETTINGS
+from quantlens.search.task.hybrid import suits_hybrid
 from quantlens.targets import TARGETS
 from quantlens.workspace import Snapshot, Workspace
 
@@ -50,6 +51,8 @@ def _for_activations(snapshot: Snapshot, id: TensorId, known: Sensitivities) -> 
         yield from widened(snapshot, tied, "Use int16x8", "int16x8", "int16")
     else:
         yield from widened(snapshot, tied, "Keep activations in float", "weight_only", "float32")
+    if suits_hybrid(snapshot) and settings.input_type == settings.output_type == "float32":
+        yield from for_model(snapshot, "Use dynamic", mode="dynamic")
     yield from _methods(snapshot, "task_ranges", "rescale_channels")
 
 

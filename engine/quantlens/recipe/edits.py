@@ -1,9 +1,10 @@
 """Changing a recipe's rules. They are numbered from 1, as users see them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
+from quantlens._util import text
 from quantlens.graph import Graph, TensorId
 from quantlens.recipe.recipe import Recipe
 from quantlens.recipe.rule import RULE_KEYS, SELECTORS, Rule
@@ -38,6 +39,18 @@ def without_keys(recipe: Recipe, selected: Collection[str], keys: Collection[str
     return recipe.with_rules(filter(None, map(stripped, recipe.rules)))
 
 
+def without_listed(recipe: Recipe, names: Set[str], key: str) -> Recipe:
+    """Take these tensors out of the lists of the rules that set this key and nothing else."""
+
+    def shortened(rule: Rule) -> Rule | None:
+        if not rule.tensors or rule.range or rule.edge_type or [*dict(rule.settings)] != [key]:
+            return rule
+        left = tuple(name for name in rule.tensors if name not in names)
+        return replace(rule, tensors=left) if left else None
+
+    return recipe.with_rules(filter(None, map(shortened, recipe.rules)))
+
+
 def with_replaced(recipe: Recipe, number: int, rule: Rule) -> Recipe:
     return recipe.with_rules([*recipe.rules[: number - 1], rule, *recipe.rules[number:]])
 
@@ -51,6 +64,8 @@ def without_rule(recipe: Recipe, number: int) -> Recipe:
 
 
 def subject(rule: Rule) -> str:
+    if rule.tensors:
+        return text.count(len(rule.tensors), "tensor")
     if rule.block:
         return rule.block if rule.block[-1].isdigit() else f"every {rule.block}"
     return rule.tensor or f"every {rule.op}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from quantlens._util.errors import InputError
-from quantlens._util.text import suggestion
+from quantlens._util.text import listing, suggestion
 from quantlens.blocks import BLOCK_KINDS
 from quantlens.recipe.kinds import Flag, Kind, parse_list, parse_number, shown
 from quantlens.recipe.settings import EDGE_TYPES, SETTINGS
@@ -52,10 +52,21 @@ class _BlockName(_Name):
         return name
 
 
-SELECTORS = ("op", "tensor", "block")
+class _Names(Kind):
+    def parse(self, value: object) -> tuple[str, ...]:
+        if not isinstance(value, list | tuple) or not value:
+            raise ValueError("a list of names in quotes")
+        return tuple(map(_Name().parse, value))
+
+    def dump(self, value: tuple[str, ...]) -> list[str]:
+        return list(value)
+
+
+SELECTORS = ("op", "tensor", "tensors", "block")
 _OWN_KEYS: Mapping[str, Kind] = {
     "op": _Name(),
     "tensor": _Name(),
+    "tensors": _Names(),
     "block": _BlockName(),
     "range": _HandRangeKind(),
     "edge_type": EDGE_TYPES,
@@ -78,20 +89,28 @@ class Rule:
     after_passes: bool = False  # The passes rewrite what it selects as if it were not there.
     settings: tuple[tuple[str, Any], ...] = ()  # For the selected operators.
     block: str | None = None  # A kind of block, or a block's name.
+    tensors: tuple[str, ...] | None = None  # Each selects as `tensor` does.
     by_search: bool = False  # The search added it. A recipe's file has it as an ordinary rule.
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         parsed = {key: _parse(key, value) for key, value in values.items() if value is not None}
         if sum(key in parsed for key in SELECTORS) != 1:
-            raise InputError("A rule selects by op, by tensor or by block. Give one of the three.")
+            raise InputError("A rule selects by op, tensor, tensors or block. Give one of these.")
         if not parsed.keys() - {*SELECTORS, "enabled", "after_passes"}:
             raise InputError("This rule sets nothing. Give it a mode, a range or a setting.")
         own = {key: parsed.pop(key) for key in _OWN_KEYS if key in parsed}
         return cls(**own, settings=tuple(sorted(parsed.items())))
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Of the tensors that it selects by."""
+        return (self.tensor,) if self.tensor else self.tensors or ()
+
+    @property
     def selector(self) -> str:
+        if self.tensors:
+            return f"tensors {listing(map(repr, self.tensors), most=3)}"
         return next(f"{key} {getattr(self, key)!r}" for key in SELECTORS if getattr(self, key))
 
     def to_mapping(self) -> dict[str, Any]:

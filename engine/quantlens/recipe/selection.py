@@ -76,8 +76,8 @@ class Selection:
         )
 
     def _add(self, rule: Rule, number: int) -> None:
-        if rule.tensor:
-            tensors = list(self._tensors(rule.tensor))
+        if rule.names:
+            tensors = [id for name in rule.names for id in self._tensors(name)]
             parts = [part for id in tensors for part in self.made_with.get(id, ())]
             operators = [each for id in (*tensors, *parts) for each in self._graph.owners(id)]
             self.named.update(dict.fromkeys(tensors, number))

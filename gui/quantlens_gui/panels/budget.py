@@ -49,6 +49,7 @@ class BudgetForm(QWidget):
         self.job = Job(document.scheduler, "Searching within the budget")
         self.points: list[Point] = []  # By size.
         self._last: Tuning | None = None
+        self._asked = Budget()
         self._outcome = self._running_text = _ABOUT
         self.kind = Picker(list(_KINDS), lambda kind: _KINDS[kind].words)
         self.kind.setAccessibleName("Kind of budget")
@@ -70,6 +71,9 @@ class BudgetForm(QWidget):
         self.kind.show_value(kind)
         self.limit.setPlaceholderText(_KINDS[kind].example)
         self.limit.setFocus()
+
+    def is_met_by(self, point: Point) -> bool:
+        return self._asked.is_met(point)
 
     def _show(self) -> None:
         self.verdict.setText(self._running_text if self.job.is_running else self._outcome)
@@ -101,6 +105,7 @@ class BudgetForm(QWidget):
             return tune(workspace.independent(), start, budget, progress, self._tried.emit)
 
         self.limit.setModified(False)
+        self._asked = budget
         self.points, self._running_text = [], f"Searching for {budget}."
         self.job.start(search, partial(self._finish, document.recipe), self._fail)
         self._say(_STOPPED)  # Unless it answers.

@@ -12,11 +12,11 @@ from quantlens_gui.widgets.table_model import RIGHT, Column, Rows, Span
 NAME, KERNEL, TIME, BAR, LIVE = range(5)
 _COLUMNS = (
     Column("Operator"),
-    Column("Kernel", "000 float32 cut0", tip="A cut is an operator that the delegate declines."),
+    Column("Kernel", "float32 000 cut", tip="A cut is an operator that the delegate declines."),
     Column("Time, estimated", "Time, estimated ↓", RIGHT, "Its share of the whole. Click to sort."),
-    Column("", "0" * 9),
+    Column("", "0" * 7),
 )
-_LIVE = Column("In the arena", "In the arena ↓0", RIGHT, "What is live while it runs.")
+_LIVE = Column("Arena", "000 kB ↓00", RIGHT, "What is live while it runs.")
 
 
 class CostRows(Rows):
@@ -35,7 +35,7 @@ class CostRows(Rows):
             if row.subject and row.subject != row.operator.id:
                 converted = Span(self._document.view.label(row.subject), "muted", is_name=True)
                 return Span(row.operator.kind), converted
-            return [Span(abbreviate(row.operator.label))]
+            return [Span(abbreviate(row.operator.label), is_name=True)]
         if column == KERNEL:
             cut = [Span(icon="content-cut", tone="amber"), Span("cut", "amber")] if row.cut else []
             return Span(row.kernel, "muted"), *cut

@@ -20,6 +20,7 @@ class RecipeRow(NamedTuple):
     is_present: bool = False
     named: NamedRecipe | None = None
     lack: str = ""  # Why it has no figures, unless they are on their way.
+    misses_budget: bool = False
 
 
 class RecipeRows(Rows):
@@ -46,7 +47,8 @@ class RecipeRows(Rows):
             mark = (
                 Span(icon="arrow-right-bold", tone="accent") if row.is_present else Span(width=14)
             )
-            return mark, Span(row.name, bold=row.is_present)
+            miss = [Span("misses it", "amber")] if row.misses_budget else []
+            return mark, Span(row.name, bold=row.is_present), *miss
         if row.point is None:
             return [Span("–" if row.lack else "…", "muted")]
         return [Span(_figure(row.point, column))]

@@ -13,12 +13,12 @@ from quantlens_gui.plots.tradeoff import Dot, TradeoffPlot
 from quantlens_gui.state.document import Document
 from quantlens_gui.state.named_recipes import NamedRecipe, NamedRecipes
 from quantlens_gui.state.recipe_figures import RecipeFigures
-from quantlens_gui.widgets.basic import PADDING, ElidedText, button, column, line, row
+from quantlens_gui.widgets.basic import PADDING, ElidedText, Text, button, column, line, row
 from quantlens_gui.widgets.fields import LineEdit
 from quantlens_gui.widgets.table import Table
 
 _HINT = "Select two with Ctrl or Shift to compare them."
-_TRIED = "Tried for the budget, on the search's own samples"
+_TRIED = "Tried for the budget: their layers, and figures on the search's own samples"
 
 
 class RecipesPanel(QWidget):
@@ -43,7 +43,11 @@ class RecipesPanel(QWidget):
         self.note = ElidedText(_HINT, "muted")
         self.restore = button("Put it back", self._restore, "link")
         self.restore.hide()
-        top = column(row(self.name, self.keep), self.plot, margins=(PADDING, 10, PADDING, 2))
+        top = column(
+            row(Text("Name", "heading"), self.name, self.keep),
+            self.plot,
+            margins=(PADDING, 10, PADDING, 2),
+        )
         actions = row(
             *(self.use, self.compare, self.remove, self.note, self.restore),
             margins=(PADDING, 6, PADDING, 8),
@@ -118,13 +122,16 @@ class RecipesPanel(QWidget):
             return RecipeRow(key, name, recipe, point, recipe == present, named, lack)
 
         yield from (own(each.path.name, each.name, each.recipe, each) for each in self._named)
-        if all(each.recipe != present for each in self._named):
+        listed = [each.recipe for each in self._named] + [each.recipe for each in points]
+        if present not in listed:
             yield own("present", "The present recipe", present, None)
         if points:
             yield RecipeRow("", _TRIED)
         for point in points:
             key = str(id(point.recipe))
-            yield RecipeRow(key, point.types, point.recipe, point, point.recipe == present)
+            name = ", ".join(f"{count:,} × {kind}" for kind, count in point.layers.items() if count)
+            row = RecipeRow(key, name, point.recipe, point, point.recipe == present)
+            yield row._replace(misses_budget=not self.budget.is_met_by(point))
 
     def _show_selected(self) -> None:
         selected = self._selected

@@ -61,6 +61,10 @@ class RuleDialog(QDialog):
         self.save.setDefault(True)
         about = Text("A rule overrides the settings for what it selects. Later rules win.", "muted")
         subject = row(self.selector, self.name)
+        if rule and rule.tensors:  # The list was made by selecting, and stays as it is.
+            self.selector.setEnabled(False)
+            self.name.setEnabled(False)
+            self.name.setPlaceholderText(rule.selector)
         buttons = row(STRETCH, button("Cancel", self.reject), self.save)
         parts = about, subject, row(left, right, gap=24), self.error_text, buttons
         self.setLayout(column(*parts, gap=12, margins=(PADDING,) * 4))
