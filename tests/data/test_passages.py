@@ -81,10 +81,13 @@ def test_a_model_measured_in_parts_has_the_same_ranges(tmp_path, monkeypatch):
     np.testing.assert_allclose(*ranges, rtol=1e-4, atol=1e-5)
 
 
-def test_calibration_and_gradients_pass_through_the_cache(tmp_path):
-    workspace = Workspace(save_decoder(tmp_path / "model.tflite"), IDS[:300])
+@pytest.mark.parametrize("large_bytes", [0, 1 << 28])
+def test_calibration_and_gradients_pass_through_the_cache(large_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr("quantlens.graph.model._LARGE_BYTES", large_bytes)
+    workspace = Workspace(save_decoder(tmp_path / "model.tflite"), IDS[:100])
     snapshot, names = workspace.snapshot(recipe_of()), workspace.source.names
-    written, read = names["prefill_8/cache_k"][0], workspace.source.subgraphs[1].inputs[3]
+    prefill, decode = workspace.source.entries
+    written, read = prefill.outputs[0], decode.inputs[3]
     assert snapshot.stats[read].range.high >= snapshot.stats[written].range.high > 1
 
     known = workspace.bound(snapshot.recipe.settings).measurements

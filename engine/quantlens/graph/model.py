@@ -14,6 +14,8 @@ from quantlens.graph.tensor import Tensor, TensorId
 DETAIL_REFERENCES = ("scales", "zeroPoints")
 UNPACKERS = ("DEQUANTIZE", "DENSIFY")
 
+_LARGE_BYTES = 1 << 28
+
 
 class Signature(NamedTuple):
     """Names for a subgraph's inputs and outputs, by position: passes keep the positions."""
@@ -173,6 +175,12 @@ class Graph:
 
     def is_in_composite(self, operator: Operator) -> bool:
         return operator.subgraph in self.decompositions
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Whether it has too many weights to hold more copies of them than LiteRT does."""
+        stored = {each.data for each in self.tensors.values() if each.data}
+        return sum(each.nbytes for each in stored) > _LARGE_BYTES
 
     def with_subgraphs(self, subgraphs: Iterable[Subgraph]) -> "Graph":
         return replace(self, subgraphs=tuple(subgraphs))

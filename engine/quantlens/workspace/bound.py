@@ -49,7 +49,7 @@ class BoundData:
         is_open = not self.given.data_feedback and self.given.data_stream is not False
         if is_open and samples and len(source.entries) == 1 and (state := find_state(source)):
             first = dict(zip(source.subgraphs[0].inputs, samples[0].inputs, strict=True))
-            if not any(first[id].any() for id in state):
+            if not samples[0].passage and not any(first[id].any() for id in state):
                 return tuple((selector(a, source), selector(b, source)) for a, b in state.items())
         return self.given.data_feedback
 

@@ -12,6 +12,7 @@ from quantlens.calibrate.gradients.rules import RULES
 from quantlens.calibrate.gradients.rules.layers import TRANSPOSE_CONV_WITH_BIAS
 from quantlens.calibrate.program import Program, Segment, compile_program
 from quantlens.graph import Array, Graph, Operator, OperatorId, Subgraph, Table, Tensor, TensorId
+from quantlens.graph.constant import FileConstant
 from quantlens.graph.encoding import NUMPY_TYPES
 from quantlens.graph.sparse import dense_values
 from quantlens.graph.values import decode
@@ -33,6 +34,7 @@ class TapeProgram:
     program: Program
     operators: Mapping[Segment, tuple[Operator, ...]]  # In running order.
     constants: Mapping[TensorId, Array]  # Unpacked, and as reals if they stand for reals.
+    on_disk: tuple[Tensor, ...]  # The other constants: the weights of a large model.
     floats: Set[TensorId]  # The activations to visit.
     continuous: Set[TensorId]  # Those that have a gradient: also complex and quantized ones.
     states: Set[TensorId]
@@ -53,10 +55,12 @@ def compile_tape(graph: Graph, scratch: Scratch) -> TapeProgram:
     segments = dict(_segments(graph, program))
     operators = [operator for run in segments.values() for operator in run]
     read = {id for operator in operators for id in operator.inputs if id}
+    on_disk = tuple(_left_on_disk(graph, read)) if graph.is_large else ()
     return TapeProgram(
         program,
         {segment: tuple(map(_portable, run)) for segment, run in segments.items()},
-        constants=dict(_constants(graph, read)),
+        constants=dict(_constants(graph, read - {each.id for each in on_disk})),
+        on_disk=on_disk,
         floats={each.id for each in computed if each.is_float and not each.id.endswith(_COPY)},
         continuous=continuous,
         states={id for id in read if graph.tensors[id].is_variable and id in numeric},
@@ -124,6 +128,13 @@ def _segments(graph: Graph, program: Program) -> Iterator[tuple[Segment, list[Op
         runs = [list(run) for is_stepped, run in groups if not is_stepped]
         segments = (step for step in routine.steps if isinstance(step, Segment))
         yield from zip(segments, runs, strict=True)
+
+
+def _left_on_disk(graph: Graph, ids: Set[TensorId]) -> Iterator[Tensor]:
+    for tensor in map(graph.tensors.__getitem__, ids):
+        is_plain = tensor.is_float and tensor.has_values and isinstance(tensor.data, FileConstant)
+        if is_plain and len(tensor.shape) > 1:
+            yield tensor
 
 
 def _constants(graph: Graph, ids: Set[TensorId]) -> Iterator[tuple[TensorId, Array]]:

@@ -10,7 +10,7 @@ from quantlens.calibrate.gradients.gain import MeasuredGain
 from quantlens.calibrate.gradients.program import TapeProgram, as_set
 from quantlens.calibrate.gradients.rules import RULES
 from quantlens.calibrate.gradients.rules.recurrent import RECURRENT
-from quantlens.calibrate.gradients.trace import Computed, Handed, Node, Visit
+from quantlens.calibrate.gradients.trace import Computed, Handed, Node, Visit, WeightsOnDisk
 from quantlens.calibrate.program import Segment
 from quantlens.calibrate.stepper import Stepper
 from quantlens.data.sample import Carried
@@ -33,6 +33,7 @@ class Tape(Stepper):
         super().__init__(program.program, streaming, kernels, threads)
         self._tape = program
         self._constants = {id: Node(value) for id, value in program.constants.items()}
+        self._constants |= {each.id: WeightsOnDisk(each) for each in program.on_disk}
         self._measured_gain = MeasuredGain(program.without_rule, self._load)
         self._events: list[Handed | Computed] = []
         self._samples: list[Mapping[TensorId, Any]] = []  # The nodes of each one's entry.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quantlens.calibrate.gradients.call import Call, Rule
-from quantlens.graph import Array, Operator, Params, TensorId
+from quantlens.graph import Array, Operator, Params, Tensor, TensorId
 from quantlens.graph.values import decode
 
 # Takes a tensor's id, its value and its gradient. It must neither change nor keep the arrays.
@@ -60,6 +60,18 @@ class Node:
     @property
     def _gradient_type(self) -> type:
         return np.complex64 if self.value.dtype.kind == "c" else np.float32
+
+
+class WeightsOnDisk(Node):
+    """A float constant that is read each time that a rule needs it."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(np.zeros(0, np.float32))
+        self._tensor = tensor
+
+    @property
+    def real(self) -> Array:
+        return self._tensor.values()
 
 
 class Handed(NamedTuple):

@@ -19,6 +19,7 @@ from quantlens.runtime.model import Streaming
 
 # The samples are as many as hold about this many values in all, within these bounds.
 _VALUES, _LEAST_SAMPLES, _MOST_SAMPLES = 1 << 29, 48, 256
+_LEAST_PASSAGES = 12
 _MOST_FRAMES, _WINDOW = 1024, 32  # Gradients follow a stream's state back through one window.
 
 
@@ -31,10 +32,11 @@ def measure_sensitivity(
 ) -> Sensitivities:
     streams = is_stream(graph, settings)
     values = max(sum(each.size for each in graph.tensors.values() if not each.data), 1)
-    most = _MOST_FRAMES if streams else min(max(_VALUES // values, _LEAST_SAMPLES), _MOST_SAMPLES)
+    are_passages = bool(len(samples) and samples[0].passage)
+    least = _LEAST_PASSAGES if are_passages else _LEAST_SAMPLES
+    most = _MOST_FRAMES if streams else min(max(_VALUES // values, least), _MOST_SAMPLES)
     count, window = min(most, len(samples)), _WINDOW if streams else 1
     with Scratch(progress) as scratch, ExitStack() as stack:
-        are_passages = bool(count and samples[0].passage)
         processes = 1 if streams or are_passages else processes_worth(graph, count)
         children = [stack.enter_context(Child(progress, threads=1)) for _ in range(processes)]
         program, streaming = compile_tape(graph, scratch), Streaming.of(graph, settings)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -43,11 +44,13 @@ class Comparer:
         twins: Mapping[TensorId, TensorId],
         fillers: Mapping[TensorId, float],
         kernels: str,
+        is_large: bool,
     ) -> None:
         """`fillers` has the size from which a tensor's values are masks, where that is known."""
         self._reference, self._other = _Recorder(*reference, kernels), _Recorder(*other, kernels)
         self._keeps_state = other[1].state_tensors
-        self._isolated = {each: LoadedModel(each.path, kernels) for each in isolated}
+        self._isolated, load = isolated, partial(LoadedModel, kernels=kernels)
+        self._load = load if is_large and not self._keeps_state else cache(load)
         self._twins, self._fillers = twins, fillers
         self._own: dict[TensorId, Array] = {}
         self._total: dict[TensorId, Array] = {}
@@ -59,7 +62,8 @@ class Comparer:
             if len(wanted := expected.get(self._twins[id], ())) == len(values):
                 for pair in zip(wanted, values, strict=True):
                     self._add(self._total, id, *pair)
-        for part, model in self._isolated.items():
+        for part in self._isolated:
+            model = self._load(part.path)
             if not self._keeps_state:
                 model.reset_state()
             rounds = zip(*(expected.get(id, ()) for id in part.inputs), strict=False)

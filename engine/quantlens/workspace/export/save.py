@@ -105,7 +105,7 @@ def _micro_samples(snapshot: Snapshot, samples: Samples) -> list[Sample]:
     source = snapshot.source
     shapes = [source.tensors[id].shape for id in source.subgraphs[0].inputs]
     real = [
-        sample
+        sample._replace(passage=())
         for sample in islice(samples, CHECK_SAMPLES)
         if sample.entry == 0 and [value.shape for value in sample.inputs] == shapes
     ]
