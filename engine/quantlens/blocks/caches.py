@@ -2,26 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from weakref import WeakKeyDictionary
 
 from quantlens.blocks import walk
 from quantlens.blocks.find import find_blocks
 from quantlens.graph import Graph, Operator, Subgraph, TensorId
+from quantlens.graph.memo import per_graph
 from quantlens.graph.union_find import UnionFind
 
 Caches = Mapping[TensorId, Sequence[TensorId]]
 
-_FOUND: WeakKeyDictionary[Graph, Caches] = WeakKeyDictionary()
 
-
+@per_graph
 def find_caches(graph: Graph) -> Caches:
     """For each float input or output that is an end of a cache, all of that cache's ends."""
-    if graph not in _FOUND:
-        _FOUND[graph] = _caches(graph)
-    return _FOUND[graph]
-
-
-def _caches(graph: Graph) -> Caches:
     names = _names(graph)
     updates = [pairs for entry in graph.entries if (pairs := _updates(graph, entry))]
     joined: UnionFind[Hashable] = UnionFind()

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 from quantlens.blocks import walk
 from quantlens.blocks.attention import attention_at, with_projections
@@ -13,6 +12,7 @@ from quantlens.blocks.gated_mlp import gated_mlp_at
 from quantlens.blocks.norms import ROOTS, norm_at
 from quantlens.blocks.rotary import rotation_by_halves, rotation_by_swapping
 from quantlens.graph import Graph, Operator, Subgraph
+from quantlens.graph.memo import per_graph
 
 # Each search starts from the one operator that every block of its kind has.
 _SEARCHES: Mapping[str, Callable[[Graph, Operator], Block | None]] = {
@@ -23,14 +23,11 @@ _SEARCHES: Mapping[str, Callable[[Graph, Operator], Block | None]] = {
     "SOFTMAX": attention_at,
 }
 
-_FOUND: WeakKeyDictionary[Graph, Blocks] = WeakKeyDictionary()
 
-
+@per_graph
 def find_blocks(graph: Graph) -> Blocks:
-    """The blocks of a graph, before or after any pass. Each graph is searched once."""
-    if graph not in _FOUND:
-        _FOUND[graph] = Blocks(tuple(_named(graph)))
-    return _FOUND[graph]
+    """The blocks of a graph, before or after any pass."""
+    return Blocks(tuple(_named(graph)))
 
 
 def _named(graph: Graph) -> Iterator[Block]:

@@ -17,7 +17,9 @@ class RangeMethod(Method):
 
     def choose_ranges(self, draft: Draft) -> Mapping[TensorId, TensorRange]:
         graph, selection, stats = draft.graph, draft.selection, draft.stats or {}
-        narrowed = {}
+        narrowed: dict[TensorId, TensorRange] = {}
+        if selection.recipe.values_of(self.setting) == {self.off}:
+            return narrowed
         for id, own in draft.ranges.items():
             owner = next(iter(graph.owners(id)), None)
             if not owner or (settings := selection.settings(owner)).range_method == self.off:

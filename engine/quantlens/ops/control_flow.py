@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from quantlens.graph import Graph, Operator, Subgraph, TensorId, Use
+from quantlens.graph.memo import per_graph
 from quantlens.graph.union_find import UnionFind
 
 CARRIERS = frozenset({"WHILE", "IF", "ASSIGN_VARIABLE", "READ_VARIABLE"})
@@ -31,6 +32,7 @@ def defining_operators(graph: Graph) -> Iterator[tuple[Operator, Operator]]:
                 yield from ((operator, caller) for operator in subgraph.operators)
 
 
+@per_graph
 def carried_values(graph: Graph) -> list[Carried]:
     calls = [each for operator in graph.operators.values() for each in _arguments(graph, operator)]
     # A subgraph with two callers joins their values, through the tensors that they share.

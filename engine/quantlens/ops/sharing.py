@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from quantlens.graph import Graph, Operator, OperatorId, Tensor, Use
+from quantlens.graph.memo import per_graph
 from quantlens.ops.table import spec_for
 
 
@@ -23,18 +23,15 @@ class Reader(NamedTuple):
 
 Sharing = Mapping[OperatorId, Sequence[Reader]]
 
-_FOUND: WeakKeyDictionary[Graph, Sharing] = WeakKeyDictionary()
 
-
+@per_graph
 def shared_weights(graph: Graph) -> Sharing:
     """For each layer that shares its weights, all of their readers in running order."""
-    if graph not in _FOUND:
-        by_buffer: dict[Hashable, list[Reader]] = defaultdict(list)
-        for reader in weight_readers(graph):
-            by_buffer[reader.weights.data, reader.weights.shape].append(reader)
-        groups = filter(are_apart, by_buffer.values())
-        _FOUND[graph] = {reader.layer.id: group for group in groups for reader in group}
-    return _FOUND[graph]
+    by_buffer: dict[Hashable, list[Reader]] = defaultdict(list)
+    for reader in weight_readers(graph):
+        by_buffer[reader.weights.data, reader.weights.shape].append(reader)
+    groups = filter(are_apart, by_buffer.values())
+    return {reader.layer.id: group for group in groups for reader in group}
 
 
 def weight_readers(graph: Graph) -> Iterator[Reader]:

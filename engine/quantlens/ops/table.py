@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from quantlens.graph import Graph, Operator, Params, Table, TensorId
@@ -215,6 +216,7 @@ OPERATORS: Mapping[str, OpSpec] = {
 _NO_ROW = OpSpec(activations=None)
 
 
+@lru_cache(maxsize=1 << 15)  # A plan asks a dozen times for each operator.
 def spec_for(operator: Operator) -> OpSpec:
     spec = OPERATORS.get(operator.kind, _NO_ROW)
     variant = spec.variant(operator) if spec.variant else None

@@ -66,11 +66,9 @@ def rule_objection(graph: Graph, edit: Edit, selection: Selection) -> Reason | N
             return RULE_KEEPS_TENSOR([id], rule=selection.ranges[id][1], toggle=setting)
         if id in selection.named and not _rule_can_follow(graph, edit, id, selection):
             return RULE_KEEPS_TENSOR([id], rule=selection.named[id], toggle=setting)
-    kept = {operator.id for operator in edit.added}
-    removed = {each.display_kind.lower(): each for each in old if each.id not in kept}
-    own_rules = (rule for rule in selection.recipe.rules if not rule.by_search)
-    for number, rule in enumerate(own_rules, start=1):
-        if rule.enabled and rule.op and (operator := removed.get(rule.op.lower())):
+    for operator in old if selection.kind_rules else ():
+        number = selection.kind_rules.get(operator.display_kind.lower())
+        if number and all(each.id != operator.id for each in edit.added):
             return RULE_KEEPS_OPERATOR(operator=operator.label, rule=number, toggle=setting)
     return None
 

@@ -1,8 +1,8 @@
 """A plan in the making. Each step of the planner reads it and fills in its part."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from quantlens.calibrate import Stats
 from quantlens.calibrate.sensitivity import Sensitivities
@@ -10,12 +10,14 @@ from quantlens.graph import Array, Encoding, Graph, Operator, OperatorId, Tensor
 from quantlens.graph.ranges import Range
 from quantlens.ops import HYBRID, Kernel, spec_for
 from quantlens.ops.limits import row_sum_fault
-from quantlens.plan.decision import Decision, OperatorDecision, Plan
+from quantlens.plan.decision import INTEGER_KERNELS, Decision, OperatorDecision, Plan
 from quantlens.plan.refinements import Refinements
 from quantlens.plan.worklist import Worklist
 from quantlens.reasons import Reason
 from quantlens.recipe import Selection, Settings
 from quantlens.targets.available import available_kernel
+
+T = TypeVar("T")
 
 
 class TensorRange(NamedTuple):
@@ -47,6 +49,7 @@ class Draft:
 
     # What `find_kernel` has found so far, by operator and name.
     kernels: dict[tuple[OperatorId, str], Kernel | None] = field(default_factory=dict)
+    findings: dict[Callable[["Draft"], Any], Any] = field(default_factory=dict)  # See `found`.
     operators: dict[OperatorId, OperatorDecision] = field(default_factory=dict)
     # The weights of each integer layer, before a large bias widens their scales.
     weights: dict[OperatorId, dict[Use, Decision]] = field(default_factory=dict)
@@ -86,12 +89,22 @@ class Draft:
         assert kernel is not None
         return kernel
 
+    def found(self, search: Callable[["Draft"], T]) -> T:
+        """The result of a search that reads only the graph, the statistics and the ranges.
+
+        Drafts with the same ranges share it, so that an edit need not search the model again.
+        """
+        if search not in self.findings:
+            self.findings[search] = search(self)
+        return cast(T, self.findings[search])
+
     def integer_operators(
         self, among: Iterable[Operator] | None = None
     ) -> list[tuple[Operator, str]]:
         """Each integer operator with its activations' type. By default, the whole graph's."""
         operators = self.graph.operators.values() if among is None else among
-        return [(op, d.kernel) for op in operators if (d := self.operators[op.id]).is_integer]
+        decisions = self.operators
+        return [(op, k) for op in operators if (k := decisions[op.id].kernel) in INTEGER_KERNELS]
 
     def amend(self, operator: Operator, version: int = 1, **changes: object) -> None:
         decision = self.operators[operator.id]
@@ -107,9 +120,8 @@ class Draft:
         """An empty draft for the next iteration."""
         refused = {**self.refused, **objections}
         given = self.graph, self.selection, self.stats, self.ranges
-        return Draft(
-            *given, refused, self.refinements, self.methods, self.sensitivities, self.kernels
-        )
+        known = self.kernels, self.findings
+        return Draft(*given, refused, self.refinements, self.methods, self.sensitivities, *known)
 
     def copy(self, selection: Selection) -> "Draft":
         """A copy to revise, so that the plan that was made from this draft stays as it is."""
@@ -133,6 +145,7 @@ class Draft:
             ranges=self.ranges,
             refused=self.refused,
             kernels=self.kernels,
+            findings=self.findings,
             carried_in_float=self.carried_in_float,
             too_coarse=self.too_coarse,
         )

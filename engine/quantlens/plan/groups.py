@@ -11,7 +11,7 @@ from quantlens.ops.control_flow import Carried
 from quantlens.plan.decision import INTEGER_KERNELS
 from quantlens.plan.draft import Draft
 from quantlens.plan.group import WORST_RATIO, Group, Pin
-from quantlens.plan.kernels import ranged_slots
+from quantlens.plan.kernels import ranged_uses
 from quantlens.reasons.ranges import FIXED
 from quantlens.recipe.feedback import feedback_pairs
 from quantlens.targets import TARGETS
@@ -23,21 +23,22 @@ _WORTH_A_COPY_WHEN_STARVED = 1.25  # Where one of the parts is down to a few lev
 
 class Groups:
     def __init__(self, draft: Draft, carried: Sequence[tuple[Carried, str]]) -> None:
-        self._draft = draft
+        self._draft, self._uses = draft, ranged_uses(draft.graph)
         self._tied_by_target = TARGETS[draft.settings.target].same_scale
         self._forms: dict[tuple[TensorId, str], Group] = {}
         self._reads: dict[Use, Group] = {}
         self._writes: dict[TensorId, Group] = {}
 
         # Pins spread through plain ties first, so that a join can see which inputs are fixed.
-        joins = [each for each in draft.integer_operators() if not self._connect(*each)]
+        integer = draft.integer_operators()
+        joins = [each for each in integer if not self._connect(*each)]
         self.tie_states()
         for operator, dtype in joins:
-            self._join(operator, self._uses(operator), self._outputs(operator), dtype)
+            self._join(operator, self._uses[operator.id], self._outputs(operator), dtype)
         for (operators, reads, writes), dtype in carried:
             self._writes |= {id: self.form(id, dtype) for id in writes}
             self._join(operators[0], reads, writes, dtype)
-        for operator, _ in draft.integer_operators():
+        for operator, _ in integer:
             self._centre(operator)
 
     @property
@@ -97,10 +98,6 @@ class Groups:
         own = self._draft.ranges.get(id)
         return Group(dtype, {id: None}, own.range if own else Range(0.0, 0.0))
 
-    def _uses(self, operator: Operator) -> list[Use]:
-        slots = ranged_slots(self._draft, operator, spec_for(operator))
-        return [operator.use(slot) for slot in slots]
-
     def _outputs(self, operator: Operator) -> list[TensorId]:
         return [id for id in operator.outputs if self._draft.graph.tensors[id].is_float]
 
@@ -117,7 +114,7 @@ class Groups:
 
     def _connect(self, operator: Operator, dtype: str) -> bool:
         """Give an operator's operands their groups. False for a join, which is left for later."""
-        spec, uses = spec_for(operator), self._uses(operator)
+        spec, uses = spec_for(operator), self._uses[operator.id]
         kernel = self._draft.kernel(operator, dtype)
         outputs = [
             self._write(operator, id, dtype, kernel.output) for id in self._outputs(operator)
@@ -188,10 +185,12 @@ class Groups:
         return use.slot in spec.weights and not spec.any_operand_as_weights
 
     def _centre(self, operator: Operator) -> None:
-        for use in self._uses(operator):
+        spec = spec_for(operator)
+        for use in self._uses[operator.id]:
+            if not spec.zero_centred and use.slot not in spec.weights:
+                continue
             group = self._reads[use].root
-            as_weights = self._is_weights(operator, use) and group.dtype != "uint8"
-            if as_weights or spec_for(operator).zero_centred:
+            if spec.zero_centred or (self._is_weights(operator, use) and group.dtype != "uint8"):
                 if group.pin and group.pin.params.zero_point.any():
                     group = self._reads[use] = self._alone(use.tensor, group.dtype)
                 group.zero_centred = True

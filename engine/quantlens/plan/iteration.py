@@ -66,6 +66,8 @@ class Iteration:
         old, graph = self.draft, empty.graph
         stale = {*edited.operators, *_differing(old.refused, empty.refused)}
         empty.kernels.update((k, v) for k, v in old.kernels.copy().items() if k[0] not in stale)
+        if not (reranged := _differing(old.ranges, empty.ranges)):
+            empty.findings = old.findings
         kernel_plan = KernelPlan(empty, self.kernel_plan.choices_apart_from(stale))
         twins, regrouped = kernel_plan.compared_with(self.kernel_plan)
         changed = kernel_plan.in_order(
@@ -78,8 +80,8 @@ class Iteration:
             if id
         }
         tensors = {*edited.tensors, *regrouped, *(each.id for each in operands if each.is_float)}
-        for part in "ranges", "carried_in_float", "too_coarse":
-            tensors |= _differing(getattr(old, part), getattr(empty, part))
+        tensors |= reranged | _differing(old.carried_in_float, empty.carried_in_float)
+        tensors |= _differing(old.too_coarse, empty.too_coarse)
 
         draft = empty.continuing(old)
         for operator in changed:
@@ -142,9 +144,10 @@ class Iteration:
 
 def _differing(before: Mapping[str, object], after: Mapping[str, object]) -> set[str]:
     """The keys that only one has, and those whose values differ."""
-    values = ((id, before[id], after[id]) for id in before.keys() & after.keys())
-    changed = {id for id, old, new in values if old is not new and old != new}
-    return changed | (before.keys() ^ after.keys())
+    if before == after:
+        return set()
+    changed = {id for id, old in before.items() if (new := after.get(id)) is not old and new != old}
+    return changed | (after.keys() - before.keys())
 
 
 def _decide(draft: Draft, kernel_plan: KernelPlan, scales: Scales, worklist: Worklist) -> None:

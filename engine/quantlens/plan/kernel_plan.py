@@ -1,9 +1,11 @@
 """The part of a plan that no hand range changes: the kernels, and which tensors share a scale."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
 
-from quantlens.graph import Operator, OperatorId, TensorId, Use
+from quantlens.graph import Constant, Graph, Operator, OperatorId, TensorId, Use
+from quantlens.graph.memo import per_graph
 from quantlens.ops import spec_for
 from quantlens.plan.carriers import integer_carried
 from quantlens.plan.draft import Draft
@@ -46,10 +48,9 @@ class KernelPlan:
         self.kernels = dict(draft.operators)
         self.reads, self.writes = groups.reads, groups.writes
         self.groups = {group: position for position, group in enumerate(groups.all())}
-        self.positions = {id: position for position, id in enumerate(self.kernels)}
-        self.small_values = SmallValues(draft)
-        holders = Counter(tensor.data for tensor in self.graph.tensors.values())
-        self.shared_constants = {data for data, count in holders.items() if data and count > 1}
+        self.positions = _positions(self.graph)
+        self.small_values = draft.found(SmallValues)
+        self.shared_constants = _shared_constants(self.graph)
         self._groups_of = defaultdict(list)
         for group in self.groups:
             for id in group.members:
@@ -57,25 +58,28 @@ class KernelPlan:
 
     def choices_apart_from(self, stale: Set[OperatorId]) -> Choices:
         """A recurrent operator's choice also depends on the operators around its state."""
-        operators = self.graph.operators
-        return {
-            id: choice
-            for id, choice in self._first_choices.items()
-            if id not in stale and not spec_for(operators[id]).states
-        }
+        choices = self._first_choices.copy()
+        for id in (*stale, *_recurrent(self.graph)):
+            choices.pop(id, None)
+        return choices
 
     def compared_with(self, old: "KernelPlan") -> tuple[dict[Group, Group], set[TensorId]]:
         """The old plan's equal of each group that has one, and the tensors grouped otherwise."""
-        ends, old_ends = ({**each.reads, **each.writes} for each in (self, old))
-        twins, regrouped = {}, set[TensorId]()
-        for group, end in {group: end for end, group in ends.items()}.items():
-            if end in old_ends and old_ends[end].is_like(group):
-                twins[group] = old_ends[end]
-        for group in self.groups.keys() - twins.keys():
-            regrouped.update(group.members)
-        moved = [end for end, group in ends.items() if twins.get(group) is not old_ends.get(end)]
-        # Few models have more than a few edges, so theirs are simply decided again.
-        moved += [*old_ends.keys() - ends.keys(), *(edge[0] for edge in (*old.edges, *self.edges))]
+        twins: dict[Group, Group] = {}
+        moved: list[TensorId | Use] = [
+            edge[0] for edge in (*old.edges, *self.edges)
+        ]  # They are few.
+        sides: list[tuple[Mapping[Any, Group], Mapping[Any, Group]]]
+        sides = [(self.writes, old.writes), (self.reads, old.reads)]
+        for ends, old_ends in sides:
+            for end, group in ends.items():
+                twin = old_ends.get(end)
+                if twin and group not in twins and twin.is_like(group):
+                    twins[group] = twin
+                elif not twin or twins.get(group) is not twin:
+                    moved.append(end)
+            moved += old_ends.keys() - ends.keys()
+        regrouped = {id for group in self.groups if group not in twins for id in group.members}
         return twins, regrouped | {end.tensor if isinstance(end, Use) else end for end in moved}
 
     def groups_of(self, tensors: Iterable[TensorId]) -> set[Group]:
@@ -84,3 +88,19 @@ class KernelPlan:
     def in_order(self, operators: Iterable[OperatorId]) -> list[Operator]:
         ids = sorted(set(operators), key=self.positions.__getitem__)
         return [self.graph.operators[id] for id in ids]
+
+
+@per_graph
+def _positions(graph: Graph) -> Mapping[OperatorId, int]:
+    return {id: position for position, id in enumerate(graph.operators)}
+
+
+@per_graph
+def _shared_constants(graph: Graph) -> Set[Constant]:
+    holders = Counter(tensor.data for tensor in graph.tensors.values())
+    return {data for data, count in holders.items() if data and count > 1}
+
+
+@per_graph
+def _recurrent(graph: Graph) -> list[OperatorId]:
+    return [id for id, operator in graph.operators.items() if spec_for(operator).states]

@@ -1,9 +1,10 @@
 """Step 1: the kernel that each operator runs on, and every obstacle to an integer one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from quantlens._util import text
-from quantlens.graph import Operator, OperatorId, Tensor
+from quantlens.graph import Graph, Operator, OperatorId, Tensor, Use
+from quantlens.graph.memo import per_graph
 from quantlens.ops import HYBRID, OpSpec, spec_for
 from quantlens.ops.control_flow import CARRIERS, defining_operators
 from quantlens.ops.spec import RESTORED, present
@@ -116,16 +117,22 @@ def _no_kernel(operator: Operator, spec: OpSpec, dtype: str) -> Reason:
     return why.OTHER_KERNEL(operator=operator.label, dtype=dtype, modes=text.listing(modes, "or"))
 
 
-def ranged_slots(draft: Draft, operator: Operator, spec: OpSpec) -> list[int]:
+@per_graph
+def ranged_uses(graph: Graph) -> Mapping[OperatorId, Sequence[Use]]:
     """The inputs that are quantized like activations: those, states, and computed weights."""
-    weights = present(operator, spec.weights)
-    computed = [s for s in weights if not draft.graph.stored_form(str(operator.inputs[s])).data]
-    return spec.activation_slots(operator) + present(operator, spec.states) + computed
+
+    def uses(operator: Operator, spec: OpSpec) -> list[Use]:
+        weights = present(operator, spec.weights)
+        computed = [s for s in weights if not graph.stored_form(str(operator.inputs[s])).data]
+        slots = spec.activation_slots(operator) + present(operator, spec.states) + computed
+        return [operator.use(slot) for slot in slots]
+
+    return {id: uses(operator, spec_for(operator)) for id, operator in graph.operators.items()}
 
 
 def _range_obstacles(draft: Draft, operator: Operator, spec: OpSpec) -> Iterator[Reason]:
-    slots = [slot for slot in ranged_slots(draft, operator, spec) if slot != spec.output_state]
-    inputs = [draft.operand(operator, slot) for slot in slots]
+    uses = ranged_uses(draft.graph)[operator.id]
+    inputs = [draft.graph.tensors[use.tensor] for use in uses if use.slot != spec.output_state]
     inner = [
         id
         for id, each in zip(operator.intermediates, spec.inner(operator), strict=False)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from quantlens.calibrate import Stats
 from quantlens.graph import Encoding, Graph, Operator, Tensor, TensorId
+from quantlens.graph.memo import per_graph
 from quantlens.graph.ranges import LIMITS, Range, representable, union
 from quantlens.graph.weights import constant_range
 from quantlens.ops import spec_for
@@ -65,6 +66,7 @@ def known_ranges(
     return found, lacking
 
 
+@per_graph
 def _only_weights(graph: Graph) -> set[TensorId]:
     """The stored floats that nothing but layers' weight slots read."""
     slots = {op.use(slot) for op in graph.operators.values() for slot in spec_for(op).weights}

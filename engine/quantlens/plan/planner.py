@@ -73,12 +73,8 @@ def _edited_operators(graph: Graph, old: Selection, new: Selection) -> set[Opera
     if whole[0] != whole[1]:
         return None
     edited = {id for id, _ in old.mode_rules.items() ^ new.mode_rules.items()}
-    for operator in graph.operators.values():
-        before, after = old.settings(operator), new.settings(operator)
-        is_usual = before is old.recipe.settings and after is new.recipe.settings
-        if not is_usual and before != after:
-            edited.add(operator.id)
-    return edited
+    ruled = (graph.operators[id] for id in {*old.ruled, *new.ruled} if id in graph.operators)
+    return edited | {each.id for each in ruled if old.settings(each) != new.settings(each)}
 
 
 class Planner:
@@ -146,7 +142,7 @@ def _with_ranges(empty: Draft, own: _OwnRanges) -> Draft:
             ranges |= method.choose_ranges(replace(empty, ranges=ranges))
         pixels = pixel_inputs(graph, selection)
         ranges |= {id: pixel_range(graph, id) for id in pixels if id not in selection.ranges}
-    return replace(empty, ranges=ranges, refused=own.refused)
+    return replace(empty, ranges=ranges, refused=own.refused, findings={})
 
 
 def _revised(

@@ -5,6 +5,7 @@ reads one must therefore run in the state's own type.
 """
 
 from quantlens.graph import Graph, Operator, TensorId
+from quantlens.graph.memo import per_graph
 from quantlens.ops import spec_for
 from quantlens.ops.spec import present
 from quantlens.plan.decision import FLOAT_KERNEL
@@ -39,15 +40,20 @@ def state_fault(draft: Draft, operator: Operator, dtype: str) -> str | None:
     return None
 
 
+@per_graph
+def _float_states(graph: Graph) -> list[TensorId]:
+    return [id for id, tensor in graph.tensors.items() if tensor.is_variable and tensor.is_float]
+
+
 def follow_states(draft: Draft) -> None:
     graph = draft.graph
+    if not (states := _float_states(graph)):
+        return
     types: dict[TensorId, str] = {}
     for operator, dtype in draft.integer_operators():
         if spec_for(operator).states:
             types |= state_types(operator, dtype)
-    for state in (
-        id for id, tensor in graph.tensors.items() if tensor.is_variable and tensor.is_float
-    ):
+    for state in states:
         for helper in _helpers(graph, state):
             if state in types:
                 draft.amend(helper, kernel=types[state], reasons=())

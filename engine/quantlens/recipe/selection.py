@@ -1,7 +1,7 @@
 """What a recipe's rules select in a graph."""
 
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -64,6 +64,17 @@ class Selection:
 
     def settings(self, operator: Operator) -> Settings:
         return self._settings.get(operator.id, self.recipe.settings)
+
+    @property
+    def ruled(self) -> Collection[OperatorId]:
+        """The operators that have settings of their own."""
+        return self._settings.keys()
+
+    @cached_property
+    def kind_rules(self) -> Mapping[str, int]:
+        """For each kind of operator that the user's rules select, in lower case, the first rule."""
+        own = enumerate((rule for rule in self.recipe.rules if not rule.by_search), start=1)
+        return {rule.op.lower(): at for at, rule in reversed([*own]) if rule.enabled and rule.op}
 
     @cached_property
     def apart_from_ranges(self) -> Hashable:

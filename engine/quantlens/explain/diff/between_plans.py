@@ -48,6 +48,11 @@ def diff_plans(before: Snapshot, after: Snapshot) -> Diff:
     )
 
     def compare(old_id: OperatorId, new_id: OperatorId) -> tuple[Difference, ...]:
+        sides = (before, old_id), (after, new_id)
+        forms = [(side.graph.operators[id], side.plan.operators[id].options) for side, id in sides]
+        if forms[0] == forms[1]:  # After a change of mode, that is most operators.
+            versions = ({"version": str(side.plan.operators[id].version)} for side, id in sides)
+            return differences(*versions)
         old, new = _as_planned(before, old_id), _as_planned(after, new_id)
         if old.version == new.version and old.options is new.options:
             return ()

@@ -3,7 +3,7 @@
 from quantlens.graph import TensorId
 from quantlens.plan import Status
 from quantlens.reasons import Reason, ranges, weights
-from quantlens.recipe import Setting
+from quantlens.recipe import SETTINGS, Setting
 from quantlens.workspace import Snapshot
 
 _THROUGH_AN_OPERATOR = {
@@ -39,9 +39,9 @@ def _edit_behind(id: TensorId, before: Snapshot, after: Snapshot, named: set[str
         side.selection.settings(owner) if owner else side.recipe.settings
         for side in (before, after)
     )
-    differing = sorted(
-        new.differences(old), key=lambda each: (each.key != "mode", each.key not in named)
-    )
+    if old.mode != new.mode:
+        return _worded(SETTINGS["mode"], new.mode)
+    differing = sorted(new.differences(old), key=lambda each: each.key not in named)
     return _worded(differing[0], new.get(differing[0].key)) if differing else ""
 
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from quantlens.graph import Graph, OperatorId, TensorId
+from quantlens.graph.memo import per_graph
 from quantlens.ops import spec_for
 from quantlens.ops.control_flow import carried_values
 from quantlens.reasons import Reason
@@ -16,7 +17,8 @@ from quantlens.reasons.operators import NEEDED_EXACTLY
 _Links = Mapping[TensorId, list[TensorId]]
 
 
-def exact_operators(graph: Graph) -> dict[OperatorId, Reason]:
+@per_graph
+def exact_operators(graph: Graph) -> Mapping[OperatorId, Reason]:
     """The operators that compute such numbers for a cast or a comparison, and those themselves."""
     sinks = [
         operator

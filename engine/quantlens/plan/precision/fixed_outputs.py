@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from quantlens.graph import Encoding, Operator, Params
+from quantlens.graph import Encoding, Graph, Operator, Params
+from quantlens.graph.memo import per_graph
 from quantlens.graph.ranges import representable
 from quantlens.ops import spec_for
 from quantlens.plan.draft import Draft
@@ -26,7 +27,7 @@ _WORTH_RESCALING = 8
 
 
 def keep_ill_fitting_outputs_float(draft: Draft) -> None:
-    for operator, dtype in draft.integer_operators():
+    for operator, dtype in draft.integer_operators(_with_fixed_outputs(draft.graph)):
         fixed = draft.kernel(operator, dtype).output
         if not fixed or operator.outputs[0] not in draft.ranges:
             continue
@@ -42,6 +43,12 @@ def keep_ill_fitting_outputs_float(draft: Draft) -> None:
                 )
             if movers is not None and spec_for(operator).sums_to_one:
                 _keep_close_logits(draft, operator, fixed)
+
+
+@per_graph
+def _with_fixed_outputs(graph: Graph) -> list[Operator]:
+    operators = graph.operators.values()
+    return [op for op in operators if any(each.output for each in spec_for(op).kernels.values())]
 
 
 def _objection(

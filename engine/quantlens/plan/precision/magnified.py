@@ -5,11 +5,13 @@ means and dividing by their deviations turns that step into many steps of the re
 operators of their own do so or the first layer's weights.
 """
 
+import math
 from collections.abc import Iterator, Set
 
 import numpy as np
 
 from quantlens.graph import Array, Graph, Operator, TensorId
+from quantlens.graph.memo import per_graph
 from quantlens.graph.ranges import LIMITS
 from quantlens.graph.weights import magnitudes
 from quantlens.ops import spec_for
@@ -34,9 +36,11 @@ def keep_magnified_in_float(draft: Draft) -> None:
     graph, raw = draft.graph, _before_any_layer(draft.graph)
     # For each channel of a tensor, the share of a later tensor's range that an error of 1 makes.
     gains: dict[TensorId, Array] = {}
+    sources = draft.found(_sources_of_gain)
     for operator in reversed(list(graph.operators.values())):
-        dtype = INTEGER_MODES.get(draft.operators[operator.id].mode)
-        if dtype is None or not operator.outputs:
+        if operator not in sources and gains.keys().isdisjoint(operator.outputs):
+            continue
+        if (dtype := INTEGER_MODES.get(draft.operators[operator.id].mode)) is None:
             continue
         for id, gain in _operand_gains(draft, operator, dtype, raw, gains):
             if (steps := _error_in_steps(draft, id, dtype, gain)) > _MOST_STEPS:
@@ -44,6 +48,17 @@ def keep_magnified_in_float(draft: Draft) -> None:
             gains[id] = np.maximum(*_aligned(gain, gains.get(id, gain)))
 
 
+def _sources_of_gain(draft: Draft) -> set[Operator]:
+    """The operators that give an operand a gain of their own. The others only hand one on."""
+    raw = _before_any_layer(draft.graph)
+    return {
+        operator
+        for operator in draft.graph.operators.values()
+        if operator.outputs and any(_operand_gains(draft, operator, "int8", raw, {}))
+    }
+
+
+@per_graph
 def _before_any_layer(graph: Graph) -> Set[TensorId]:
     raw = {id for entry in graph.entries for id in entry.inputs}
     for operator in graph.operators.values():
@@ -70,30 +85,28 @@ def _operand_gains(
     ):
         return
     operands = [id for id in _computed(graph, operator) if _span(draft, id)]
+    # The parts of a join or a sum are each rounded before, so only a lone operand inherits a gain.
+    if len(operands) != 1 and not (spec.adds and set(operands) <= raw):
+        return
     gain = np.maximum(gains.get(result, np.zeros(1)), 1 / span)
     if is_first_layer:
         if operands == [operator.inputs[0]]:
             yield operands[0], _layer_gain(draft, operator, dtype) / span
     elif is_moved:
-        # A part of a join is rounded on its own before, so only a lone operand inherits the gain.
-        if len(operands) == 1:
-            same_channels = (
-                graph.tensors[operands[0]].shape[-1:] == graph.tensors[result].shape[-1:]
-            )
-            yield operands[0], gain if same_channels else _typical(gain)
+        same_channels = graph.tensors[operands[0]].shape[-1:] == graph.tensors[result].shape[-1:]
+        yield operands[0], gain if same_channels else _typical(gain)
     elif operator.option("fusedActivationFunction"):
         return  # Its result is narrow because it is clipped.
     elif spec.adds:
-        if len(operands) == 1 or set(operands) <= raw:
-            yield from ((id, gain) for id in operands)
-    elif len(operands) == 1 and (factors := _factors(graph, operator, operands[0])) is not None:
+        yield from ((id, gain) for id in operands)
+    elif (factors := _factors(graph, operator, operands[0])) is not None:
         yield operands[0], np.multiply(*_aligned(gain, factors))
 
 
 def _span(draft: Draft, id: TensorId) -> float:
     """0 for a tensor whose range says nothing about its rounding."""
     own = draft.ranges.get(id)
-    usable = own and own.reasons[0].cause is not SATURATED and np.isfinite(own.range.span)
+    usable = own and own.reasons[0].cause is not SATURATED and math.isfinite(own.range.span)
     return own.range.span if own and usable else 0.0
 
 

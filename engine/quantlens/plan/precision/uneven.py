@@ -43,16 +43,18 @@ class _Part(NamedTuple):
 
 
 def keep_uneven_in_float(draft: Draft) -> None:
-    if draft.settings.strict:
+    if draft.settings.strict or not draft.ranges:
         return
     parts: dict[TensorId, _Part] = {}
-    for operator in draft.graph.operators.values():
-        if dtype := INTEGER_MODES.get(draft.operators[operator.id].mode):
+    origins = draft.found(_possible_origins)
+    for operator in draft.graph.operators.values() if origins else ():
+        may_have_part = operator in origins or not parts.keys().isdisjoint(operator.inputs)
+        if may_have_part and (dtype := INTEGER_MODES.get(draft.operators[operator.id].mode)):
             for id in operator.outputs:
                 if part := _narrow_part(draft, operator, id, WORST_RATIO[dtype], parts):
                     parts[id] = part
     needed = [id for id, part in parts.items() if _is_read_in_float(draft, id, part)]
-    for operator, dtype in draft.integer_operators():
+    for operator, dtype in draft.integer_operators(draft.found(_cuts)):
         if reason := _narrow_cut(draft, operator, WORST_RATIO[dtype]):
             keep_float(draft, operator, reason)
             needed += reason.caused_by
@@ -61,6 +63,21 @@ def keep_uneven_in_float(draft: Draft) -> None:
         if (id := needed.pop()) not in seen:
             seen.add(id)
             needed += _write_in_float(draft, id, parts)
+
+
+def _possible_origins(draft: Draft) -> set[Operator]:
+    """The operators that put a narrow part beside wide ones, for the coarsest type."""
+    return {
+        operator
+        for operator in draft.graph.operators.values()
+        if any(
+            _narrow_part(draft, operator, id, WORST_RATIO["int8"], {}) for id in operator.outputs
+        )
+    }
+
+
+def _cuts(draft: Draft) -> list[Operator]:
+    return [operator for operator in draft.graph.operators.values() if spec_for(operator).cuts]
 
 
 def note_uneven_joins(draft: Draft, operators: Iterable[tuple[Operator, str]]) -> None:
@@ -187,7 +204,7 @@ def _is_read_in_float(draft: Draft, id: TensorId, part: _Part) -> bool:
 
 def _narrow_cut(draft: Draft, operator: Operator, ratio: int) -> Reason | None:
     spec = spec_for(operator)
-    if not spec.cuts or not can_keep_float(draft, operator):
+    if not can_keep_float(draft, operator):
         return None
     whole = str(operator.inputs[spec.activation_slots(operator)[0]])
     read = (id for id in operator.outputs if draft.graph.uses(id))

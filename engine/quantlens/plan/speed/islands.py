@@ -1,12 +1,10 @@
 """Islands: connected integer operators with float on every side. A small one is not worth it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from quantlens._util import text
 from quantlens.graph import Operator, OperatorId, Tensor, TensorId
-from quantlens.graph.union_find import UnionFind
 from quantlens.ops import HYBRID, spec_for
 from quantlens.plan.decision import FLOAT_KERNEL, UNCHANGED
 from quantlens.plan.draft import Draft
@@ -29,11 +27,8 @@ class SmallIslands(NamedTuple):
 
 
 def small_islands(draft: Draft) -> SmallIslands:
-    has_float = any(each.kernel in (FLOAT_KERNEL, HYBRID) for each in draft.operators.values())
     found = SmallIslands({}, set())
-    for island in _islands(draft) if has_float and may_use_float(draft) else ():
-        if not all(_is_light(draft, each) for each in island):
-            continue
+    for island in _light_islands(draft) if draft.ranges and may_use_float(draft) else ():
         tensors = {each.id: each for op in island for each in float_activations(draft, op)}
         shore = _shore(draft, island, tensors.values())
         if not shore or _saving(draft, island, shore) >= 0:
@@ -46,17 +41,31 @@ def small_islands(draft: Draft) -> SmallIslands:
     return found
 
 
-def _islands(draft: Draft) -> list[list[Operator]]:
-    joined: UnionFind[str] = UnionFind()
-    integer, tensors = [each for each, _ in draft.integer_operators()], draft.graph.tensors
-    for operator in integer:
-        for id in filter(None, (*operator.inputs, *operator.outputs)):
-            if tensors[id].is_float and not tensors[id].data:
-                joined.join(id, operator.id)
-    islands = defaultdict(list)
-    for operator in integer:
-        islands[joined.find(operator.id)].append(operator)
-    return list(islands.values())
+def _light_islands(draft: Draft) -> Iterator[list[Operator]]:
+    """Each is walked from a float operator beside it, and given up at its first heavy operator."""
+    in_float = (id for id, each in draft.operators.items() if each.kernel in (FLOAT_KERNEL, HYBRID))
+    walked: set[Operator] = set()
+    for start in (each for id in in_float for each in _beside(draft, draft.graph.operators[id])):
+        island, met = [start], {start}
+        for operator in island:  # Nearest first.
+            if operator in walked or not _is_light(draft, operator):
+                break
+            walked.add(operator)
+            beside = [each for each in _beside(draft, operator) if each not in met]
+            met.update(beside)
+            island += beside
+        else:
+            yield sorted(island, key=lambda operator: operator.id)
+
+
+def _beside(draft: Draft, operator: Operator) -> list[Operator]:
+    """The integer operators that have one of this operator's float activations."""
+    tensors = draft.graph.tensors
+    operands = filter(None, (*operator.inputs, *operator.outputs))
+    around = draft.graph.around(
+        *(id for id in operands if tensors[id].is_float and not tensors[id].data)
+    )
+    return [each for each in around if draft.operators[each.id].is_integer]
 
 
 def _is_light(draft: Draft, operator: Operator) -> bool:
