@@ -7,6 +7,7 @@ from quantlens._util.errors import InputError, JobError
 
 __all__ = [
     "Block",
+    "Bundle",
     "Change",
     "Check",
     "Cost",
@@ -33,6 +34,7 @@ __all__ = [
 if typing.TYPE_CHECKING:
     from quantlens.api import (
         Block,
+        Bundle,
         Change,
         Check,
         Cost,

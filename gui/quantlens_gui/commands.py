@@ -19,6 +19,7 @@ class Commands:
         file = bar.addMenu("&File")
         self.open_model = self._add(file, "&Open model…", "Ctrl+O", always=True)
         self.recent = file.addMenu("Open rece&nt")
+        self.bundle_models = file.addMenu("Open another model of the &bundle")
         self.open_example = self._add(file, "Open the e&xample", always=True)
         self.open_detector = self._add(file, "Open the example detector &to repair", always=True)
         self.reload = self._add(file, "Re&load model", "Ctrl+R", "F5")

@@ -14,9 +14,11 @@ from quantlens.metrics.verdict import Verdict
 from quantlens.recipe import Recipe, recipe_to_toml
 from quantlens.report.command import command_line
 from quantlens.report.files import write_report
+from quantlens.search.whole_bundle import BundleExported
 from quantlens.workspace import Exported, Snapshot, Workspace
 from quantlens.workspace.device import Device, exported_device
 from quantlens.workspace.edge_formulas import edge_formulas
+from quantlens_gui.bundle_export import export_whole_bundle, summary_of
 from quantlens_gui.files import MODELS, Files
 from quantlens_gui.panels.export_dialog import ExportDialog
 from quantlens_gui.panels.notices import ERROR, EXPORT, Notices
@@ -109,12 +111,15 @@ class Exporter:
 
     def _suggestion(self) -> Path:
         mode, source = self._document.recipe.settings.mode, self._document.view.snapshot.source
-        return self._files.beside_model(f"_{mode}.{source.format}")
+        format = (self._document.workspace.bundle or source).format
+        return self._files.beside_model(f"_{mode}.{format}")
 
     def _ask(self, snapshot: Snapshot, device: Device | None) -> None:
         if self.dialog:  # Export was asked for twice while the first was being prepared.
             return
-        self.dialog = ExportDialog(self._window, snapshot, device, self._verdict_on(snapshot))
+        bundle, verdict = self._document.workspace.bundle, self._verdict_on(snapshot)
+        others = len(bundle.models) - 1 if bundle else 0
+        self.dialog = ExportDialog(self._window, snapshot, device, verdict, others)
         self.dialog.finished.connect(self._on_dialog_closed)
         self.dialog.open()
 
@@ -127,7 +132,11 @@ class Exporter:
     def _on_dialog_closed(self, result: int) -> None:
         """The file dialog opens later, since its event loop could delete this one mid-signal."""
         dialog, self.dialog = self.dialog, None
-        if dialog and result == ExportDialog.DialogCode.Accepted:
+        if not dialog or result != ExportDialog.DialogCode.Accepted:
+            return
+        if dialog.whole_bundle.isChecked():
+            QTimer.singleShot(0, partial(self._export_bundle, dialog.check.isChecked()))
+        else:
             options = dialog.check, dialog.beside, dialog.as_array
             QTimer.singleShot(0, partial(self._export, *(each.isChecked() for each in options)))
 
@@ -157,6 +166,16 @@ class Exporter:
         self._notices.clear(ERROR, EXPORT)
         announce = partial(self._announce, self._document.sources)
         self._document.run("Exporting", export, announce, writes=True)
+
+    def _export_bundle(self, check: bool) -> None:
+        def announce(done: BundleExported) -> None:
+            actions = {"Show in folder": partial(_open, done.path.parent)}
+            self._notices.post(EXPORT, *summary_of(done), actions)
+
+        if target := self._files.ask_to_save("Export", self._suggestion(), MODELS):
+            self._notices.clear(ERROR, EXPORT)
+            export = partial(export_whole_bundle, self._document.sources, target, check)
+            self._document.run("Exporting", export, announce, writes=True)
 
     def _may_write_beside(self, target: Path) -> bool:
         """The file dialog asked only about the model, and a recipe there may hold other tuning."""

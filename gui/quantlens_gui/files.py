@@ -15,7 +15,7 @@ from quantlens_gui.state.sources import DataPaths, Sources
 from quantlens_gui.state.store import Backup, Store
 from quantlens_resources import DETECTOR, EXAMPLE_DATA, EXAMPLE_MODEL, FOLDER
 
-MODELS = "Models (*.tflite *.circle *.lite *.bin);;All files (*)"
+MODELS = "Models (*.tflite *.circle *.litertlm *.task *.lite *.bin);;All files (*)"
 
 _RECIPES = "Recipes (*.toml);;All files (*)"
 
@@ -27,7 +27,7 @@ class Files:
 
     def beside_model(self, ending: str) -> Path:
         """A name to suggest. The example's folder belongs to the installation."""
-        model = self._document.sources.model
+        model = self._document.sources.model_file
         return self._folder / (model.stem + ending)
 
     def open(self, sources: Sources) -> None:
@@ -145,7 +145,7 @@ class Files:
 
     @property
     def _folder(self) -> Path:
-        model = self._document.sources.model.absolute() if self._document.is_open else FOLDER
+        model = self._document.sources.model_file.absolute() if self._document.is_open else FOLDER
         return Path.cwd() if model.is_relative_to(FOLDER) else model.parent
 
     def _read_recipe(self, path: Path) -> Recipe | None:

@@ -24,6 +24,7 @@ from quantlens.cli.output import timeout
 def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
     """Open the window. This is what `quantlens` does when it is given no command."""
     from quantlens._util.files import Writer
+    from quantlens.formats.bundles import split_path
     from quantlens_gui.startup import exit_now, start_qt
 
     if model or job.example:
@@ -36,7 +37,16 @@ def window(model: Path | None, screenshot: Path | None, job: Job) -> None:
         recipe = job.with_ranges(recipe, job.workspace(model))
     if screenshot:
         # The samples in a folder are not known yet, so the write checks again.
-        inputs = filter(None, [model, job.data_path, job.test_data, job.labels_path, *job.stats])
+        inputs = filter(
+            None,
+            [
+                model and split_path(model)[0],
+                job.data_path,
+                job.test_data,
+                job.labels_path,
+                *job.stats,
+            ],
+        )
         Writer(tuple(inputs), job.recipe_path).check(screenshot)
 
     on_stop_signals(lambda: exit_now(STOPPED))  # Until there is a window, and work to wind up.

@@ -61,7 +61,7 @@ class RangeExchange:
             return f"Wrote {text.count(count, 'range')} to {path.name}."
 
         announce = partial(self._notices.post, EXPORT, "accent", actions={})
-        self._document.run("Exporting ranges", write, announce)
+        self._document.run("Exporting ranges", write, announce, writes=True)
 
     def _take(
         self, path: Path, skip_unknown: bool, recipe: Recipe, answer: Imported | UnknownTensors

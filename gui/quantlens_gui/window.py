@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWi
 
 from quantlens._util.errors import InputError
 from quantlens_gui.autosave import Autosave
+from quantlens_gui.bundle_models import BundleModels
 from quantlens_gui.commands import Commands, connect
 from quantlens_gui.exporter import Exporter
 from quantlens_gui.files import Files
@@ -52,6 +53,7 @@ class Window(QMainWindow):
         self.notices = Notices(document, commands)
         self.exporter = Exporter(self, document, self.files, self.notices)
         self.ranges = RangeExchange(self, document, self.files, self.notices)
+        self.bundle = BundleModels(commands.bundle_models, document, self.files, self.notices)
         self.welcome = Welcome(commands)
         self.workbench = Workbench(document, commands, self.files)
         self.status = StatusBar(document, commands)

@@ -1,5 +1,6 @@
 """The Python API. Its values copy or wrap the engine's, so that those stay free to change."""
 
+from quantlens.api.bundle import Bundle
 from quantlens.api.profile import Cost, Cut, LiveTensor, Peak, Profile
 from quantlens.api.results import Check, Device, Evaluation, Export, Hurt, Output, Score, Top1
 from quantlens.api.rows import Block, Change, Fix, Flag, Reason, Row
@@ -7,6 +8,7 @@ from quantlens.api.session import Session
 
 __all__ = [
     "Block",
+    "Bundle",
     "Change",
     "Check",
     "Cost",

@@ -88,7 +88,7 @@ class Export:
     bytes: int
     """The size of the model."""
     file_bytes: int
-    """The size of the file, which is larger only for a C array."""
+    """The size of the file, which is larger for a C array or a bundle."""
     header: Path | None
     """The .h file that declares a C array; None if none was written."""
     check: Check

@@ -1,12 +1,12 @@
 """A model, its data and a history of recipes, for scripts and notebooks."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from quantlens._util.errors import InputError, JobError
 from quantlens._util.progress import TIMEOUT, Progress
+from quantlens.api.arguments import PathLike, as_path, as_samples, as_source, as_statistics, kind_of
 from quantlens.api.profile import Profile
 from quantlens.api.results import Evaluation, Export, Hurt
 from quantlens.api.rows import Block, Change, Fix, Row
@@ -21,8 +21,6 @@ from quantlens.runtime.pool import reusing_processes
 from quantlens.search import searched_snapshot
 from quantlens.workspace import History, Judging, Snapshot, Workspace
 from quantlens.workspace.profile import profile_of
-
-PathLike = str | os.PathLike[str]
 
 
 class Session:
@@ -55,17 +53,21 @@ class Session:
         if not (isinstance(timeout, int | float) and timeout >= 0):
             raise InputError(f"timeout cannot be {timeout!r}. Give seconds, or 0 for no limit.")
         self._progress = Progress(timeout=timeout)
-        recipe_path = None if recipe is None else _source(recipe, "recipe")
+        recipe_path = None if recipe is None else as_source(recipe, "recipe")
         first = read_recipe(recipe_path) if recipe_path else Recipe()
         if tokenizer is not None:
             first = first.with_settings({"data.tokenizer": tokenizer})
         self._history = History((first,))
         self._history.recipe.check()
-        labelled = None if labels is None else _source(labels, "labels")
+        labelled = None if labels is None else as_source(labels, "labels")
         if not (metric is None or isinstance(metric, str) or callable(metric)):
-            raise InputError(f"metric must be a function or MODULE:FUNCTION, not {_kind(metric)}.")
-        judging = Judging.named(_samples(test_data), labelled, metric)
-        workspace = Workspace(_source(model, "model"), _samples(data), _statistics(stats), judging)
+            raise InputError(
+                f"metric must be a function or MODULE:FUNCTION, not {kind_of(metric)}."
+            )
+        judging = Judging.named(as_samples(test_data), labelled, metric)
+        workspace = Workspace(
+            as_source(model, "model"), as_samples(data), as_statistics(stats), judging
+        )
         self._workspace = workspace.also_reading(recipe=recipe_path)
         self._workspace.dataset(self._history.recipe.settings)  # Wrong data is refused here.
         self._planned: Snapshot | None = None
@@ -87,12 +89,12 @@ class Session:
     def apply(self, fix: Fix) -> Sequence[Change]:
         """Go to a fix's recipe. That is whole, so it replaces any edit made since the offer."""
         if not isinstance(fix, Fix):
-            raise InputError(f"apply takes one of a row's fixes, not {_kind(fix)}.")
+            raise InputError(f"apply takes one of a row's fixes, not {kind_of(fix)}.")
         return self._go(self._history.pushed(recipe_from_toml(fix.recipe)))
 
     def import_ranges(self, path: PathLike, *, skip_unknown: bool = False) -> Sequence[Change]:
         """Add a rule for each range in a JSON file, which another quantizer may have written."""
-        source, recipe = _source(path, "path"), self._history.recipe
+        source, recipe = as_source(path, "path"), self._history.recipe
         try:
             found = import_ranges(self._workspace, recipe, source, skip_unknown, self._progress)
         except UnknownTensors as error:
@@ -110,7 +112,9 @@ class Session:
     def explain(self, tensor: str) -> Row:
         """The report's row for a tensor, by name or id."""
         if not isinstance(tensor, str):
-            raise InputError(f"Give a tensor's name, or an id such as '0:2', not {_kind(tensor)}.")
+            raise InputError(
+                f"Give a tensor's name, or an id such as '0:2', not {kind_of(tensor)}."
+            )
         return Row(self._advisor(self._snapshot).row(self._snapshot.find(tensor)))
 
     @property
@@ -148,7 +152,7 @@ class Session:
 
     def export(self, path: PathLike, *, check: bool = True) -> Export:
         """Write the model. With `check`, it replaces `path` only after it has run on LiteRT."""
-        target = _path(path, "path")
+        target = as_path(path, "path")
         self._workspace.writer.check(target)
         with reusing_processes():
             return Export._of(self._workspace.export(self._snapshot, target, check, self._progress))
@@ -156,17 +160,17 @@ class Session:
     def save_recipe(self, path: PathLike) -> None:
         """As TOML, which `--recipe` and `Session(recipe=...)` read."""
         self._workspace.writer.for_recipe().write_text(
-            _path(path, "path"), recipe_to_toml(self._history.recipe)
+            as_path(path, "path"), recipe_to_toml(self._history.recipe)
         )
 
     def save_ranges(self, path: PathLike, *, form: str = "plain") -> None:
         """As JSON. The other forms are "litert-quantizer", "onnxruntime" and "aimet"."""
-        self._workspace.writer.check(target := _path(path, "path"))
+        self._workspace.writer.check(target := as_path(path, "path"))
         save_ranges(self._workspace, self._snapshot, target, form, self._progress)
 
     def save_report(self, path: PathLike) -> None:
         """As .json, .csv or .html."""
-        target, writer = _path(path, "path"), self._workspace.writer
+        target, writer = as_path(path, "path"), self._workspace.writer
         writer.check(target)
         write_report(self._advisor(self._snapshot), writer, target)
 
@@ -191,29 +195,3 @@ class Session:
         changes = tuple(Change._of(each, *sides) for each in diff_plans(before, after).by_tensor())
         self._history, self._planned = history, after
         return changes
-
-
-def _path(value: object, name: str) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise InputError(f"{name} must be a file's path, not {_kind(value)}.")
-    return Path(value)
-
-
-def _source(value: object, name: str) -> Path:
-    """Absolute, since it is read when it is needed, and a notebook may have changed folder."""
-    return _path(value, name).absolute()
-
-
-def _samples(data: DataSource | None) -> DataSource | None:
-    return Path(data).absolute() if isinstance(data, str | os.PathLike) else data
-
-
-def _statistics(stats: object) -> list[Path]:
-    if stats is None:
-        return []
-    paths = stats if isinstance(stats, Iterable) and not isinstance(stats, str) else [stats]
-    return [_source(each, "stats") for each in paths]
-
-
-def _kind(value: object) -> str:
-    return f"a value of type {type(value).__name__}"

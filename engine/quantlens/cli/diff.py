@@ -75,7 +75,7 @@ def _of_recipes(files: tuple[Path, ...], model: Path | None, job: Job) -> "Diff"
 
 def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
     from quantlens.explain import diff_models
-    from quantlens.formats import read_model
+    from quantlens.formats import read_counterpart, read_model
 
     planning = job.data, job.stats, job.recipe_path, job.assignments, job.rules, job.ranges
     if any(planning) or any(path.suffix == ".toml" for path in files):
@@ -84,7 +84,8 @@ def _of_models(files: tuple[Path, ...], job: Job) -> "Diff":
             "Give two recipes and --model."
         )
     first, second = (job.example.model, *files) if job.example else files
-    return diff_models(read_model(first), read_model(second))
+    model = read_model(first)
+    return diff_models(model, read_counterpart(second, model))
 
 
 def _say_columns(rows: list[tuple[str, ...]]) -> None:

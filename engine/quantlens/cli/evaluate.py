@@ -37,7 +37,7 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
         what_hurt,
         what_hurt_in,
     )
-    from quantlens.formats import read_model
+    from quantlens.formats import read_counterpart
     from quantlens.search import searched_snapshot
 
     others = models if job.example else models[1:]
@@ -52,7 +52,7 @@ def evaluate(models: tuple[Path, ...], no_layers: bool, job: Job, as_json: bool)
     hurt: Sequence[Hurt] = ()
     with progress_bar() as progress:
         if others:
-            other = read_model(others[0])
+            other = read_counterpart(others[0], workspace.source)
             warnings = list(dataset.warnings)
             if job.stats:
                 warnings.append(f"--stats has no effect, since {others[0]} is compared as it is.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from quantlens._util import text
+from quantlens.cli.bundles import say_members
 from quantlens.cli.job import PATH, example_options, json_option, model_path
 from quantlens.cli.output import say, say_json, say_table, warn
 from quantlens_resources import Example
@@ -34,17 +35,31 @@ def inspect(
     """Show operators, blocks, tensors, signatures and existing quantization."""
     from quantlens.blocks import find_blocks
     from quantlens.formats import read_model
+    from quantlens.formats.bundles import read_bundle
     from quantlens.formats.overview import overview
 
     path = model_path(model, example)
+    bundle = read_bundle(path)
+    listed = {"bundle": bundle.to_json()} if bundle else {}
+    if bundle and not as_json:
+        say_members(bundle)
+    if bundle and len(bundle.models) > 1 and not stats:
+        if as_json:
+            say_json({"format": 1, **listed})
+        else:
+            say(f"For a model's tensors, name it, as in {path / bundle.models[0].name}")
+        return
     graph = read_model(path)
     measured = _measured(graph, stats) if stats else {}
     warn(graph.warnings)
     blocks = find_blocks(graph)
     if as_json:
-        say_json(overview(graph, measured) | {"blocks": [block.to_json() for block in blocks]})
+        say_json(
+            overview(graph, measured) | {"blocks": [block.to_json() for block in blocks]} | listed
+        )
         return
-    _say_heading(path, graph)
+    assert graph.source is not None
+    _say_heading(graph.source.path.name if bundle else path.name, graph.source.size, graph)
     _say_blocks(blocks)
     for subgraph in graph.subgraphs:
         _say_subgraph(subgraph, blocks, measured)
@@ -57,10 +72,10 @@ def _measured(graph: "Graph", paths: Sequence[Path]) -> "Ranges":
     return {id: each.range for id, each in read_calibrations(paths, graph.source).stats.items()}
 
 
-def _say_heading(path: Path, graph: "Graph") -> None:
+def _say_heading(name: str, size: int, graph: "Graph") -> None:
     quantized = sum(tensor.is_quantized for tensor in graph.tensors.values())
     say(
-        f"{path.name}: {graph.format}, {text.byte_size(path.stat().st_size)}, "
+        f"{name}: {graph.format}, {text.byte_size(size)}, "
         f"{text.count(len(graph.operators), 'operator')}, "
         f"{text.count(len(graph.tensors), 'tensor')}, {quantized:,} of them quantized"
     )

@@ -23,7 +23,7 @@ def profile(models: tuple[Path, ...], job: Job, as_json: bool) -> None:
     Without OTHER, it profiles what the recipe and the settings would export.
     """
     from quantlens.explain import warnings_of
-    from quantlens.formats import read_model
+    from quantlens.formats import read_counterpart
     from quantlens.search import searched_snapshot
     from quantlens.workspace.profile import profile_of
 
@@ -33,7 +33,9 @@ def profile(models: tuple[Path, ...], job: Job, as_json: bool) -> None:
     recipe, workspace = job.open(None if job.example else next(iter(models), None))
     with progress_bar() as progress:
         if others:
-            found = profile_of(workspace, read_model(others[0]), recipe.settings, progress)
+            found = profile_of(
+                workspace, read_counterpart(others[0], workspace.source), recipe.settings, progress
+            )
         else:
             snapshot = searched_snapshot(workspace, recipe, progress)
             found = profile_of(workspace, snapshot, recipe.settings, progress)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from quantlens._util import text
+from quantlens._util.errors import InputError
+from quantlens.cli.bundles import quantize_all
 from quantlens.cli.job import PATH, Job, ListsSettings, job_options, json_option, judging_options
 from quantlens.cli.output import progress_bar, say, say_json, warn
 from quantlens.cli.verdict import say_verdict
@@ -50,9 +52,13 @@ def quantize(
     job: Job,
     as_json: bool,
 ) -> None:
-    """Write a quantized model, and check it on the runtime."""
+    """Write a quantized model, and check it on the runtime.
+
+    MODEL may be a .litertlm or .task bundle, for all its models, or BUNDLE/NAME for one.
+    """
     from quantlens.explain import Advisor, export_warnings, find_flags
     from quantlens.explain.costs import cost_lines
+    from quantlens.formats.bundles import read_bundle
     from quantlens.reasons.targets import ON_CPU
     from quantlens.recipe import recipe_to_toml
     from quantlens.report.export_json import export_json
@@ -61,6 +67,14 @@ def quantize(
     from quantlens.workspace.edge_formulas import edge_formulas
     from quantlens.workspace.profile import export_profile
 
+    if model and (bundle := read_bundle(model)) and len(bundle.models) > 1:
+        if report or save_recipe or job.stats or job.ranges:
+            raise InputError(
+                f"--report, --save-recipe, --stats and --ranges are for one model, and {model} "
+                f"holds {len(bundle.models)}. Name one, as in {model / bundle.models[0].name}."
+            )
+        quantize_all(bundle, job, output, not no_check, as_json)
+        return
     recipe, workspace = job.open(model)
     workspace.writer.check(output)
     if report:

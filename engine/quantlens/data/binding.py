@@ -39,7 +39,7 @@ _MOST_MADE_UP = 1 << 26  # Values of one input that are repeats, or the zeros of
 
 def bind(data: RawData, graph: Graph, settings: Settings) -> Dataset:
     """Reads a few samples, so that data which does not fit is refused before any work."""
-    tokenizer = load_tokenizer(settings)
+    tokenizer = load_tokenizer(settings, graph)
     texts = texts_of(data, graph, tokenizer)
     decoder = find_decoder(graph)
     if decoder and (read := bind_passages(data, texts, tokenizer, graph, decoder, settings)):

@@ -1,7 +1,6 @@
 """Samples that stay on disk, so that memory does not grow with their number."""
 
 import math
-import os
 import tempfile
 import threading
 import weakref
@@ -46,9 +45,8 @@ def opening(path: Path) -> Iterator[None]:
 
 
 def source_file(path: Path) -> SourceFile:
-    with opening(path), path.open("rb") as stream:
-        status = os.fstat(stream.fileno())
-    return SourceFile(path.resolve(), status.st_size, status.st_mtime_ns)
+    with opening(path):
+        return SourceFile.at(path.resolve())
 
 
 def file_reader(source: SourceFile, start: int) -> Reader:

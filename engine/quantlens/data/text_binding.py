@@ -10,6 +10,7 @@ from quantlens.data.load import LABELS, RawData
 from quantlens.data.readers.text import EncodedTexts, TextColumn, Texts, read_lines
 from quantlens.data.token_inputs import TokenInputs, token_inputs
 from quantlens.data.tokenizer import Tokenizer
+from quantlens.formats.bundles import bundle_of
 from quantlens.graph import Graph, Subgraph, Tensor
 from quantlens.recipe import Settings
 
@@ -18,8 +19,15 @@ SET_TOKENIZER = "set data.tokenizer to the path of the model's tokenizer.json"
 _SIZE_TOLERANCE = 0.05  # Tables are padded to a round size, and tokenizers gain special tokens.
 
 
-def load_tokenizer(settings: Settings) -> Tokenizer | None:
-    return Tokenizer(Path(settings.data_tokenizer)) if settings.data_tokenizer else None
+def load_tokenizer(settings: Settings, graph: Graph) -> Tokenizer | None:
+    """With none set, a model that takes tokens gets its bundle's."""
+    if settings.data_tokenizer:
+        return Tokenizer(Path(settings.data_tokenizer))
+    bundle = bundle_of(graph)
+    own = bundle.tokenizer(graph.source.path) if bundle and graph.source else None
+    if own and any(token_inputs(graph, entry) for entry in graph.entries):
+        return Tokenizer(own.source.path)
+    return None
 
 
 def texts_of(data: RawData, graph: Graph, tokenizer: Tokenizer | None) -> Texts | None:

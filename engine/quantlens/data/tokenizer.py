@@ -1,15 +1,18 @@
-"""A tokenizer.json, without the padding and truncation that it stores."""
+"""A tokenizer.json, without the padding and truncation that it stores; or a SentencePiece model."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quantlens._util.errors import InputError
+from quantlens.data.sentence_pieces import SentencePieces
 from quantlens.data.storage import opening
+from quantlens.formats.bundles import read_bundle, split_path
 from quantlens.graph import Array
 
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>")
+_SENTENCE_PIECE_START = b"\x0a"  # The tag of its first piece, which is also a line break.
 
 
 class Encoded(NamedTuple):
@@ -23,15 +26,17 @@ class Tokenizer:
     def __init__(self, path: Path) -> None:
         import tokenizers
 
-        self.path = path
+        self.path, content = path, _content(path)
+        padding = truncation = None
+        self._compiled: Any
         try:
-            with opening(path):
-                stored = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
-            padding, truncation = stored.padding, stored.truncation
-            stored.padding = stored.truncation = None
-            self._compiled = stored.compile()
-        except InputError:
-            raise
+            if content.startswith(_SENTENCE_PIECE_START) and not content.rstrip().endswith(b"}"):
+                self._compiled = SentencePieces(content)
+            else:
+                stored = tokenizers.Tokenizer.from_str(content.decode("utf-8-sig"))
+                padding, truncation = stored.padding, stored.truncation
+                stored.padding = stored.truncation = None
+                self._compiled = stored.compile()
         except ValueError as error:
             raise InputError(
                 f"{path} is no tokenizer.json ({error}). Set data.tokenizer to the file of that "
@@ -73,4 +78,16 @@ class Tokenizer:
         if id < 0 or (stored := self._compiled.id_to_token(id)) is None:
             return f"<{id}>"
         decoded = self._compiled.decode([id], skip_special_tokens=False)
-        return stored if not decoded or "\ufffd" in decoded else decoded
+        return str(stored if not decoded or "\ufffd" in decoded else decoded)
+
+
+def _content(path: Path) -> bytes:
+    """The path may be that of a bundle, or lead through one."""
+    file, name = split_path(path)
+    if not (bundle := read_bundle(file)):
+        with opening(path):
+            return path.read_bytes()
+    named = (each for each in bundle.members if each.name == name)
+    if not (member := next(named, None) if name else bundle.tokenizer()):
+        raise InputError(f"{path} is no tokenizer. `quantlens inspect` lists what a bundle holds.")
+    return bundle.read_tokenizer(member)

@@ -6,7 +6,6 @@ length. So the tables are walked here, within the file's bounds and the limits.
 
 import struct
 from collections.abc import Iterable
-from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ _PAST_THE_END = "its structure points past the end of the file"
 class Decoder:
     """A table gets only the fields that the file sets. Nothing decoded is a view of `content`."""
 
-    def __init__(self, schema: Schema, content: bytes | mmap, source: SourceFile) -> None:
+    def __init__(self, schema: Schema, content: bytes | memoryview, source: SourceFile) -> None:
         self.schema = schema
         self.newer_tables: set[str] = set()  # Those with fields that the schema does not have.
         self._content = content
@@ -121,7 +120,7 @@ class Decoder:
 
     def _copy(self, start: int, size: int) -> bytes:
         self._spend(start + size, size)
-        return self._content[start : start + size]
+        return bytes(self._content[start : start + size])
 
     def _spend(self, end: int, size: int) -> None:
         if end > self._source.size:

@@ -47,10 +47,15 @@ def identify(path: Path, head: bytes) -> str:
             return format
     if not head:
         raise InputError(f"{path} is empty. Export or download the model again.")
-    if known := _foreign_kind(path, head):
+    if known := foreign_kind(path, head):
         raise InputError(f"{path} is {known}")
     if len(head) < 8:
         raise InputError(f"{path} is cut short: too small to be a model. Copy or export it again.")
+    if path.suffix.lower() in (".litertlm", ".task"):
+        raise InputError(
+            f"{path} is damaged, or no {path.suffix} bundle: it does not start as one does. "
+            "Download or export it again."
+        )
     raise InputError(
         f"{path} is not a .tflite or .circle model: it lacks their identifier. "
         "Choose a model in one of those formats."
@@ -65,7 +70,7 @@ def no_file_error(path: Path) -> InputError:
     return InputError(f"{path} is a folder. Choose a .tflite or .circle file.")
 
 
-def _foreign_kind(path: Path, head: bytes) -> str | None:
+def foreign_kind(path: Path, head: bytes) -> str | None:
     kinds = [kind for start, kind in _BY_START.items() if head.startswith(start)]
     if head.startswith(b"PK"):
         members = _zip_members(path)

@@ -30,6 +30,9 @@ SIGNATURES = Limit("signatures", 1000)
 CALL_DEPTH = Limit("levels of subgraphs inside each other", 32)
 ATTACHMENTS = Limit("attached files", 10_000)
 ATTACHED_BYTES = Limit("bytes of attached files", 250 * _MB)
+BUNDLE_MEMBERS = Limit("files in one bundle", 1000)
+BUNDLE_DEPTH = Limit("levels of bundles inside each other", 8)
+BUNDLE_HEADER_BYTES = Limit("bytes in a bundle's header", 16 * _MB)
 
 # One part of a file can be used from many places, so a small file could stand for a vast model.
 UNSHARED_STRUCTURE = Limit("bytes of structure, counting each use", _MB, per_file_byte=4)

@@ -4,14 +4,12 @@ LiteRT ships no reader for this schema, so the few fields that are needed are re
 A model runs whatever its metadata holds, so damaged metadata counts as none.
 """
 
-import struct
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
-from flatbuffers import number_types
 from flatbuffers.table import Table
 
+from quantlens.formats import fields
 from quantlens.graph import Array, Graph, TensorId
 
 # The position of each field in its table, in metadata_schema.fbs.
@@ -28,21 +26,19 @@ _NORMALIZATION_OPTIONS = 1  # Of the union ProcessUnitOptions.
 _AUDIO_PROPERTIES = 4  # Of the union ContentProperties.
 _LABEL_FILES = (2, 3)  # TENSOR_AXIS_LABELS and TENSOR_VALUE_LABELS, of AssociatedFileType.
 
-_ABSENT_OR_DAMAGED = (struct.error, TypeError, ValueError, LookupError)
-
 
 def normalization(graph: Graph, input_tensor_id: TensorId) -> tuple[Array, Array] | None:
     """The mean and the std with which an application turns raw pixels into this input.
 
     Each has one value, or one for each channel. They are as the file has them, so a std may be 0.
     """
-    with suppress(*_ABSENT_OR_DAMAGED):
+    with suppress(*fields.ABSENT_OR_DAMAGED):
         tensor = _tensor(graph, _SUBGRAPH_INPUTS, input_tensor_id)
-        for unit in _tables(tensor, _TENSOR_PROCESS_UNITS):
-            if _byte(unit, _UNIT_OPTIONS_TYPE) != _NORMALIZATION_OPTIONS:
+        for unit in fields.tables(tensor, _TENSOR_PROCESS_UNITS):
+            if fields.byte(unit, _UNIT_OPTIONS_TYPE) != _NORMALIZATION_OPTIONS:
                 continue
-            options = _child(unit, _UNIT_OPTIONS)
-            mean, std = _floats(options, _OPTIONS_MEAN), _floats(options, _OPTIONS_STD)
+            options = fields.child(unit, _UNIT_OPTIONS)
+            mean, std = fields.floats(options, _OPTIONS_MEAN), fields.floats(options, _OPTIONS_STD)
             if np.broadcast(mean, std).size:
                 return mean, std
     return None
@@ -50,11 +46,11 @@ def normalization(graph: Graph, input_tensor_id: TensorId) -> tuple[Array, Array
 
 def audio_properties(graph: Graph, input_tensor_id: TensorId) -> tuple[int, int] | None:
     """The sample rate and the number of channels of an audio input. One that is not given is 0."""
-    with suppress(*_ABSENT_OR_DAMAGED):
-        content = _child(_tensor(graph, _SUBGRAPH_INPUTS, input_tensor_id), _TENSOR_CONTENT)
-        if _byte(content, _CONTENT_PROPERTIES_TYPE) == _AUDIO_PROPERTIES:
-            audio = _child(content, _CONTENT_PROPERTIES)
-            return _uint(audio, _AUDIO_SAMPLE_RATE), _uint(audio, _AUDIO_CHANNELS)
+    with suppress(*fields.ABSENT_OR_DAMAGED):
+        content = fields.child(_tensor(graph, _SUBGRAPH_INPUTS, input_tensor_id), _TENSOR_CONTENT)
+        if fields.byte(content, _CONTENT_PROPERTIES_TYPE) == _AUDIO_PROPERTIES:
+            audio = fields.child(content, _CONTENT_PROPERTIES)
+            return fields.uint(audio, _AUDIO_SAMPLE_RATE), fields.uint(audio, _AUDIO_CHANNELS)
     return None
 
 
@@ -65,10 +61,12 @@ def class_names(graph: Graph, output_tensor_id: TensorId) -> list[str] | None:
     Where there is one file for each language, this is the first, as in the Task Library.
     """
     attached = {each.name: each.content for each in graph.attachments or ()}
-    with suppress(*_ABSENT_OR_DAMAGED):
-        for file in _tables(_tensor(graph, _SUBGRAPH_OUTPUTS, output_tensor_id), _TENSOR_FILES):
-            name = file.String(file.Pos + _offset(file, _FILE_NAME)).decode()
-            if _byte(file, _FILE_TYPE) in _LABEL_FILES and name in attached:
+    with suppress(*fields.ABSENT_OR_DAMAGED):
+        for file in fields.tables(
+            _tensor(graph, _SUBGRAPH_OUTPUTS, output_tensor_id), _TENSOR_FILES
+        ):
+            name = fields.string(file, _FILE_NAME)
+            if fields.byte(file, _FILE_TYPE) in _LABEL_FILES and name in attached:
                 return attached[name].decode("utf-8-sig").rstrip().splitlines()
     return None
 
@@ -79,46 +77,5 @@ def _tensor(graph: Graph, side: int, id: TensorId) -> Table:
     position = (first.inputs if side == _SUBGRAPH_INPUTS else first.outputs).index(id)
     if (stored := dict(graph.metadata).get("TFLITE_METADATA")) is None:
         raise KeyError("TFLITE_METADATA")
-    content = stored.read().tobytes()
-    model = Table(content, struct.unpack_from("<I", content)[0])
-    return _element(_element(model, _MODEL_SUBGRAPHS, 0), side, position)
-
-
-def _offset(table: Table, field: int) -> int:
-    """Where a field is in its table, or 0 if it is absent."""
-    return int(table.Offset(4 + 2 * field))
-
-
-def _child(table: Table, field: int) -> Table:
-    if not (offset := _offset(table, field)):
-        raise KeyError(field)
-    return Table(table.Bytes, table.Indirect(table.Pos + offset))
-
-
-def _length(table: Table, field: int) -> int:
-    offset = _offset(table, field)
-    return int(table.VectorLen(offset)) if offset else 0
-
-
-def _element(table: Table, field: int, index: int) -> Table:
-    if index >= _length(table, field):
-        raise IndexError(index)
-    return Table(table.Bytes, table.Indirect(table.Vector(_offset(table, field)) + 4 * index))
-
-
-def _tables(table: Table, field: int) -> Iterator[Table]:
-    return (_element(table, field, index) for index in range(_length(table, field)))
-
-
-def _uint(table: Table, field: int) -> int:
-    return int(table.GetSlot(4 + 2 * field, 0, number_types.Uint32Flags))
-
-
-def _byte(table: Table, field: int) -> int:
-    return int(table.GetSlot(4 + 2 * field, 0, number_types.Uint8Flags))
-
-
-def _floats(table: Table, field: int) -> Array:
-    if not (offset := _offset(table, field)):
-        return np.empty(0, np.float32)
-    return np.asarray(table.GetVectorAsNumpy(number_types.Float32Flags, offset))
+    model = fields.root(stored.read().tobytes())
+    return fields.element(fields.element(model, _MODEL_SUBGRAPHS, 0), side, position)

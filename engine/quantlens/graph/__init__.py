@@ -4,6 +4,7 @@ from quantlens.graph.constant import ComputedConstant, Constant, FileConstant, S
 from quantlens.graph.encoding import FLOAT, Array, Encoding, Params
 from quantlens.graph.model import Attachment, Graph, Signature, Subgraph
 from quantlens.graph.operator import Operator, OperatorId, Table, Use
+from quantlens.graph.source_part import SourcePart
 from quantlens.graph.tensor import Tensor, TensorId
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Params",
     "Signature",
     "SourceFile",
+    "SourcePart",
     "Subgraph",
     "Table",
     "Tensor",

@@ -25,6 +25,13 @@ class SourceFile:
     size: int
     modified_ns: int
 
+    @classmethod
+    def at(cls, path: Path) -> "SourceFile":
+        """Raises OSError if it cannot be read."""
+        with path.open("rb") as stream:
+            status = os.fstat(stream.fileno())
+        return SourceFile(path, status.st_size, status.st_mtime_ns)
+
     def open(self) -> BinaryIO:
         try:
             stream = self.path.open("rb")

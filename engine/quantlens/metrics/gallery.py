@@ -117,7 +117,7 @@ class Gallery:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer | None:
-        return load_tokenizer(self.settings)
+        return load_tokenizer(self.settings, self.source)
 
     def _text(self, sample: Sample) -> str:
         if not self._tokenizer or sample.tokens is None:

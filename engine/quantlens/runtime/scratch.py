@@ -11,7 +11,7 @@ from quantlens._util.progress import Progress
 from quantlens._util.temporary import needing_room, private_folder
 from quantlens.formats import write_model
 from quantlens.formats.circle import as_tflite
-from quantlens.graph import Graph, SourceFile
+from quantlens.graph import Graph, SourceFile, SourcePart
 
 
 class Scratch:
@@ -36,7 +36,7 @@ class Scratch:
 
     def runnable(self, graph: Graph) -> Path:
         """The graph as a .tflite file: its own, if it is one."""
-        if graph.source and graph.format == "tflite":
+        if graph.source and graph.format == "tflite" and not isinstance(graph.source, SourcePart):
             graph.source.open().close()
             self._lent.add(graph.source)
             return graph.source.path

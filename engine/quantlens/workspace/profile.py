@@ -11,7 +11,6 @@ from quantlens.data import Samples
 from quantlens.graph import Graph
 from quantlens.recipe import Settings
 from quantlens.targets import TARGETS
-from quantlens.workspace.export.c_array import is_c_source
 from quantlens.workspace.export.save import Exported
 from quantlens.workspace.snapshot import Snapshot
 from quantlens.workspace.workspace import Workspace
@@ -36,7 +35,7 @@ def export_profile(workspace: Workspace, exported: Exported, progress: Progress)
     reference, other = (ModelCost(each, settings.target) for each in (workspace.source, result))
     if exported.check.status == "unchecked" or TARGETS[settings.target].is_device:
         return Profile(reference, other)
-    is_runnable = result.format == "tflite" and not is_c_source(exported.path)
+    is_runnable = result.format == "tflite" and exported.is_model_file
     file = exported.path if is_runnable else None
     return _timed(Profile(reference, other), workspace.dataset(settings), progress, BRIEF, file)
 

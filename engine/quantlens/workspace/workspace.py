@@ -14,6 +14,7 @@ from quantlens.calibrate.measured import Measured
 from quantlens.calibrate.stats.file import Calibration, read_calibrations, write_calibration
 from quantlens.data import Dataset, DataSource, RawData, Samples, bind, load_data
 from quantlens.formats import read_model
+from quantlens.formats.bundles import bundle_of, split_path
 from quantlens.graph import Graph, SourceFile
 from quantlens.metrics import Comparison, Runner
 from quantlens.metrics.own_metric import Metric, load_metric, metric_files
@@ -64,6 +65,7 @@ class Workspace:
     ) -> None:
         self.path = model
         self.source = read_model(model)
+        self.bundle = bundle_of(self.source)
         self._passes = PassRunner(self.source, PASSES)
         self._set_judging(judging or Judging())
         self._other_inputs = Writer(tuple(metric_files(self.judging.metric)))
@@ -80,6 +82,10 @@ class Workspace:
         other._set_judging(judging)
         other._set_data(data, self.stats)
         return other
+
+    def without_data(self) -> Self:
+        """No write may replace that data, even so."""
+        return self.also_reading(*self.writer.inputs).with_judging(None, Judging())
 
     def independent(self) -> Self:
         """The same model and data with nothing measured yet, for slow work on another thread."""
@@ -110,8 +116,8 @@ class Workspace:
         """Writes this job's results, and never over a file that the job reads."""
         samples = (path for each in (self.data, self.test_data) if each for path in each.files)
         named = (each.given.data_tokenizer for each in list(self._bound_by_settings.values()))
-        tokenizers = map(Path, filter(None, named))
-        return self._other_inputs.protecting(self.path, *self.stats, *samples, *tokenizers)
+        files = (split_path(each)[0] for each in (self.path, *map(Path, filter(None, named))))
+        return self._other_inputs.protecting(*files, *self.stats, *samples)
 
     def _set_judging(self, judging: Judging) -> None:
         self.judging, unseen = judging, judging.test_data

@@ -22,8 +22,14 @@ _NO_RANGES = "This mode needs ranges for the activations. Choose data, or use dy
 
 class ExportDialog(QDialog):
     def __init__(
-        self, parent: QWidget, snapshot: Snapshot, device: Device | None, verdict: Verdict | None
+        self,
+        parent: QWidget,
+        snapshot: Snapshot,
+        device: Device | None,
+        verdict: Verdict | None,
+        other_models: int = 0,
     ) -> None:
+        """`other_models` is how many more there are in the model's bundle."""
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Export")
@@ -69,6 +75,10 @@ class ExportDialog(QDialog):
         options = (
             [self.check, self.beside, self.as_array] if on_micro else [self.check, self.beside]
         )
+        others = text.count(other_models, "other model")
+        self.whole_bundle = Toggle(f"Quantize the bundle's {others} too, with the same settings")
+        self.whole_bundle.toggled.connect(self.beside.setDisabled)  # Each is for one model.
+        options += [self.whole_bundle] if other_models else []
         self.save = button("Choose a file and export…", self.accept, "primary")
         self.save.setDefault(True)
         self.save.setEnabled(obstacle is None)

@@ -84,7 +84,7 @@ class Notices(QWidget):
     def _watch_model(self) -> None:
         if watched := self._watcher.files():
             self._watcher.removePaths(watched)
-        self._watcher.addPath(str(self._document.sources.model))
+        self._watcher.addPath(str(self._document.sources.model_file))
         self._check_model()  # It may have changed again while it was being read.
 
     def _check_model(self) -> None:

@@ -32,7 +32,7 @@ class Welcome(QWidget):
         self.example = button("Try the example", commands.open_example.trigger)
         self.detector = button("Repair an example detector", commands.open_detector.trigger)
         self._recent = WidgetList(gap=4)
-        title = Text("Drop a .tflite or .circle model here", "hero")
+        title = Text("Drop a .tflite, .circle, .litertlm or .task file here", "hero")
         about = Text(
             "See whether it still works once quantized, repair it, and export a checked file.\n"
             "Drop samples with it: a folder of photos or recordings, or an .npz, .csv or text file."

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from quantlens.formats.bundles import split_path
 from quantlens.workspace import Judging
 
 
@@ -26,6 +27,11 @@ class Sources:
     test_data: Path | None = None
     labels: Path | None = None
     metric: str | None = None  # As MODULE:FUNCTION. It is code, so it is never stored.
+
+    @property
+    def model_file(self) -> Path:
+        """The model's own file, or the bundle that it is in."""
+        return split_path(self.model)[0]
 
     @property
     def data_paths(self) -> DataPaths:

@@ -13,6 +13,7 @@ from PySide6.QtCore import QByteArray, QSettings
 from quantlens._util.errors import InputError, JobError
 from quantlens._util.files import Writer
 from quantlens._util.temporary import locked
+from quantlens.formats.bundles import split_path
 from quantlens.recipe import Recipe, recipe_from_toml, recipe_to_toml
 from quantlens_gui.state.sources import Sources
 
@@ -45,7 +46,7 @@ class Store:
     @property
     def recent(self) -> list[Sources]:
         """The models that can be opened now. The others stay stored, since a drive may return."""
-        return [_sources(entry) for entry in self._recent_entries() if _exists(entry[0])]
+        return [_sources(entry) for entry in self._recent_entries() if _has_model(Path(entry[0]))]
 
     def recall(self, model: Path) -> tuple[Sources, Recipe]:
         """What a model last had open with it, and the settings that read its data and outputs."""
@@ -95,7 +96,7 @@ class Store:
     def backup(self) -> Backup | None:
         """One whose model is absent comes last, so that it hides none that can be recovered."""
         found = filter(None, map(_read_backup, self._unsaved.parent.glob("*.json")))
-        return max(found, key=lambda each: _exists(each.sources.model), default=None)
+        return max(found, key=lambda each: _has_model(each.sources.model), default=None)
 
     def close(self) -> None:
         self.settings.sync()
@@ -142,6 +143,10 @@ def _delete(unsaved: Path) -> None:
 
 def _exists(path: Path | str) -> bool:
     return os.access(path, os.F_OK)  # Path.exists raises inside a folder that may not be entered.
+
+
+def _has_model(path: Path) -> bool:
+    return _exists(split_path(path)[0])
 
 
 def _paths(sources: Sources) -> list[Any]:

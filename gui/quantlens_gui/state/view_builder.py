@@ -8,7 +8,8 @@ from typing import NamedTuple
 from quantlens._util.errors import InputError
 from quantlens._util.progress import Progress
 from quantlens.explain import Diff, diff_models, diff_plans, warnings_of
-from quantlens.formats import read_model
+from quantlens.formats import read_counterpart
+from quantlens.formats.bundles import read_bundle
 from quantlens.graph import Graph
 from quantlens.recipe import SETTINGS, Recipe, Settings, read_recipe
 from quantlens.search import searched_snapshot
@@ -41,7 +42,7 @@ class ViewBuilder:
 
     def first_view(self, request: Request, progress: Progress) -> View:
         """A large model gets a placeholder, so that its structure shows at once."""
-        if self.workspace.path.stat().st_size <= _MAX_BYTES_TO_AWAIT:
+        if (file := self.workspace.source.source) and file.size <= _MAX_BYTES_TO_AWAIT:
             return self.view(request, progress)
         in_float = Recipe(request.recipe.settings).with_settings(_IN_FLOAT)
         bare = self.workspace.snapshot(in_float, progress, "never", refine=False)
@@ -129,8 +130,9 @@ class ViewBuilder:
         if against == self.workspace.path:
             return self.workspace.source
         if against not in self._files:
-            read = read_recipe if against.suffix.lower() == ".toml" else read_model
-            self._files = {against: read(against)}
+            is_recipe, source = against.suffix.lower() == ".toml", self.workspace.source
+            read = read_recipe(against) if is_recipe else read_counterpart(against, source)
+            self._files = {against: read}
         return self._files[against]
 
     def _diff_with_file(self, model: Graph, snapshot: Snapshot) -> Diff:
@@ -151,6 +153,10 @@ class Opened(NamedTuple):
 
 
 def open_model(sources: Sources, history: History, progress: Progress) -> Opened:
+    """Of a bundle with several models, the largest opens."""
+    if (bundle := read_bundle(sources.model)) and len(bundle.models) > 1:
+        largest = max(bundle.models, key=lambda each: each.source.size)
+        sources = replace(sources, model=largest.source.path)
     judging = sources.with_data(DataPaths()).judging
     workspace, refusal = Workspace(sources.model, None, sources.stats, judging), None
     try:

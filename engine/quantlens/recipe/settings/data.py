@@ -104,7 +104,8 @@ class DataSettings:
         "",
         FilePath(),
         "Tokenizer",
-        "The path of the model's tokenizer.json. With it, a .txt file is read as lines of text.",
+        "The path of the model's tokenizer.json or SentencePiece model. With it, a .txt file is "
+        "read as lines of text. A model in a bundle has that bundle's.",
         group="data",
     )
     data_label_column: str = declare(

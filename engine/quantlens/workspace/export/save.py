@@ -18,6 +18,7 @@ from quantlens.workspace.edge_formulas import edge_formulas
 from quantlens.workspace.export.c_array import is_c_source, write_c_array
 from quantlens.workspace.export.c_header import header_path, is_free, placed_header
 from quantlens.workspace.export.check import CHECK_SAMPLES, Check, check_export, require_agreement
+from quantlens.workspace.export.into_bundle import bundle_to_write
 from quantlens.workspace.export.micro import check_on_micro
 from quantlens.workspace.snapshot import Snapshot
 
@@ -28,11 +29,16 @@ _NOT_RUN = Check("unchecked", "Unchecked: it was not run.")
 class Exported:
     snapshot: Snapshot
     path: Path
-    bytes: int  # Of the model, also where the file is its C array.
+    bytes: int  # Of the model, also where the file is its C array or a bundle.
     check: Check
     device: Device | None
     file_bytes: int
     header: Path | None = None  # The header that declares a C array.
+    is_in_bundle: bool = False
+
+    @property
+    def is_model_file(self) -> bool:
+        return not self.is_in_bundle and not is_c_source(self.path)
 
     @property
     def file_warnings(self) -> tuple[str, ...]:
@@ -51,6 +57,8 @@ class Exported:
             source = f"{text.byte_size(self.file_bytes)} of source code"
             declared = f", declared in {self.header.name}" if self.header else ""
             return f"an array of {model}, as {source}{declared}"
+        if self.is_in_bundle:
+            return f"{model}, in a bundle of {text.byte_size(self.file_bytes)}"
         return model
 
 
@@ -66,9 +74,10 @@ def export_model(
         raise snapshot.obstacle
     check |= snapshot.recipe.settings.min_agreement not in ("auto", 0)  # Only a run can show it.
     device, as_array = exported_device(snapshot), is_c_source(target)
+    bundle = bundle_to_write(snapshot.source, target)
     # The header goes first, and is taken back if the array cannot take its own place.
     with ExitStack() as beside, writer.replacing(target) as draft:
-        model = draft.with_name("model") if as_array else draft
+        model = draft.with_name("model") if as_array or bundle else draft
         # The runner's process starts up while the model is written.
         with Runner(progress) if check else nullcontext() as runner:
             write_model(snapshot.applied(progress), model, progress)
@@ -82,13 +91,15 @@ def export_model(
             )
         if as_array:
             write_c_array(model, draft, target, _firmware_notes(snapshot, device), progress)
+        elif bundle and snapshot.source.source:
+            bundle.write({snapshot.source.source.path: model}, draft, progress)
         file_size = draft.stat().st_size
         progress.raise_if_cancelled()
         if (header := header_path(target)) and is_free(header):
             beside.enter_context(placed_header(writer.protecting(target), header, target))
         else:
             header = None
-    return Exported(snapshot, target, size, checked, device, file_size, header)
+    return Exported(snapshot, target, size, checked, device, file_size, header, bool(bundle))
 
 
 def _firmware_notes(snapshot: Snapshot, device: Device | None) -> Iterator[str]:
