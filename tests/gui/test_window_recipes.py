@@ -48,6 +48,21 @@ def test_named_recipes_are_compared_and_survive_a_restart(new_user, classifier):
     assert [row.name for row in panel.rows.rows] == ["four", "eight <b>"]
 
 
+def test_measuring_the_named_recipes_stays_stopped_after_a_cancel(user, classifier):
+    user.drop(*classifier)
+    panel, explorer = user.workbench.explorer.recipes, user.workbench.explorer
+    half = Recipe().with_settings({"mode": "float16"})
+    NamedRecipes(user.window.store.folder, classifier[0]).add("half", half)
+    explorer.show_page(panel)
+    user.document.cancel()
+    settle(user.window)
+    assert "was stopped" in panel.rows.rows[0].lack and panel.rows.rows[0].point is None
+    explorer.show_page(explorer.operators)
+    explorer.show_page(panel)
+    settle(user.window)
+    assert panel.rows.rows[0].point.agreement == 100
+
+
 def test_damage_to_one_named_recipe_loses_no_other(tmp_path):
     stored = NamedRecipes(tmp_path, tmp_path / "model.tflite")
     cut, later, invalid, whole = (stored.add(name, Recipe()) for name in "abcd")

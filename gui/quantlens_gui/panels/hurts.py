@@ -16,6 +16,7 @@ from quantlens_gui.widgets.table import Table
 from quantlens_gui.widgets.table_model import RIGHT, Column, Rows, Span
 
 NAME, CAUSE, SHARE, BAR = range(4)
+_STOPPED = "Measuring was stopped. Open this tab again to go on."
 _CAUSES = {
     "rounding": "Its integer steps are too coarse for the values that matter.",
     "clipping": "Its range cuts off values that matter.",
@@ -62,6 +63,7 @@ class HurtsPanel(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
+        self._was_trying = False
         self.rows = HurtRows(document)
         self.table = Table(self.rows, "What hurts")
         self.fixes = CardList(document)
@@ -99,10 +101,13 @@ class HurtsPanel(QWidget):
         elif document.busy or document.analysis.about_to_evaluate:
             words = "Measuring how much the task depends on each tensor…"
         else:
-            words = "Measuring was stopped. Open this tab again to go on."
+            words = _STOPPED
         if words != self.table.empty_text:
             self.table.empty_text = words
             self.table.refresh()
+        if hurts.fixes_job.is_running != self._was_trying:
+            self._was_trying = hurts.fixes_job.is_running
+            self._offer_fixes()
 
     def _offer_fixes(self) -> None:
         self.fixes.show_cards([self._card()] if self.rows.rows and self.isVisible() else [])
@@ -116,7 +121,7 @@ class HurtsPanel(QWidget):
             return CardContent("cursor-default-click", "muted", "Select a tensor to try its fixes")
         fixes, closing = hurts.fixes(hurt), ""
         if not hurts.has_all_fixes(hurt):
-            closing = "Running the model with each fix…"
+            closing = "Running the model with each fix…" if hurts.fixes_job.is_running else _STOPPED
         elif not fixes:
             closing = "No single fix applies here. The search may still help."
         elif document.view.snapshot.choice.has_additions:

@@ -18,6 +18,7 @@ from quantlens_gui.widgets.fields import LineEdit
 from quantlens_gui.widgets.table import Table
 
 _HINT = "Select two with Ctrl or Shift to compare them."
+_STOPPED = "Measuring was stopped. Open this tab again to go on."
 _TRIED = "Tried for the budget: their layers, and figures on the search's own samples"
 
 
@@ -115,7 +116,7 @@ class RecipesPanel(QWidget):
         present, points = self._document.recipe, self.budget.points
 
         def own(key: str, name: str, recipe: Recipe, named: NamedRecipe | None) -> RecipeRow:
-            lack = self.figures.failures.get(recipe, "")
+            lack = self.figures.failures.get(recipe, _STOPPED if self.figures.was_stopped else "")
             if recipe == present or self._document.view.dataset is None:
                 lack = self._document.evaluation.why_not
             point = self.figures.points.get(recipe)

@@ -196,6 +196,7 @@ class Document(QObject):
             ),
             done,
         )
+        self.hurts.give_way()
 
     @property
     def can_cancel(self) -> bool:

@@ -36,6 +36,16 @@ class Hurts(QObject):
             self.fixes_job.cancel()
             self._asked = None
 
+    def give_way(self) -> None:
+        """Start again behind the work that has been queued meanwhile, such as an export."""
+        asked = self._asked if self.fixes_job.is_running else None
+        if self.ranking_job.is_running:
+            self.ranking_job.cancel()
+            self._rank()
+        elif asked:
+            self._asked = None
+            self.fixes(asked)
+
     def fixes(self, hurt: Hurt) -> list[Fix]:
         """Those that have been tried so far. Asking cancels the question about another tensor."""
         subject = self._analysis.subject

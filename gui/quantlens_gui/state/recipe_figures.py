@@ -26,12 +26,23 @@ class RecipeFigures(QObject):
         self._present_job = Job(document.scheduler, "Adding up the costs", quiet=True)
         self.job = Job(document.scheduler, "Measuring the named recipes")
         self._wanted: Sequence[Recipe] = ()
+        self._measuring: Recipe | None = None  # It stays set if the user cancels the job.
         self._forget()
         document.analysis.reset.connect(self._forget)
         document.evaluation.changed.connect(self._take_present)
 
+    @property
+    def was_stopped(self) -> bool:
+        return self._measuring is not None and not self.job.is_running
+
     def want(self, recipes: Sequence[Recipe]) -> None:
+        """The first is the present recipe. Asking for none lets a stopped job start again."""
         self._wanted = recipes
+        if recipes:
+            self.points = {each: self.points[each] for each in recipes if each in self.points}
+        if self._measuring in recipes[:1] or not (recipes or self.job.is_running):
+            self.job.cancel()
+            self._measuring = None
         self._take_present()
         self._measure_next()
 
@@ -41,6 +52,7 @@ class RecipeFigures(QObject):
         self.points: dict[Recipe, Point] = {}
         self.failures: dict[Recipe, str] = {}
         self._workspace: Workspace | None = None
+        self._measuring = None
         self.changed.emit()
 
     def _take_present(self) -> None:
@@ -54,10 +66,11 @@ class RecipeFigures(QObject):
 
     def _measure_next(self) -> None:
         document = self._document
-        if self.job.is_running or not self._wanted or document.view.dataset is None:
+        if self._measuring or not self._wanted or document.view.dataset is None:
             return
         known = {*self.points, *self.failures, document.recipe}
         if recipe := next((each for each in self._wanted if each not in known), None):
+            self._measuring = recipe
             work = partial(self._measure, self._workspace or document.workspace, recipe)
             self.job.start(work, self._take_measured, partial(self._fail, recipe))
 
@@ -68,7 +81,7 @@ class RecipeFigures(QObject):
         return own, judged_point(own, recipe, progress)
 
     def _take_measured(self, answer: tuple[Workspace, Point]) -> None:
-        self._workspace = answer[0]
+        self._workspace, self._measuring = answer[0], None
         self._take(answer[1])
 
     def _take(self, point: Point) -> None:
@@ -77,7 +90,7 @@ class RecipeFigures(QObject):
         self.changed.emit()
 
     def _fail(self, recipe: Recipe, error: Exception) -> None:
-        self.failures[recipe] = str(error)
+        self.failures[recipe], self._measuring = str(error), None
         self._measure_next()
         self.changed.emit()
         if not isinstance(error, QuantlensError):
