@@ -129,7 +129,7 @@ class Jobs(Hands):
             yield from self.press(key)
 
     def _apply_best_fix(self) -> Script:
-        fixes = [each for each in self.explorer.repair.findChildren(FixButton) if each.isVisible()]
+        fixes = [each for each in self.window.findChildren(FixButton) if each.isVisible()]
         best = next(each for each in fixes if each.property("look") == "primary")
         self.notes.append(f"{best.accessibleName()}: {best.accessibleDescription()}.")
         yield from click(best)

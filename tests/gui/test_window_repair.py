@@ -52,8 +52,9 @@ def test_what_hurts_leads_to_a_fix_that_earns_what_it_said(user, ruined):
     assert picture.subject == user.snapshot.find("hidden")
     assert picture.kept.high > 1000
     assert picture.sensitivity.shares_between(np.array([-20.0, 20.0]))[0] > 0.99
+    assert 2 < picture.sensitivity.central(0.9).span < 20
 
-    fixes = ruined.hurts.fixes.findChildren(FixButton)
+    fixes = user.inspector.findChildren(FixButton)
     best = next(each for each in fixes if each.isVisible() and each.property("look") == "primary")
     promise = best.accessibleDescription()
     user.click(best)

@@ -1,11 +1,12 @@
 """Fixes for a tensor that hurts the task. Each is planned and judged before it is offered."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from quantlens._util import text
 from quantlens._util.progress import Progress
 from quantlens.calibrate.sensitivity import Sensitivities
 from quantlens.explain import hand_tuning
-from quantlens.explain.fix import Candidate, Fix, for_model, for_operators
+from quantlens.explain.fix import Candidate, Fix, Scope, for_model, for_operators
 from quantlens.explain.fix_trials import Trials
 from quantlens.explain.hurt import Hurt
 from quantlens.explain.repairs import ranged, widened, with_measured_range
@@ -16,9 +17,11 @@ from quantlens.search.task.hybrid import suits_hybrid
 from quantlens.targets import TARGETS
 from quantlens.workspace import Snapshot, Workspace
 
+_LARGE_SHARE = 0.05
+
 
 def hurt_fixes(
-    workspace: Workspace, snapshot: Snapshot, hurt: Hurt, progress: Progress
+    workspace: Workspace, snapshot: Snapshot, hurt: Hurt, ranked: Sequence[Hurt], progress: Progress
 ) -> Iterator[Fix]:
     """The narrowest first. Each costs a run of the model, so they are yielded as they come."""
     bound = workspace.bound(snapshot.recipe.settings)
@@ -26,7 +29,7 @@ def hurt_fixes(
     if hurt.cause == "weights":
         candidates = list(_for_weights(snapshot, hurt.id))
     else:
-        candidates = list(_for_activations(snapshot, hurt.id, known))
+        candidates = list(_for_activations(snapshot, hurt.id, _worst(ranked), known))
     trials, tried = Trials(workspace, snapshot, progress.silenced(), refine=True), {snapshot.recipe}
     for done, (label, _, recipe) in enumerate(candidates):
         progress.report("Trying fixes", done, len(candidates))
@@ -38,22 +41,37 @@ def hurt_fixes(
             yield outcome.as_fix(label, recipe, trials.agreement(recipe))
 
 
-def _for_activations(snapshot: Snapshot, id: TensorId, known: Sensitivities) -> Iterator[Candidate]:
+def _worst(ranked: Sequence[Hurt]) -> list[TensorId]:
+    """The few activations that lose the most. Mending one of them alone may earn little."""
+    activations = (each for each in ranked if each.cause != "weights")
+    return [each.id for each in activations if each.share >= _LARGE_SHARE]
+
+
+def _for_activations(
+    snapshot: Snapshot, id: TensorId, worst: list[TensorId], known: Sensitivities
+) -> Iterator[Candidate]:
     settings, stats = snapshot.recipe.settings, (snapshot.stats or {}).get(id)
     yield from with_measured_range(snapshot, id)
     if stats and id in known.tensors and not hand_tuning.range_lock(snapshot, id):
         dtype = snapshot.decision(id).encoding.dtype
         if dtype != "float32" and (best := best_range(stats, known.tensors[id], dtype)):
             yield from ranged(snapshot, id, "Fit its range to what matters,", best)
-    tied = [id, *hand_tuning.tied_to(snapshot, id)]
     # XNNPACK runs float far faster than 16 bits, and on a device it is the other way round.
+    action, mode, dtype = "Keep activations in float", "weight_only", "float32"
     if TARGETS[settings.target].is_device or settings.strict:
-        yield from widened(snapshot, tied, "Use int16x8", "int16x8", "int16")
-    else:
-        yield from widened(snapshot, tied, "Keep activations in float", "weight_only", "float32")
+        action, mode, dtype = "Use int16x8", "int16x8", "int16"
+    yield from widened(snapshot, _with_ties(snapshot, [id]), action, mode, dtype)
+    if id in worst and len(worst) > 1:
+        for each in widened(snapshot, _with_ties(snapshot, worst), action, mode, dtype):
+            yield each._replace(label=f"{action} around the {len(worst)} worst tensors")
     if suits_hybrid(snapshot) and settings.input_type == settings.output_type == "float32":
         yield from for_model(snapshot, "Use dynamic", mode="dynamic")
-    yield from _methods(snapshot, "task_ranges", "rescale_channels")
+    yield from _methods(snapshot, "task_ranges")
+    yield from _methods(snapshot, "rescale_channels", "task_ranges")
+
+
+def _with_ties(snapshot: Snapshot, ids: list[TensorId]) -> list[TensorId]:
+    return [*ids, *(each for id in ids for each in hand_tuning.tied_to(snapshot, id))]
 
 
 def _for_weights(snapshot: Snapshot, id: TensorId) -> Iterator[Candidate]:
@@ -72,8 +90,9 @@ def _for_weights(snapshot: Snapshot, id: TensorId) -> Iterator[Candidate]:
 
 
 def _methods(snapshot: Snapshot, *keys: str) -> Iterator[Candidate]:
-    """Those of these methods that neither the user nor the search has turned on."""
+    """Turns on those of these methods that neither the user nor the search has."""
     settings = snapshot.choice.applied_to(snapshot.recipe).settings
-    for key in keys:
-        if not settings.get(key) and settings.mode in SETTINGS[key].modes:
-            yield from for_model(snapshot, f"Turn {key} on", **{key: True})
+    off = [key for key in keys if not settings.get(key) and settings.mode in SETTINGS[key].modes]
+    if off:
+        recipe = snapshot.recipe.with_settings(dict.fromkeys(off, True))
+        yield Candidate(f"Turn {text.listing(off)} on", Scope.MODEL, recipe)

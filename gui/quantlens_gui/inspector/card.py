@@ -34,7 +34,6 @@ class CardContent(NamedTuple):
     fixes: Sequence[Fix] | None = ()  # None while they are being planned.
     closing_html: str = ""
     copy: Callable[[], object] | None = None
-    best: Fix | None = None  # The one to stress, if not the first.
 
 
 def waiting_card(document: Document) -> CardContent:
@@ -97,10 +96,12 @@ class _Card(QFrame):
         fixes, now = content.fixes or (), self._agreement()
         if (fixes, now if fixes else None) != self._offered:
             self._offered = fixes, now if fixes else None
-            best = content.best or next(iter(fixes), None)
             self._fix_buttons.fill(
                 FixButton(
-                    abbreviate(fix.label), _effect(fix, now), partial(self._apply, fix), fix is best
+                    abbreviate(fix.label),
+                    _effect(fix, now),
+                    partial(self._apply, fix),
+                    fix is fixes[0] and not _loses(fix, now),
                 )
                 for fix in fixes
             )
@@ -117,6 +118,11 @@ class _Card(QFrame):
     def _copy_content(self) -> None:
         if self._content.copy:
             self._content.copy()
+
+
+def _loses(fix: Fix, agreement_now: float | None) -> bool:
+    """One that gets a tensor quantized is not asked to gain agreement."""
+    return not fix.quantizes and (fix.agreement or 100) < (agreement_now or 0)
 
 
 def _effect(fix: Fix, agreement_now: float | None) -> str:

@@ -9,6 +9,7 @@ from quantlens.explain import Advisor, Flag, Step, chain, hand_tuning
 from quantlens.workspace import Snapshot, Workspace
 from quantlens_gui.inspector import sentences
 from quantlens_gui.inspector.card import CardContent, CardList, waiting_card
+from quantlens_gui.inspector.hurt_card import hurt_cards
 from quantlens_gui.state.badge import WAITING, badge_of
 from quantlens_gui.state.document import Document
 from quantlens_gui.widgets import markup
@@ -24,6 +25,9 @@ class Cards(CardList):
         self._id = ""
         document.advice.arrived.connect(self._show_again)
         document.review.found.connect(self._show_again)
+        document.hurts.changed.connect(self._show_again)
+        document.hurts.fixes_changed.connect(self._show_again)
+        document.evaluation.changed.connect(self._show_again)  # A fix is shown beside the verdict.
 
     def show_subject(self, id: str) -> None:
         self._id, document = id, self._document
@@ -33,12 +37,16 @@ class Cards(CardList):
             return
         flags = document.review.flags(snapshot, id)
         steps = [step for step in chain(snapshot, id) if step.code not in {f.code for f in flags}]
-        cards = [self._flag_card(flag) for flag in flags]
+        cards = [*hurt_cards(document, id), *map(self._flag_card, flags)]
         self.show_cards([*cards, self._main_card(steps)] if steps else cards)
 
     def _show_again(self) -> None:
         document = self._document
-        if self._id == document.selection.key and self._id in document.view.snapshot.tensors:
+        if (
+            self._id
+            and self._id == document.selection.key
+            and self._id in document.view.snapshot.tensors
+        ):
             self.show_subject(self._id)
 
     def _flag_card(self, flag: Flag) -> CardContent:

@@ -53,7 +53,7 @@ class BudgetForm(QWidget):
         self._outcome = self._running_text = _ABOUT
         self.kind = Picker(list(_KINDS), lambda kind: _KINDS[kind].words)
         self.kind.setAccessibleName("Kind of budget")
-        self.limit = LineEdit(placeholderText=_KINDS[self.kind.value].example)
+        self.limit = LineEdit(placeholderText=f"such as {_KINDS[self.kind.value].example}")
         self.limit.setAccessibleName("Budget")
         self.start = button("Search", self._start, icon="magnify")
         self.verdict = Text(_ABOUT, "muted", wrap=True)
@@ -69,7 +69,7 @@ class BudgetForm(QWidget):
 
     def ask_for(self, kind: str) -> None:
         self.kind.show_value(kind)
-        self.limit.setPlaceholderText(_KINDS[kind].example)
+        self.limit.setPlaceholderText(f"such as {_KINDS[kind].example}")
         self.limit.setFocus()
 
     def is_met_by(self, point: Point) -> bool:

@@ -124,7 +124,8 @@ def _scales(*sides: Decision | None) -> list[str]:
             return f"{each.scale.size:,} scales"
         return text.number(each.largest_scale)
 
-    return [describe(each) if each else "none" for each in params]
+    old, new = (describe(each) if each else "none" for each in params)
+    return [old.removesuffix(" scales") if new.endswith(" scales") else old, new]
 
 
 def _zero_point(decision: Decision | None) -> str:

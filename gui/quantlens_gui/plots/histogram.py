@@ -150,38 +150,36 @@ class Histogram(Plot):
             (self._outside, outside, "amber_bars"),
         ):
             item.setOpts(x=middles, height=heights * mask, width=width, brush=theme.colour(fill))
-        self._draw_mattering(edges, float(heights.max()))
-
-    def _draw_mattering(self, edges: np.ndarray, top: float) -> None:
-        """Each bar's share of the task's sensitivity, always on a linear scale of its own."""
-        sensitivity = self.picture.sensitivity
-        if sensitivity and (shares := sensitivity.shares_between(edges)).any():
+        if sensitivity := self.picture.sensitivity:
+            # As many values as there are, shared out by their weight, so that one axis serves both.
+            weighed = sensitivity.shares_between(edges) * stats.count
+            outline = np.minimum(self._scaled(weighed), heights.max() * 1.1)
+            pen, brush = pg.mkPen(theme.colour("matters")), theme.colour("matters", 60)
             self._mattering.setData(
-                edges,
-                shares * (top / shares.max()),
-                stepMode="center",
-                fillLevel=0,
-                brush=theme.colour("matters", 70),
-                pen=pg.mkPen(theme.colour("matters")),
+                edges, outline, stepMode="center", fillLevel=0, brush=brush, pen=pen
             )
-            self._mattering.show()
+            self._mattering.setVisible(bool(sensitivity.weights.any()))
+
+    def _scaled(self, counts: np.ndarray) -> np.ndarray:
+        if not self._log:
+            return counts
+        return np.asarray(np.log10(np.maximum(counts, 1)) + _LOG_FLOOR * np.clip(counts, 0, 1))
 
     def _set_heights(self, counts: np.ndarray) -> np.ndarray:
         """The bars' heights, with an axis to match and room for the labels above them."""
         peak = max(float(counts.max()), 1.0)
         decades = math.floor(math.log10(peak))
+        heights = self._scaled(counts)
         if self._log:
-            heights = np.log10(np.maximum(counts, 1)) + _LOG_FLOOR * np.clip(counts, 0, 1)
             powers = range(0, decades + 1, 1 + decades // 4)
             ticks = [(power + _LOG_FLOOR, _count_text(10**power)) for power in powers]
         else:
-            heights = counts
             steps = (each * 10**decades for each in (0.5, 1, 2, 5))
             step = next(each for each in steps if peak < 3.5 * each)
             ticks = [(at, _count_text(at)) for at in np.arange(0, peak * 1.15, max(step, 1))]
         self.getAxis("left").setTicks([ticks])
         self.box.setYRange(0, max(float(heights.max()), _LOG_FLOOR) * 1.22, padding=0)
-        return np.asarray(heights)
+        return heights
 
     def _levels(self) -> tuple[float, int, int, int] | None:
         """The scale, zero point and ends of the integers, where the whole tensor shares them."""
@@ -223,8 +221,10 @@ class Histogram(Plot):
             overlay.bracket(self.pixel_of(choice.low), self.pixel_of(choice.high), line, name)
         if kept and stats:
             self._mark_clipping(overlay, stats, kept)
-        if self._mattering.isVisible():
-            overlay.label(area.right() - 16, 1, "▂▅ what matters to the task", "matters", True)
+        if self.picture.sensitivity and self._mattering.isVisible():
+            low, high = (text.number(each, 2) for each in self.picture.sensitivity.central(0.9))
+            words = f"90% of what matters: {low} … {high}"
+            overlay.label(area.right() - 20, 1, words, "matters", leftwards=True)
 
     def _mark_bounds(self, overlay: Overlay, bounds: Range) -> None:
         left, right = map(self.pixel_of, bounds)

@@ -21,20 +21,22 @@ class Hurts(QObject):
         self._analysis, self._scheduler = analysis, scheduler
         self.ranking_job = Job(scheduler, "Finding what hurts", Queue.WORKSPACE)
         self.fixes_job = Job(scheduler, "Trying fixes", Queue.WORKSPACE)
-        self._is_wanted = False
+        self.is_wanted = self._was_trying = False
         self._asked: Hurt | None = None  # The one whose fixes are being tried.
         self._forget()
         analysis.settled.connect(self._rank)
         analysis.stopped.connect(self._stop)
         analysis.reset.connect(self._forget)
+        scheduler.changed.connect(self._notice_the_end)
 
     def want(self, wanted: bool) -> None:
-        self._is_wanted = wanted
+        self.is_wanted = wanted
         if wanted:
             self._rank()
         else:
             self.fixes_job.cancel()
             self._asked = None
+        self.fixes_changed.emit()
 
     def give_way(self) -> None:
         """Start again behind the work that has been queued meanwhile, such as an export."""
@@ -51,18 +53,25 @@ class Hurts(QObject):
         subject = self._analysis.subject
         if subject and not self.is_stale and hurt not in self._answered and hurt != self._asked:
             self._asked = hurt
+            snapshot, ranked = subject.view.snapshot, self.ranked
             found = self._fixes[hurt] = list[Fix]()
 
             def work(progress: Progress) -> None:
-                for fix in hurt_fixes(subject.workspace, subject.view.snapshot, hurt, progress):
+                for fix in hurt_fixes(subject.workspace, snapshot, hurt, ranked, progress):
                     found.append(fix)
                     self._scheduler.posted.emit(self.fixes_changed.emit)
 
-            self.fixes_job.start(work, lambda _: self._finish_fixes(hurt))
+            self._was_trying = True
+            self.fixes_job.start(work, lambda _: self._answered.add(hurt))
         return list(self._fixes.get(hurt, ()))
 
     def has_all_fixes(self, hurt: Hurt) -> bool:
         return hurt in self._answered
+
+    def _notice_the_end(self) -> None:
+        was_trying, self._was_trying = self._was_trying, self.fixes_job.is_running
+        if was_trying and not self._was_trying:
+            self.fixes_changed.emit()
 
     def _forget(self) -> None:
         self.ranked: tuple[Hurt, ...] = ()
@@ -80,7 +89,7 @@ class Hurts(QObject):
 
     def _rank(self) -> None:
         subject = self._analysis.subject
-        if not (subject and self._is_wanted and self.is_stale) or self.ranking_job.is_running:
+        if not (subject and self.is_wanted and self.is_stale) or self.ranking_job.is_running:
             return
         if subject.view.dataset is None:
             self._give_up("Choose data to see what hurts.")
@@ -103,10 +112,6 @@ class Hurts(QObject):
     def _give_up(self, why: str) -> None:
         self.ranked, self.why_not = (), why
         self.changed.emit()
-
-    def _finish_fixes(self, hurt: Hurt) -> None:
-        self._answered.add(hurt)
-        self.fixes_changed.emit()
 
 
 def _ranking(subject: Subject, progress: Progress) -> tuple[tuple[Hurt, ...], Sensitivities]:

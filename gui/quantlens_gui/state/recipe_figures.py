@@ -25,6 +25,7 @@ class RecipeFigures(QObject):
         self._document = document
         self._present_job = Job(document.scheduler, "Adding up the costs", quiet=True)
         self.job = Job(document.scheduler, "Measuring the named recipes")
+        self.points: dict[Recipe, Point] = {}
         self._wanted: Sequence[Recipe] = ()
         self._measuring: Recipe | None = None  # It stays set if the user cancels the job.
         self._forget()
@@ -49,7 +50,7 @@ class RecipeFigures(QObject):
     def _forget(self) -> None:
         self._present_job.cancel()
         self.job.cancel()
-        self.points: dict[Recipe, Point] = {}
+        self.points = {}
         self.failures: dict[Recipe, str] = {}
         self._workspace: Workspace | None = None
         self._measuring = None

@@ -48,6 +48,12 @@ class Sensitivity:
         shares = np.stack([below[:-1], below[1:]], 1).ravel()
         return np.asarray(np.diff(np.interp(edges, np.maximum.accumulate(places), shares)))
 
+    def central(self, share: float) -> Range:
+        """The values between which this share of the weight lies."""
+        below = np.cumsum(self.weights)
+        ends = np.searchsorted(below, below[-1] * np.array([1 - share, 1 + share]) / 2)
+        return Range(*self.values[ends].tolist())
+
     def loss(self, covered: Range, step: float) -> float:
         # A bin's middle may lie a little beyond the extreme value in it.
         margin = 1 + 2.0**-6

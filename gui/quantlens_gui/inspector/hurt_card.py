@@ -1,0 +1,37 @@
+"""The card for a tensor that hurts the task: why it does, and the fixes that have been tried."""
+
+from collections.abc import Iterator
+
+from quantlens_gui.inspector.card import CardContent
+from quantlens_gui.state.document import Document
+from quantlens_gui.widgets import markup
+
+CAUSES = {
+    "rounding": "Its integer steps are too coarse for the values that matter.",
+    "clipping": "Its range cuts off values that matter.",
+    "weights": "Rounding these weights costs the task.",
+    "shared range": "It widens a range that other tensors must share, so their steps are coarse.",
+}
+
+
+def hurt_cards(document: Document, id: str) -> Iterator[CardContent]:
+    """There is one only while the list of what hurts is shown, since each fix costs a run."""
+    hurts = document.hurts
+    hurt = next((each for each in hurts.ranked if each.id == id), None)
+    if hurt is None or hurts.is_stale or not hurts.is_wanted:
+        return
+    fixes, closing = hurts.fixes(hurt), ""
+    if hurts.fixes_job.is_running and not hurts.has_all_fixes(hurt):
+        closing = "Running the model with each fix…"
+    elif not hurts.has_all_fixes(hurt):
+        closing = "Trying fixes was stopped. Open Repair again to go on."
+    elif not fixes:
+        closing = "No single fix applies here. The search may still help."
+    elif document.view.snapshot.choice.has_additions:
+        closing = "The search runs again after a fix, so the result may differ from this."
+    yield CardContent(
+        *("wrench", "accent", f"It causes {hurt.share:.0%} of the loss"),
+        markup.toned(CAUSES.get(hurt.cause, ""), "muted", pixels=12),
+        sorted(fixes, key=lambda each: -(each.agreement or 0)),
+        markup.toned(closing, "muted", pixels=12) if closing else "",
+    )
