@@ -8,6 +8,7 @@ from quantlens.calibrate.sensitivity.gather import weighted_picks
 from quantlens.explain import what_hurt
 from quantlens.metrics import Runner
 from quantlens.metrics.attribution import predicted_losses
+from quantlens.workspace import Workspace
 from support.models import RELU, Net
 from support.quantizing import measured, recipe_of
 
@@ -24,6 +25,21 @@ def test_the_predicted_loss_is_near_the_measured_one(tmp_path):
     with Runner(Progress()) as runner:
         found = bound.judge_on(bound.dataset, False).compare(runner, snapshot.result)
     assert sum(each.loss for each in losses) == pytest.approx(found.losses.mean(), rel=0.3)
+
+
+def test_the_loss_of_a_rounded_embedding_table_is_predicted(tmp_path):
+    net = Net()
+    ids, table = net.input((8,), "ids", "int32"), net.weights((64, 32), "table")
+    rows = net.add("EMBEDDING_LOOKUP", [ids, table], (8, 32))
+    model = net.save(tmp_path / "m.tflite", net.add("TANH", [rows]))
+    workspace = Workspace(model, {"ids": net.random.integers(64, size=(32, 8), dtype=np.int32)})
+    snapshot = workspace.snapshot(recipe_of(mode="dynamic", weight_bits=4))
+    bound, plan = workspace.bound(snapshot.recipe.settings), snapshot.plan
+    known = bound.measurements.measure_sensitivities(plan.graph, bound.settings, Progress())
+    (loss,) = predicted_losses(plan.graph, known, plan.as_written, plan.as_read)
+    with Runner(Progress()) as runner:
+        found = bound.judge_on(bound.dataset, False).compare(runner, snapshot.result)
+    assert loss.tensor == table and loss.loss == pytest.approx(found.losses.mean(), rel=0.3)
 
 
 def test_the_tensor_with_the_bad_range_is_blamed_and_not_its_reader(tmp_path):

@@ -7,6 +7,7 @@ from PySide6.QtTest import QTest
 
 from quantlens.formats import write_model
 from quantlens_gui.panels.rule_dialog import RuleDialog
+from quantlens_gui.state.outline import Outline
 from support import transformers
 
 OUTERMOST = ["rms_norm/1", "attention/1", "rms_norm/2", "gated_mlp/1"]
@@ -68,3 +69,10 @@ def test_the_rule_dialog_selects_a_block(user):
     user.pick(dialog.editors["mode"], "float")
     user.type(dialog.name, "gated_mlp")
     assert [rule.to_mapping() for rule in made] == [{"block": "gated_mlp", "mode": "float"}]
+
+
+def test_a_name_from_pytorch_is_shown_without_its_classes():
+    outline = Outline(transformers.encoder(layers=1)[0])
+    name = "m.Net_net/m.layers.BertLayer_0/torch.nn.modules.linear.Linear_out_proj;7"
+    assert outline.short(name) == "net/0/out_proj"
+    assert outline.short("model/tf.nn.relu_1/Relu") == "model/tf.nn.relu_1/Relu"

@@ -8,6 +8,7 @@ import numpy as np
 from quantlens.calibrate.sensitivity import Sensitivities, Sensitivity
 from quantlens.graph import Encoding, Graph, Operator, TensorId, Use
 from quantlens.graph.ranges import LIMITS, representable
+from quantlens.ops import spec_for
 from quantlens.ops.linear import as_linear
 from quantlens.ops.table import moved_from
 
@@ -53,6 +54,13 @@ def predicted_losses(
         for layer in graph.operators.values()
         for loss in _of_weights(graph, layer, known, as_read)
     )
+    lookups = (each for each in graph.operators.values() if spec_for(each).table)
+    losses += (
+        loss
+        for lookup in lookups
+        if not as_written(lookup.outputs[0]).params  # An integer result has been counted above.
+        for loss in _of_table(graph, lookup, known, as_read)
+    )
     return sorted((each for each in losses if each.loss > 0), key=lambda each: -each.loss)
 
 
@@ -61,6 +69,17 @@ def _loss(id: TensorId, sensitivity: Sensitivity, encoding: Encoding) -> Loss:
     step = encoding.params.largest_scale
     total = sensitivity.loss(representable(encoding), step)
     return Loss(id, total, total - float(sensitivity.rounding_loss(step)))
+
+
+def _of_table(
+    graph: Graph, lookup: Operator, known: Sensitivities, as_read: Callable[[Use], Encoding]
+) -> Iterator[Loss]:
+    """An embedding's rounding error lands in the result as it is."""
+    output = known.tensors.get(lookup.outputs[0])
+    for slot in spec_for(lookup).weight_slots(lookup, graph):
+        if output and (params := as_read(lookup.use(slot)).params):
+            step = np.sqrt(np.square(params.scale, dtype=np.float64).mean())
+            yield Loss(str(lookup.inputs[slot]), float(output.rounding_loss(step)), layer=lookup)
 
 
 def _of_weights(

@@ -16,6 +16,8 @@ from quantlens.ops import Role, spec_for
 
 _ROLE_WORDS = {Role.ACTIVATION: "const", Role.OTHER: "const"}
 _BOILERPLATE = re.compile("^(serving_default_|onnx_tf_prefix_)")
+# PyTorch's converter writes each module as its class and then its name: torch.nn.Linear_dense.
+_CLASS_PATH = re.compile(r"(?<![^/])(?:\w+\.)+[A-Z][A-Za-z0-9]*_(?=[^/])")
 _FEWEST_FOR_PREFIX, _SHORT_NAME = 12, 24
 
 
@@ -49,8 +51,8 @@ class Outline:
         return heading if heading in self.graph.operators else None
 
     def short(self, name: str) -> str:
-        """Drops the shared prefix, and the further names that a converter joined with `;`."""
-        return _BOILERPLATE.sub("", name.partition(";")[0].removeprefix(self._prefix)) or name
+        """Drops the shared prefix, and what converters add."""
+        return _BOILERPLATE.sub("", _own_path(name).removeprefix(self._prefix)) or name
 
     def _of(self, subgraph: Subgraph) -> list[Entry]:
         where = f" of subgraph {subgraph.index}" if len(self.graph.subgraphs) > 1 else ""
@@ -108,9 +110,14 @@ def abbreviate(words: str) -> str:
     return words.replace("UNIDIRECTIONAL_SEQUENCE_", "")
 
 
+def _own_path(name: str) -> str:
+    """Without the further names that a converter joined with `;`, and without classes."""
+    return _CLASS_PATH.sub("", name.partition(";")[0])
+
+
 def _common_prefix(names: Iterable[str]) -> str:
     """The leading folders that a third of the names share, unless they are short anyway."""
-    paths = [name.partition(";")[0].split("/") for name in names]
+    paths = [_own_path(name).split("/") for name in names]
     if sum(len("/".join(path)) for path in paths) <= _SHORT_NAME * len(paths):
         return ""
     needed = max(_FEWEST_FOR_PREFIX, len(paths) // 3)
