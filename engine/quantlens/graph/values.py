@@ -26,7 +26,7 @@ def encode(values: Array, encoding: Encoding, rows: slice = slice(None)) -> Arra
     steps = _steps_quickly(values, scale) if is_narrow and is_large else _steps(values, scale)
     if zero_point.any():
         steps += zero_point
-    elif lowest:
+    elif lowest and not encoding.params.block_size:
         lowest = -highest  # Kernels for symmetric weights count on never meeting the lowest value.
     np.clip(steps, lowest, highest, out=steps)
     return steps.astype("int8" if encoding.dtype == "int4" else encoding.dtype)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 class Needs(Enum):
+    NOTHING = auto()
     STATISTICS = auto()  # Histograms and channel means, which a statistics file also holds.
     SAMPLES = auto()  # The data itself, to run the model on.
     SENSITIVITY = auto()  # Each tensor's, which takes a backward pass over the samples.
@@ -61,6 +62,7 @@ class Method:
     setting: str
     off: object = False  # The value of its setting that turns it off.
     needs = Needs.STATISTICS
+    counts_when_off = False  # Whether finding the places for its rewrite is cheap.
     # For slow work on each operator's real inputs, between a first plan and the final one.
     visitor: "Visitor | None" = None
 
@@ -69,7 +71,7 @@ class Method:
         return (Trial({self.setting: True}, only_for_best=True),)
 
     def rewrite(self, measured: Measurements) -> Pass[Any] | None:
-        """A pass over the float graph, which runs once that graph has been measured."""
+        """A pass over the float graph, which runs once that graph is measured, if it needs that."""
         return None
 
     def choose_ranges(self, draft: Draft) -> Mapping[TensorId, TensorRange]:

@@ -20,7 +20,8 @@ class CompensateRounding(WeightMethod):
     )
 
     def prepare(self, problem: LayerProblem) -> None:
-        problem.rounder = Compensator(problem.covariance).round
+        compensator = Compensator(problem.covariance)
+        problem.rounder, problem.importance = compensator.round, compensator.importance
 
     def round(self, problem: LayerProblem) -> None:
         plain = nearest(problem.weights, problem.scales, problem.grid.limits)
@@ -43,6 +44,9 @@ class Compensator:
         # With the covariance as U @ U.T, U upper, input j owes U[i, j] / U[j, j] of i's error.
         upper = np.linalg.cholesky(ordered[:, ::-1, ::-1])[:, ::-1, ::-1]
         self._owed = _per_diagonal(upper)
+        # The energy of each input that those rounded after it cannot stand in for.
+        left = np.square(np.diagonal(upper, axis1=1, axis2=2))
+        self.importance = np.take_along_axis(left, np.argsort(self._order[:, 0], axis=1), 1)
         self._pull = _per_diagonal(ordered)
 
     def round(self, weights: Array, scales: Array, limits: tuple[int, int]) -> Array:

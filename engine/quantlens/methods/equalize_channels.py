@@ -34,6 +34,7 @@ _MOST_GAIN = 32.0
 class EqualizeChannels(Method):
     setting = "equalize_channels"
     needs = Needs.SAMPLES  # The tensors that it makes have to be measured.
+    counts_when_off = True
     trials = (Trial({"equalize_channels": True}, Stage.RESCALING, only_for_best=True),)
 
     def rewrite(self, measured: Measurements) -> Pass[Scaling]:

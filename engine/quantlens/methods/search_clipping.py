@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from quantlens.methods.weights.blocks import refit_block_scales, search_block_scales
 from quantlens.methods.weights.fitter import WeightMethod
 from quantlens.methods.weights.problem import LayerProblem
 from quantlens.reasons.accuracy import CLIPPING_SEARCHED
@@ -14,6 +15,18 @@ class SearchClipping(WeightMethod):
     setting = "search_clipping"
 
     def round(self, problem: LayerProblem) -> None:
+        before = problem.grid.scale
+        (self._round_blocks if problem.grid.has_blocks else self._round_rows)(problem)
+        problem.reasons.append(CLIPPING_SEARCHED(kept=float(np.mean(problem.grid.scale / before))))
+
+    def _round_blocks(self, problem: LayerProblem) -> None:
+        weights = problem.weights
+        problem.grid = search_block_scales(weights, problem.grid, problem.importance)
+        problem.grid = refit_block_scales(
+            weights, problem.steps, problem.grid, problem.covariance32
+        )
+
+    def _round_rows(self, problem: LayerProblem) -> None:
         """Round with several clippings at once, and keep the best for each output."""
         weights, grid = problem.weights, problem.grid
         trials = int(np.clip(_SEARCH_BUDGET // (weights.size * weights.shape[2]), *_TRIALS))
@@ -41,9 +54,6 @@ class SearchClipping(WeightMethod):
             factors = np.where(better, shrink * gain, factors)
             best, least = np.where(better, steps, best), np.minimum(errors, least)
         problem.grid, problem.steps = grid.shrunk(factors), best
-        problem.reasons.append(
-            CLIPPING_SEARCHED(kept=float(np.mean(problem.grid.scale / grid.scale)))
-        )
 
 
 METHOD = SearchClipping()

@@ -56,6 +56,14 @@ CLIPPING_SEARCHED = Cause(
     "Turn search_clipping off to cover the extremes.",
     "search_clipping",
 )
+TABLE_SCALES_SEARCHED = Cause(
+    "table_scales_searched",
+    "Scales searched",
+    "Each block has the scale that gave the least rounding error, on average {kept:.0%} of the "
+    "plain one.",
+    "Turn search_table_scales off to cover the extremes.",
+    "search_table_scales",
+)
 COMPENSATED = Cause(
     "rounding_compensated",
     "Rounding compensated",

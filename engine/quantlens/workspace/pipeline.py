@@ -59,7 +59,8 @@ class Pipeline:
         """With `refining` off, the slow methods count only if their work has been done already."""
         known, methods = self.measurements, _acting_methods(recipe)
         measuring = measure == "always" or (
-            measure == "needed" and bool(recipe.needs_ranges or methods)
+            measure == "needed"
+            and (recipe.needs_ranges or any(each.needs is not Needs.NOTHING for each in methods))
         )
         may_work = measuring and refining
         lacks_work = False
@@ -76,6 +77,9 @@ class Pipeline:
             return None
 
         prepared = self.passed(recipe)
+        for method in methods:
+            if method.needs is Needs.NOTHING and method in self._rewriters:
+                prepared = self._rewriters[method].run(recipe, after=prepared)
         measured = measured_on(prepared.graph)
         if not known.has_samples and prepared.bounded_by:  # Saved statistics may predate a pass.
             if prepared.graph not in self._borrowed:
@@ -84,9 +88,9 @@ class Pipeline:
         for method, rewriter in self._rewriters.items():
             if not known.has_samples or measured.lacking(prepared.graph):
                 break
-            if method.needs is not Needs.SENSITIVITY or (
-                method in methods and sensitivities_of(prepared.graph)
-            ):
+            if method.needs is Needs.NOTHING or not (method in methods or method.counts_when_off):
+                continue
+            if method.needs is not Needs.SENSITIVITY or sensitivities_of(prepared.graph):
                 prepared = rewriter.run(recipe, after=prepared)
                 measured = measured_on(prepared.graph)
 
@@ -142,7 +146,9 @@ class Pipeline:
                 "passes make. Calibrate with this recipe, or give --data too."
             )
         if methods := [
-            each.setting for each in methods_in(recipe) if each.needs is not Needs.STATISTICS
+            each.setting
+            for each in methods_in(recipe)
+            if each.needs not in (Needs.NOTHING, Needs.STATISTICS)
         ]:
             yield f"Statistics are not enough for {text.listing(methods)}. Give --data too."
 
@@ -151,16 +157,16 @@ class Pipeline:
     ) -> None:
         known, recipe = self.measurements, selection.recipe
         try:
-            objective = known.objectives(plan.graph, recipe.settings, progress).get(0)
+            objectives = known.objectives(plan.graph, recipe.settings, progress)
             found = on_first_that_runs(
-                partial(refine, plan, selection, methods, known.samples, objective, progress)
+                partial(refine, plan, selection, methods, known.samples, objectives, progress)
             )
         except RuntimeFailure as failure:
             raise JobError(
                 f"Fitting the weights failed: {failure}. Use effort=fast, without the methods "
                 "that fit weights."
             ) from None
-        self._keep(recipe, found.shared(selection.sharing))
+        self._keep(recipe, found)
 
     def _keep(self, recipe: Recipe, refinements: Refinements) -> None:
         self._refined = dict([*{**self._refined, recipe: refinements}.items()][-_REFINEMENTS_KEPT:])

@@ -13,7 +13,8 @@ import numpy as np
 
 from quantlens.calibrate.gradients import TapeProgram
 from quantlens.calibrate.sensitivity.gather import Differentiator, Objective
-from quantlens.graph import Array, Encoding, TensorId
+from quantlens.data.sample import Call, with_carried
+from quantlens.graph import Array, Encoding, Signature, TensorId
 from quantlens.graph.ranges import LIMITS
 from quantlens.runtime.model import LoadedModel, Streaming
 
@@ -39,8 +40,8 @@ def _rounded(values: Array, encoding: Encoding) -> Array:
 
 
 class Activations:
-    def __init__(self, kernels: str) -> None:
-        self._kernels = kernels
+    def __init__(self, kernels: str, entry: int) -> None:
+        self._kernels, self._entry = kernels, entry
         # For each tensor that is still to be read, its value in each sample.
         self.exact: dict[TensorId, list[Array]] = {}
         self._noisy: dict[TensorId, list[Array]] = {}
@@ -48,10 +49,15 @@ class Activations:
         self.importance: dict[TensorId, dict[int, Array]] = {}
         self._differentiator: Differentiator | None = None
         self._count = 0
+        self._watched: LoadedModel | None = None
+        self._last: list[Array] = []
 
     def weigh_rows(self, program: TapeProgram, objective: Objective, ids: Set[TensorId]) -> None:
         self._differentiator = Differentiator(
-            program, {0: objective}, Streaming(False, False, {0: {}}), self._kernels
+            program,
+            {self._entry: objective},
+            Streaming(False, False, {self._entry: {}}),
+            self._kernels,
         )
         self.importance = {id: {} for id in ids}
 
@@ -62,12 +68,29 @@ class Activations:
 
     def add_sample(self, inputs: Mapping[TensorId, Array]) -> None:
         if self._differentiator:
-            self._differentiator.forward(self._count, 0, list(inputs.values()))
+            self._differentiator.forward(self._count, self._entry, list(inputs.values()))
             self._differentiator.backward(self._note_gradient)
         self._count += 1
         for id, value in inputs.items():
             self.exact.setdefault(id, []).append(value)
             self._noisy.setdefault(id, []).append(value)
+
+    def end_samples(self) -> None:
+        """Let go of the gradients' program, which holds all the weights."""
+        self._differentiator = None
+
+    def watch(self, path: Path, signatures: Mapping[int, Signature]) -> None:
+        """Load a whole model for `add_call`."""
+        self._watched, self._signatures = LoadedModel(path, self._kernels), signatures
+
+    def add_call(self, call: Call, ids: Sequence[TensorId]) -> None:
+        """Hold the last outputs of this call as those tensors, in both models alike."""
+        assert self._watched is not None
+        inputs = with_carried(call.inputs, self._last)
+        self._last = self._watched.run_in_reals(inputs, self._signatures.get(call.entry))
+        for id, value in zip(ids, self._last[len(self._last) - len(ids) :], strict=True):
+            self.exact.setdefault(id, []).append(value)
+            self._noisy[id] = self.exact[id]
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self, *arguments)

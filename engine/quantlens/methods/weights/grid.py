@@ -34,9 +34,15 @@ class Grid:
         return int(self.planned.params.zero_point[0]) if self.planned.params else 0
 
     @property
+    def has_blocks(self) -> bool:
+        return bool(self.planned.params and self.planned.params.block_size)
+
+    @property
     def limits(self) -> tuple[int, int]:
-        """In steps from the zero point."""
+        """In steps from the zero point. Only the kernels for blocks take the lowest integer."""
         lowest, highest = LIMITS[self.planned.dtype]
+        if self.has_blocks:
+            return lowest, highest
         return (-highest if lowest else -self._zero_point), highest - self._zero_point
 
     @property
@@ -68,7 +74,7 @@ class Grid:
         return self._with(np.maximum(needed, self.scale * _LEAST_SHARE))
 
     def shrunk(self, factors: Array | float) -> "Grid":
-        """By one factor, or by one for each output as groups × outputs × 1."""
+        """By one factor, or by one for each output or for each scale."""
         return self._with(self.scale * factors)
 
     def by_scale(self, values: Array) -> Array:
@@ -76,6 +82,7 @@ class Grid:
         return np.asarray(values.sum(keepdims=True) if self.scale.size == 1 else values)
 
     def _with(self, scale: Array) -> "Grid":
-        if self.planned.params and self.planned.params.block_size:
-            scale = np.maximum(scale.astype(np.float16), np.finfo(np.float16).smallest_subnormal)
+        if self.has_blocks:
+            half = np.finfo(np.float16)
+            scale = np.clip(scale, half.smallest_subnormal, half.max).astype(np.float16)
         return replace(self, scale=scale.astype(np.float32))

@@ -35,7 +35,27 @@ def moments(
 
     `shortcut` is the error of what the output is added to, which the layer can make up for too.
     """
-    groups, outputs, inputs = weights.shape
+    _, outputs, inputs = weights.shape
+    if outputs > inputs and not shortcut:  # The drift of the inputs has fewer values.
+        own = _moments(linear, None, exact, noisy, None, picks, centred)
+        drift_mean = np.einsum("god,gd->go", weights, own.drift_mean)
+        drift_covariance = weights @ own.drift_covariance.astype(np.float32)
+        return own._replace(drift_mean=drift_mean, drift_covariance=drift_covariance)
+    return _moments(linear, weights, exact, noisy, shortcut, picks, centred)
+
+
+def _moments(
+    linear: Linear,
+    weights: Array | None,
+    exact: Sequence[Array],
+    noisy: Sequence[Array],
+    shortcut: Sequence[Array] | None,
+    picks: Sequence[Rows],
+    centred: bool,
+) -> Moments:
+    """With no weights, the drift is that of the inputs themselves."""
+    groups, inputs = linear.groups, linear.inputs
+    outputs = inputs if weights is None else weights.shape[1]
     sums, squares = (
         np.zeros((groups, inputs + outputs)),
         np.zeros((groups, inputs + outputs, inputs)),
@@ -45,7 +65,8 @@ def moments(
         total = linear.patch_count(input.shape)
         picked = picks[index - 1].positions
         patches = linear.patches(input, picked)
-        drift = linear.patches(float_input - input, picked) @ weights.mT
+        drift = linear.patches(float_input - input, picked)
+        drift = drift if weights is None else drift @ weights.mT
         if shortcut and shortcut[index - 1].size == total * groups * outputs:
             drift += shortcut[index - 1].reshape(total, groups, outputs)[picked].swapaxes(0, 1)
         batch.append(np.concatenate([patches, drift], axis=2))

@@ -12,6 +12,7 @@ from quantlens.reasons import Reason
 
 # The covariance's diagonal is raised by this share of its mean, and more where patches are few.
 _DAMPING, _SCARCITY_DAMPING = 0.003, 0.1
+_MEDIANS = 6  # The median energy, times this, stands in for the mean.
 
 # From weights, the scale of each and the limits, to whole steps.
 Rounder = Callable[[Array, Array, tuple[int, int]], Array]
@@ -24,12 +25,13 @@ def nearest(weights: Array, scales: Array, limits: tuple[int, int]) -> Array:
 class LayerProblem:
     def __init__(self, original: Array, planned: Encoding, seen: Moments) -> None:
         self.original, self.seen = original, seen
-        self.covariance = _damped(seen)
-        self.covariance32 = self.covariance.astype(np.float32)
-        # The methods may change the rest.
-        self.weights = original.astype(np.float32)
         self.grid = Grid.of(planned, original.shape)
+        self.covariance = _damped(seen, self.grid.has_blocks)
+        self.covariance32 = self.covariance.astype(np.float32)
+        # The methods may change the grid, and the rest.
+        self.weights = original.astype(np.float32)
         self.rounder: Rounder = nearest
+        self.importance = np.diagonal(self.covariance, axis1=1, axis2=2)  # Of each input's error.
         self.mean_drift: Array | float = 0.0  # What the bias makes up for besides rounding.
         self.reasons: list[Reason] = []
 
@@ -54,12 +56,16 @@ class LayerProblem:
         return np.asarray(lost + self.mean_drift).reshape(-1)
 
 
-def _damped(seen: Moments) -> Array:
+def _damped(seen: Moments, has_blocks: bool) -> Array:
     inputs = seen.mean.shape[1]
-    energy = np.trace(seen.covariance, axis1=1, axis2=2) / inputs
-    damping = np.where(energy > 0, energy, 1) * (
-        _DAMPING + _SCARCITY_DAMPING * inputs / seen.patches
-    )
+    energies = np.diagonal(seen.covariance, axis1=1, axis2=2)
+    mean = energies.mean(axis=1, keepdims=True)
+    mean, scarcity = np.where(mean > 0, mean, 1), _SCARCITY_DAMPING * inputs / seen.patches
+    damping = mean * (_DAMPING + scarcity)
+    if has_blocks:  # In a language model, a few huge inputs would make the mean drown the rest.
+        typical = np.median(energies, axis=1, keepdims=True)
+        typical = np.where(typical > 0, np.minimum(_MEDIANS * typical, 2 * mean), mean)
+        damping = _DAMPING * (energies + typical) + scarcity * typical
     damped = seen.covariance.copy()
-    damped[:, range(inputs), range(inputs)] += damping[:, None]
+    damped[:, range(inputs), range(inputs)] += damping
     return damped

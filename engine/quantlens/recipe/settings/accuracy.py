@@ -34,6 +34,34 @@ class AccuracySettings:
         "widened or refused.",
         group="accuracy",
     )
+    rotate_residual: bool = declare(
+        False,
+        Flag(),
+        "Rotate the residual stream",
+        "Fold a rotation into a transformer's weights, so that no channel stands out (QuaRot).",
+        group="accuracy",
+        modes=WITH_INTEGER_WEIGHTS,
+        method=True,
+    )
+    smooth_activations: bool = declare(
+        False,
+        Flag(),
+        "Smooth activations",
+        "Move the outliers of each dense layer's input into its weights (SmoothQuant). Needs data.",
+        group="accuracy",
+        modes=(*WITH_INTEGER_ACTIVATIONS, "dynamic"),
+        method=True,
+    )
+    scale_weights: bool = declare(
+        False,
+        Flag(),
+        "Scale weights by inputs",
+        "Scale the columns of 4-bit dense layers, so that those which matter most are rounded most "
+        "finely (AWQ). Needs data.",
+        group="accuracy",
+        modes=WITH_INTEGER_WEIGHTS,
+        method=True,
+    )
     rescale_channels: bool = declare(
         False,
         Flag(),
@@ -121,9 +149,21 @@ class AccuracySettings:
         False,
         Flag(),
         "Compensate rounding",
-        "Round weights one input at a time, moving the rest to make up for each error. Needs data.",
+        "Round weights one input at a time, moving the rest to make up for each error (GPTQ). "
+        "Needs data.",
         group="accuracy",
         modes=WITH_INTEGER_WEIGHTS,
+        per_operator=True,
+        method=True,
+    )
+    search_table_scales: bool = declare(
+        False,
+        Flag(),
+        "Search table scales",
+        "Give each block of a 4-bit embedding table the scale with the least rounding error. Acts "
+        "when there is data.",
+        group="accuracy",
+        modes=("dynamic",),
         per_operator=True,
         method=True,
     )
