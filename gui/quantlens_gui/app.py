@@ -32,6 +32,7 @@ def run_window(sources: Sources | None, recipe: Recipe) -> None:
     # timer since `exit` does nothing before the loop has begun.
     on_stop_signals(partial(QTimer.singleShot, 0, QApplication.exit))
     _configure_python(window, window.notices.show_error)
+    window.fill_small_screen()
     with _shown(window):
         if sources and (sources, recipe) == (Sources(sources.model), Recipe()):
             window.files.open(sources)  # With the data that it had last time.

@@ -64,6 +64,8 @@ class Commands:
         view = bar.addMenu("&View")
         self.tabs = [self._add(view, tab, f"Ctrl+{at}") for at, tab in enumerate(TABS, start=1)]
         view.addSeparator()
+        self.widen = self._add(view, "&Widen the tab to the whole window", "Ctrl+Shift+W")
+        self.widen.setCheckable(True)
         self.outputs_beneath = self._add(view, "Outputs beneath the ten&sors", "Ctrl+U")
         self.outputs_beneath.setCheckable(True)
         self.outputs_beneath.setChecked(True)
@@ -91,7 +93,7 @@ class Commands:
         self.guide = self._add(help, "&How it works", "F1", always=True)
         self.about = self._add(help, "&About Quantlens", always=True)
 
-        for action, icon in (self.undo, "undo"), (self.redo, "redo"):
+        for action, icon in (self.undo, "undo"), (self.redo, "redo"), (self.widen, "arrow-expand"):
             theme.set_icon(action, icon, "text")
             action.setIconVisibleInMenu(False)
             action.setToolTip(f"{action.iconText()} ({action.shortcut().toString()})")

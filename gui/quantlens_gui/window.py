@@ -4,7 +4,7 @@ from functools import partial
 from importlib.metadata import metadata, version
 from pathlib import Path
 
-from PySide6.QtCore import QSize
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QStackedWidget
 
@@ -75,6 +75,11 @@ class Window(QMainWindow):
     def set_theme(self, choice: str) -> None:
         self.store.settings.setValue("theme", choice)
         self._apply_theme()
+
+    def fill_small_screen(self) -> None:
+        """At the screen's own size, the title bar would push the status bar off its edge."""
+        if self.size() != self.SIZE and not self.store.settings.contains("geometry"):
+            self.setWindowState(Qt.WindowState.WindowMaximized)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):

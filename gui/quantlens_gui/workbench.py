@@ -31,8 +31,8 @@ class Workbench(QWidget):
         super().__init__()
         self._document = document
         self._arranged: set[str] = set()  # The splitters that have their sizes.
-        self._outputs_beneath = commands.outputs_beneath
-        self.explorer, self.inspector = Explorer(document), Inspector(document)
+        self._outputs_beneath, self._widen = commands.outputs_beneath, commands.widen
+        self.explorer, self.inspector = Explorer(document, commands.widen), Inspector(document)
         self.settings, self.rules = SettingsPanel(document), RulesPanel(document)
         self.changes = ChangesPanel(document, files)
         controls = column(self.settings, self.rules, gap=0, grow=self.settings)
@@ -76,6 +76,7 @@ class Workbench(QWidget):
                 ),
             ]
         )
+        commands.widen.toggled.connect(right.setHidden)
         commands.outputs_beneath.toggled.connect(self.explorer.show_outputs_beneath)
         self.changes.recipes_wanted.connect(partial(self.explorer.show_page, self.explorer.recipes))
         document.selection.setting_wanted.connect(self.settings.reveal)
@@ -98,6 +99,7 @@ class Workbench(QWidget):
             view.customContextMenuRequested.connect(partial(self._offer_menu, view))
 
     def save_layout(self, settings: QSettings) -> None:
+        self._widen.setChecked(False)  # A hidden panel would be stored with no width.
         for name, each in self._splitters.items():
             settings.setValue(f"splitters/{name}", each.saveState())
         settings.setValue(_OUTPUTS_BENEATH, self._outputs_beneath.isChecked())

@@ -6,6 +6,7 @@ from PIL import Image
 
 from quantlens.recipe import Rule
 from quantlens_gui.app import settle
+from quantlens_gui.state import view_builder
 from quantlens_gui.widgets import theme
 from support import text
 from support.models import Net
@@ -60,8 +61,26 @@ def test_a_ruined_model_looks_ruined_and_an_old_verdict_looks_old(user, tmp_path
     user.press("Home")
     assert "and the quantized one says" in user.read(outputs)
 
+    narrow = outputs.canvas.areas()["Float"].width()
+    user.press("Ctrl+Shift+W")
+    assert outputs.canvas.areas()["Float"].width() > 1.5 * narrow
+
     user.press("Ctrl+E")
     assert "does not keep" in user.read(user.window.exporter.dialog)
+
+
+def test_the_verdict_waits_for_no_search_of_a_step_that_was_left(user, classifier, monkeypatch):
+    searched, search = [], view_builder.searched_snapshot
+
+    def noted(workspace, recipe, *rest):
+        searched.append(recipe.settings.effort)
+        return search(workspace, recipe, *rest)
+
+    monkeypatch.setattr(view_builder, "searched_snapshot", noted)
+    user.document.opened.connect(lambda: user.document.set("effort", "fast"))
+    user.drop(*classifier)
+    settle(user.window)
+    assert user.document.evaluation.verdict and "auto" not in searched
 
 
 def test_micro_shows_the_arena_in_place_of_the_latency(user, classifier):

@@ -57,6 +57,15 @@ def test_boxes_lie_on_the_objects_and_a_lost_one_is_marked():
     assert drawing.summary == "The quantized model finds 1 of the float model's 2 boxes."
 
 
+def test_a_box_that_is_found_twice_is_invented_once():
+    model = MODELS["final list"]
+    (rows,) = model.sample(0)
+    twice = rows.copy()
+    twice[0, 2] = rows[0, 1]
+    drawing = model.chosen().draw([rows], [twice], Given(PHOTO))
+    assert marks(drawing.candidate).count(Mark.DIFFERS) == 1 and "adds 1 " in drawing.summary
+
+
 def test_masks_tint_the_photo_and_the_difference_is_where_they_differ():
     wanted, got = np.zeros((2, 1, 64, 64, 1), np.float32)
     wanted[:, :32], got[:, :16] = 1, 1

@@ -17,6 +17,7 @@ _ON_PHOTO = {
 }
 _INK = "#10141B"
 _INSET, _BAR_PITCH, _MANY_DOTS = 8, 30, 50
+_PIXELS_A_CAPTION = 8000
 _FLAGS = Qt.AlignmentFlag
 
 
@@ -64,15 +65,16 @@ def _paint_picture(painter: QPainter, area: QRectF, picture: Picture) -> None:
 
 
 def _paint_captions(painter: QPainter, area: QRectF, picture: Picture) -> None:
-    """The best box's first. One that would cover another is left out."""
+    """Best first. Those that would cover another, or much of the photo, are left out."""
     painter.setFont(theme.font(10))
     taken: list[QRectF] = []
+    most = area.width() * area.height() / _PIXELS_A_CAPTION
     for box in reversed(picture.boxes):
         corner = _point(area, box.left, box.top)
         width, height = painter.fontMetrics().horizontalAdvance(box.caption) + 6, 13
         left = max(min(corner.x() - 1, area.right() - width), area.left())
         tag = QRectF(left, max(corner.y() - height, area.top()), width, height)
-        if not any(map(tag.intersects, taken)):
+        if len(taken) < most and not any(map(tag.intersects, taken)):
             taken.append(tag)
             painter.fillRect(tag, QColor(_ON_PHOTO[box.mark]))
             painter.setPen(QColor(_INK))

@@ -21,6 +21,7 @@ from quantlens_gui.widgets.basic import (
     RichText,
     Text,
     column,
+    frame,
     icon_button,
     row,
 )
@@ -55,11 +56,12 @@ class OutputsPanel(QWidget):
         self.agreement, self.summary = Text("", "muted"), Text("", "small", wrap=True)
         self.summary.setMinimumWidth(1)
         self.legend = RichText()
+        self._legend_row = frame(row(self.legend))
         arrows = row(self.worse, self.better, gap=0)
         top = row(self.title, self.name, STRETCH, self.agreement, arrows)
         self.setLayout(
             column(
-                *(self.task, top, self.strip, self.summary, self.canvas, self.legend),
+                *(self.task, top, self.strip, self.summary, self.canvas, self._legend_row),
                 gap=4,
                 margins=(PADDING, 6, PADDING, 6),
                 grow=self.canvas,
@@ -74,7 +76,7 @@ class OutputsPanel(QWidget):
         return self._gallery.ranking[self._rank] if self._gallery else None
 
     def set_compact(self, is_compact: bool) -> None:
-        for part in self.task, self.strip:
+        for part in self.task, self.strip, self._legend_row:
             part.setVisible(not is_compact)
 
     def step(self, by: int) -> None:
@@ -128,7 +130,7 @@ class OutputsPanel(QWidget):
             self._job.cancel()
             self._asked = None
             self.title.setText("Outputs")
-            self._show_nothing(evaluation.why_not or "They will show once the model has been run.")
+            self._show_nothing(evaluation.why_not or "The outputs show once the model has run.")
             return
         place = "Worst" if self._rank == 0 else f"Sample {self._rank + 1:,}"
         self.title.setText(f"{place} of {len(ranking):,}")
@@ -142,12 +144,13 @@ class OutputsPanel(QWidget):
         self.canvas.drawing = drawing
         self.canvas.setAccessibleDescription(drawing.summary)
         self.canvas.update()
-        keys = (
+        keys = [
             f'<span style="color:{colour_of(colour).name()}">■</span>&nbsp;'
             + markup.toned(meaning.replace(" ", "\N{NO-BREAK SPACE}"), "muted", pixels=11)
             for meaning, colour in drawing.legend
-        )
+        ]
         self.legend.setText("&nbsp; ".join(keys))
+        self.canvas.setToolTip("<br>".join(keys))
         self.legend.setVisible(bool(drawing.legend))
         self.summary.setText(drawing.summary)
         self.summary.setEnabled(not self.canvas.is_stale)

@@ -10,7 +10,7 @@ from quantlens.metrics.gallery import RankedSample
 from quantlens.metrics.verdict import Outcome
 from quantlens_gui.widgets import markup, theme
 
-_HEIGHT, _LEAST_BAR = 30, 3
+_HEIGHT, _LEAST_BAR, _MOST_PITCH = 22, 3, 18
 _TONES = {
     Outcome.UNPROVEN: "border",
     Outcome.KEEPS: "accent_bars",
@@ -34,8 +34,12 @@ class SampleStrip(QWidget):
         self._ranking, self._current = ranking, current
         self.update()
 
+    @property
+    def _pitch(self) -> float:
+        return min(self.width() / max(len(self._ranking), 1), _MOST_PITCH)
+
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self.chosen.emit(int(event.position().x() / self.width() * len(self._ranking)))
+        self.chosen.emit(int(event.position().x() / self._pitch))
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         self.mousePressEvent(event)
@@ -43,9 +47,9 @@ class SampleStrip(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         if not self._ranking:
             return
-        painter, pitch = QPainter(self), self.width() / len(self._ranking)
+        painter, pitch = QPainter(self), self._pitch
         width = pitch - 1 if pitch > 4 else pitch
-        painter.fillRect(self.rect(), theme.colour("band"))
+        painter.fillRect(QRectF(0, 0, pitch * len(self._ranking), _HEIGHT), theme.colour("band"))
         for at, sample in enumerate(self._ranking):
             height = max((sample.agreement or 0) / 100 * _HEIGHT, _LEAST_BAR)
             bar = QRectF(at * pitch, _HEIGHT - height, width, height)

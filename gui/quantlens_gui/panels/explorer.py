@@ -1,7 +1,7 @@
 """The left panel: the tabs that look at the whole model."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QResizeEvent
+from PySide6.QtGui import QAction, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar, QWidget
 
 from quantlens._util import text
@@ -14,12 +14,23 @@ from quantlens_gui.panels.operators import OperatorsPanel
 from quantlens_gui.panels.recipes import RecipesPanel
 from quantlens_gui.panels.repair import RepairPanel
 from quantlens_gui.state.document import Document
-from quantlens_gui.widgets.basic import PADDING, STRETCH, ElidedText, bar, column, line, splitter
+from quantlens_gui.widgets.basic import (
+    PADDING,
+    STRETCH,
+    ElidedText,
+    bar,
+    column,
+    line,
+    splitter,
+    tool_button,
+)
 from quantlens_gui.widgets.focus import focus_panel
+
+_TALL = 700  # In less, the Repair tab needs all the height for its list and its fixes.
 
 
 class Explorer(QWidget):
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, widen: QAction) -> None:
         super().__init__()
         self._document = document
         self.operators, self.graph = OperatorsPanel(document), GraphPanel(document)
@@ -49,7 +60,7 @@ class Explorer(QWidget):
         self._counts = ElidedText("", "muted")
         self.setLayout(
             column(
-                bar(self.tabs, STRETCH, self._counts),
+                bar(self.tabs, STRETCH, self._counts, tool_button(widen)),
                 line(),
                 self.splitter,
                 gap=0,
@@ -97,13 +108,15 @@ class Explorer(QWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._document.is_open:
+            self._arrange()
             self._show()
 
     def _arrange(self) -> None:
         """The outputs have a tab of their own, and also stay in view while tensors are edited."""
         page, document = self.pages[self.tabs.currentIndex()], self._document
         has_data = document.is_open and any(document.sources.data_paths)
-        shares = has_data and self._wants_outputs_beneath and page in (self.operators, self.repair)
+        has_room = page is self.operators or (page is self.repair and self.height() >= _TALL)
+        shares = has_data and has_room and self._wants_outputs_beneath
         if page is not self.outputs:
             self._stack.setCurrentWidget(page)
         for each in self.pages:  # A stack is as tall as its tallest page, unless that is ignored.
@@ -120,10 +133,11 @@ class Explorer(QWidget):
             text.count(len(graph.operators), "operator"),
             text.count(len(graph.tensors), "tensor"),
         )
-        both, room = " · ".join(counts), self.width() - self.tabs.sizeHint().width() - 3 * PADDING
-        fits = self._counts.fontMetrics().horizontalAdvance(both) <= room
-        self._counts.setText(both if fits else counts[0])
+        both, room = " · ".join(counts), self.width() - self.tabs.sizeHint().width() - 5 * PADDING
+        width = self._counts.fontMetrics().horizontalAdvance
+        self._counts.setText(next((each for each in (both, counts[0]) if width(each) <= room), ""))
 
     def _show_findings(self, count: int) -> None:
         at = self.pages.index(self.findings)
         self.tabs.setTabText(at, f"{TABS[at]} {count:,}" if count else TABS[at])
+        self._show()

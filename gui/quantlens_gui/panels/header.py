@@ -1,8 +1,7 @@
 """The top of the window: a toolbar with the files, the mode and Export, and then the verdict."""
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QPushButton, QToolButton, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from quantlens._util import text
 from quantlens.plan import Status
@@ -22,6 +21,7 @@ from quantlens_gui.widgets.basic import (
     frame,
     line,
     row,
+    tool_button,
 )
 from quantlens_gui.widgets.markup import link, toned
 
@@ -46,7 +46,7 @@ class Header(QWidget):
         toolbar = row(
             *(self.model, self.data, 4, Text("Mode", "muted"), self.mode),
             *(4, Text("Effort", "muted"), self.effort),
-            *(_tool(commands.undo), _tool(commands.redo)),
+            *(tool_button(commands.undo), tool_button(commands.redo)),
             *(STRETCH, self.tensors, 8, self.export),
             margins=(PADDING, 3, PADDING, 7),
         )
@@ -94,9 +94,3 @@ def _name(chooser: QPushButton, name: str, *tips: str) -> None:
     chooser.setMinimumWidth(80)  # In a narrow window, the other controls matter more.
     chooser.setText(" " + markup.caption(shown))
     chooser.setToolTip(markup.tooltip(*tips))
-
-
-def _tool(action: QAction) -> QToolButton:
-    tool = QToolButton()
-    tool.setDefaultAction(action)
-    return tool

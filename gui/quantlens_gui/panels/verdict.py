@@ -26,6 +26,7 @@ from quantlens_gui.widgets.basic import (
 from quantlens_gui.widgets.markup import toned
 
 _HEIGHT = 52
+_NOT_JUDGED = "The quantized model has not been judged."
 _SLOWER = 1.1  # A brief timing cannot tell a smaller ratio from 1.
 LOOKS = {
     Outcome.KEEPS: ("check-circle", "accent"),
@@ -115,13 +116,13 @@ class VerdictBar(QFrame):
         evaluation = self._document.evaluation
         verdict = evaluation.verdict
         if evaluation.why_not:
-            return _Message("help-circle-outline", "muted", "Not judged.", evaluation.why_not)
+            return _Message("help-circle-outline", "muted", _NOT_JUDGED, evaluation.why_not)
         if evaluation.outputs_stale:
             headline = "The verdict is out of date." if verdict else "There is no verdict yet."
             return _Message("timer-sand", "muted", headline, self._what_happens())
         if verdict is None:
             detail = "The float model itself gives NaN for every sample."
-            return _Message("help-circle", "amber", "Not judged.", detail)
+            return _Message("help-circle", "amber", _NOT_JUDGED, detail)
         detail = _evidence(verdict)
         if not self._document.view.snapshot.is_searched:
             detail = f"The search has not finished, so an export may do better. {detail}"

@@ -126,11 +126,15 @@ class Document(QObject):
         recipe = self.recipe.with_settings(settings or {})
 
         def take(builder: ViewBuilder) -> None:
+            is_other = paths.data != self.sources.data
             self.sources = self.sources.with_data(paths)
             self.planning.start(builder, self.view)
             self.analysis.forget()
             self.stepped.emit()
             self.edit(self.recipe.with_settings(settings or {}))
+            if is_other:  # Measuring new samples under the old settings too would double the wait.
+                self.baseline.previous = None
+                self._refresh()
 
         def refuse(error: Exception) -> None:
             self._refresh()  # Restart the planning that was stopped below.
@@ -261,9 +265,10 @@ class Document(QObject):
     def _ask(self) -> None:
         recipe = self._preview or self.recipe
         against = self.baseline.target(self.sources.model, self.recipe if self._preview else None)
+        is_previous = self.baseline.kind is Against.PREVIOUS
         if recipe != self.view.snapshot.recipe:
             self.analysis.stop()
-        self.planning.ask(Request(self.history, recipe, against))
+        self.planning.ask(Request(self.history, recipe, against, is_previous))
 
     def _follow(self, before: View) -> None:
         self.selection.carry_over(before.snapshot, self.view.snapshot)

@@ -73,7 +73,8 @@ class Planning(QObject):
 
     def _start_stage(self, view: View, stage: Stage | None) -> None:
         """Measuring serves any recipe with the same data, so edits do not start it again."""
-        recipes = list(filter(None, [view.request.recipe, view.baseline_recipe]))
+        baseline = view.baseline_recipe if view.wants_baseline else None
+        recipes = list(filter(None, [view.request.recipe, baseline]))
         subject = stage, view.dataset, recipes if stage is Stage.REFINE else None
         if subject != self._slow_subject or not self._slow_stage.is_running:
             self._slow_subject = subject

@@ -27,6 +27,7 @@ class Request(NamedTuple):
     history: History
     recipe: Recipe  # The history's, except during a drag.
     against: Recipe | Path | None  # What the diff compares with.
+    is_against_previous: bool = False
 
     @property
     def is_preview(self) -> bool:
@@ -44,6 +45,7 @@ class View:
     groups: TensorGroups
     workspace: Workspace  # The one that made the snapshot.
     next_stage: Stage | None  # What it would take to finish this view.
+    wants_baseline: bool = True  # Whether that work is done for the baseline too.
 
     @property
     def is_placeholder(self) -> bool:

@@ -60,9 +60,14 @@ class ViewBuilder:
             changes = changes_of(diff_plans(sides[1].snapshot, snapshot), snapshot)
         elif against:
             changes = changes_of(self._diff_with_file(against, snapshot), snapshot)
-        lacking = {side.next_stage for side in sides}
+        # A step that was left before its search had ended is compared as it was shown.
+        last = sides[-1]
+        is_left = request.is_against_previous and last.next_stage is Stage.REFINE
+        wants_baseline = not is_left or last.snapshot.is_searched
+        lacking = {side.next_stage for side in (sides if wants_baseline else sides[:1])}
         stage = next((each for each in Stage if each in lacking), None)
-        return self._view(request, snapshot, baseline, changes, stage)
+        view = self._view(request, snapshot, baseline, changes, stage)
+        return replace(view, wants_baseline=wants_baseline)
 
     def advance(self, recipes: list[Recipe], stage: Stage, progress: Progress) -> None:
         """Do a slow stage's work, for the views that follow."""

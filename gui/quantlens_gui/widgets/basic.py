@@ -5,7 +5,7 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from PySide6.QtCore import QSize, Qt, Signal
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -119,6 +119,12 @@ def icon_button(icon: str, tip: str, act: Callable[[], object]) -> QToolButton:
     result.setToolTip(markup.tooltip(tip))
     result.setAccessibleName(tip)
     result.clicked.connect(lambda: act())
+    return result
+
+
+def tool_button(action: QAction) -> QToolButton:
+    result = QToolButton()
+    result.setDefaultAction(action)
     return result
 
 

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from quantlens._util import text
 from quantlens.data.annotations import Boxes
 from quantlens.graph import Array
 from quantlens.metrics.drawing.given import Given
 from quantlens.metrics.drawing.values import Bar, Bars, Box, Drawing, Key, Mark, Panel, Picture
 from quantlens.metrics.tasks.heads.head import Detections
+from quantlens.metrics.tasks.heads.matching import IOU_THRESHOLDS
 
 _MOST_BOXES, _MOST_ANCHORS = 60, 6
 
 
-def draw_detections(seen: Detections, found: Detections, pairs: Array, given: Given) -> Drawing:
-    """`pairs` says, for each found box and each of the float model's, whether they are one."""
+def draw_detections(seen: Detections, found: Detections, fits: Array, given: Given) -> Drawing:
+    """`fits` has the IoU of each found box with each of the float model's."""
+    pairs = _pairs(fits)
     is_kept, is_known = np.asarray(pairs.any(0)), np.asarray(pairs.any(1))
     legend = [Key("found by both", Mark.SAME), Key("found by only one", Mark.DIFFERS)]
     others: dict[str, Panel] = {}
@@ -24,8 +25,20 @@ def draw_detections(seen: Detections, found: Detections, pairs: Array, given: Gi
         truth = _boxes(label.corners, names, [Mark.LABEL] * len(names))
         others = {"True labels": Picture(given.photo, truth)}
     summary = _summary(len(is_kept), int(is_kept.sum()), int((~is_known).sum()))
+    if is_kept.any() and is_kept.all() and (least := fits[pairs].min()) < IOU_THRESHOLDS[-1]:
+        summary += f" The least overlap is {least:.0%}."
     panels = _panel(seen, is_kept, given), _panel(found, is_known, given)
     return Drawing(summary, *panels, others, legend)
+
+
+def _pairs(fits: Array) -> Array:
+    """Each found box, best first, takes the free box that it fits best. A duplicate gets none."""
+    pairs = np.zeros(fits.shape, bool)
+    for at, row in enumerate(fits):
+        offers = row * ~pairs.any(0)
+        if offers.max(initial=0) >= IOU_THRESHOLDS[0]:
+            pairs[at, offers.argmax()] = True
+    return pairs
 
 
 def _panel(found: Detections, is_shared: Array, given: Given) -> Panel:
@@ -56,6 +69,8 @@ def _summary(wanted: int, kept: int, invented: int) -> str:
         if not invented:
             return "Neither model finds anything."
         return f"The float model finds nothing, and the quantized one finds {invented:,}."
-    boxes = text.count(wanted, "box", "boxes")
-    more = f", and {invented:,} of its own" if invented else ""
-    return f"The quantized model finds {kept:,} of the float model's {boxes}{more}."
+    finds = f"finds {f'{kept:,}' if kept else 'none'} of the float model's {wanted:,} boxes"
+    if wanted == 1:
+        finds = f"{'finds' if kept else 'misses'} the float model's box"
+    more = f", and adds {invented:,} of its own" if invented else ""
+    return f"The quantized model {finds}{more}."

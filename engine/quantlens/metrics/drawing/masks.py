@@ -10,7 +10,7 @@ from quantlens.metrics.drawing.values import Drawing, Key, Panel, Picture
 
 # None is near `HEAT`, which marks the pixels that differ.
 _COLOURS = "#3D9BFF", "#2FD0A5", "#F25FB4", "#A98BFF", "#B8E04A", "#5FE3F2", "#E8524A", "#F2F2F2"
-_OPACITY, _DIMMED = 0.62, 0.7
+_OPACITY, _DIMMED = 0.7, 0.6
 
 
 def draw_masks(

@@ -67,10 +67,9 @@ class Detection(Task):
 
     def draw(self, reference: Outputs, candidate: Outputs, given: Given) -> Drawing:
         seen, found = self.read(reference)[0], self.read(candidate)[0]
-        pairs = self._fits(found, seen) >= matching.IOU_THRESHOLDS[0]
         if self.class_count == 1 and not given.class_names:
             given = replace(given, class_names={0: "object"})
-        return draw_detections(seen, found, pairs, given)
+        return draw_detections(seen, found, self._fits(found, seen), given)
 
     def tally(self, reference: Outputs, candidate: Outputs) -> list[Matches]:
         least = _NEAR_MISS * self._threshold
