@@ -5,13 +5,24 @@ the name of its algorithm, and the file to write. 4-bit weights are in blocks of
 """
 
 import pickle
+import re
 import sys
 from pathlib import Path
 
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from litert_quantizer import Quantizer, calibrator, qtyping, recipe
 from litert_quantizer.algorithm_manager import AlgorithmName
 
 _CALIBRATED = ("GPTQ", "OSCAR")
+_WIDEST_CALIBRATED = 8192
+
+
+def _wide_outputs(model: str) -> list[str]:
+    """Patterns for logits. Calibrating would keep a matrix of the vocabulary's size squared."""
+    interpreter = Interpreter(model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    runners = map(interpreter.get_signature_runner, interpreter.get_signature_list())
+    ports = (port for runner in runners for port in runner.get_output_details().values())
+    return [re.escape(port["name"]) for port in ports if port["shape"][-1] > _WIDEST_CALIBRATED]
 
 
 def main(model: str, calls: str, bits: str, method: str, target: str) -> None:
@@ -21,12 +32,18 @@ def main(model: str, calls: str, bits: str, method: str, target: str) -> None:
     )
     sizes, operations = qtyping.QuantGranularity, qtyping.TFLOperationName
     granularity = sizes.BLOCKWISE_32 if is_narrow else sizes.CHANNELWISE
-    layers = [operations.FULLY_CONNECTED]
-    layers += [] if method in _CALIBRATED else [operations.EMBEDDING_LOOKUP]
     # Convolutions take no blocks, and would stay float.
     quantizer.add_dynamic_config(".*", operations.CONV_2D, 8)
-    for layer in layers:
-        quantizer.add_dynamic_config(".*", layer, int(bits), granularity, AlgorithmName[method])
+    without_data = "OCTAV" if method in _CALIBRATED else method
+    choices = [
+        (".*", operations.EMBEDDING_LOOKUP, without_data),
+        (".*", operations.FULLY_CONNECTED, method),
+        *((name, operations.FULLY_CONNECTED, without_data) for name in _wide_outputs(model)),
+    ]
+    for pattern, operation, algorithm in choices:
+        quantizer.add_dynamic_config(
+            pattern, operation, int(bits), granularity, AlgorithmName[algorithm]
+        )
     measured = None
     if method in _CALIBRATED:
         samples: dict[str, list[dict[str, object]]] = {}

@@ -40,7 +40,6 @@ PEER_BITS = {"default": 8, "4-bit": 4}
 PEER_METHODS = (
     "MIN_MAX_UNIFORM_QUANT",
     "OCTAV",
-    "MSE",
     "DECOMPOSED_HADAMARD_ROTATION",
     "GPTQ",
     "OSCAR",

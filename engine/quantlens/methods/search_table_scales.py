@@ -1,8 +1,10 @@
 """Choose the scales of a 4-bit embedding table's blocks for the least rounding error."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from quantlens.graph import Operator
+from quantlens.graph import Encoding, Operator
 from quantlens.methods.base import Method, Needs
 from quantlens.methods.layerwise import Visit
 from quantlens.methods.weights.blocks import search_block_scales
@@ -33,12 +35,19 @@ class SearchTableScales(Method):
         return table.is_float and len(plan.graph.uses(table.id)) == 1
 
     def visit(self, visit: Visit) -> Refinements:
-        table = visit.plan.graph.operand(visit.operator, 1).values()[None]
-        planned = Grid.of(visit.plan.as_read(visit.operator.use(1)), table.shape)
-        grid = search_block_scales(table, planned, np.ones(table.shape[2]))
-        stored = grid.stored(nearest(table, grid.scales_of(table.shape), grid.limits))[0]
-        reason = TABLE_SCALES_SEARCHED(kept=float(np.mean(grid.scale / planned.scale)))
-        fit = LayerFit(grid.encoding, stored, None, (reason,))
+        dtype, planned = visit.plan.as_read(visit.operator.use(1))
+        assert planned is not None
+        table, scales = visit.plan.graph.operand(visit.operator, 1), planned.scale.copy()
+        stored = np.empty(table.shape, np.int8)
+        for rows, slab in table.slabs():
+            visit.progress.raise_if_cancelled()
+            weights = slab[None]
+            grid = Grid.of(Encoding(dtype, replace(planned, scale=scales[rows])), weights.shape)
+            grid = search_block_scales(weights, grid, np.ones(slab.shape[1]))
+            stored[rows] = nearest(weights, grid.scales_of(weights.shape), grid.limits)[0]
+            scales[rows] = grid.scale[0]
+        reason = TABLE_SCALES_SEARCHED(kept=float(np.mean(scales / planned.scale)))
+        fit = LayerFit(Encoding(dtype, replace(planned, scale=scales)), stored, None, (reason,))
         return Refinements(layers={visit.operator.id: fit})
 
 

@@ -36,6 +36,7 @@ class Visit:
     operator: Operator
     methods: Sequence[Method]  # Those of the visitor that are on for this operator.
     live: Set[TensorId]  # The tensors whose values the child holds now.
+    progress: Progress
     _child: Child
 
     @property
@@ -121,7 +122,9 @@ class _Walk:
     def visit(self, operator: Operator, live: Set[TensorId], child: Child) -> None:
         if operator.inputs[0] in live and operator.id not in self.found.layers:
             for visitor, own in self.wanted.get(operator, {}).items():
-                visit = Visit(self._plan, self._selection, operator, own, live, child)
+                visit = Visit(
+                    self._plan, self._selection, operator, own, live, self._progress, child
+                )
                 self.found = self.found.joined(visitor.visit(visit).shared(self._selection.sharing))
 
     def through_main(
