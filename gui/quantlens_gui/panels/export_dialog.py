@@ -75,7 +75,7 @@ class ExportDialog(QDialog):
         options = (
             [self.check, self.beside, self.as_array] if on_micro else [self.check, self.beside]
         )
-        others = text.count(other_models, "other model")
+        others = "other model" if other_models == 1 else f"{other_models} other models"
         self.whole_bundle = Toggle(f"Quantize the bundle's {others} too, with the same settings")
         self.whole_bundle.toggled.connect(self.beside.setDisabled)  # Each is for one model.
         options += [self.whole_bundle] if other_models else []
