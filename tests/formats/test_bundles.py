@@ -119,6 +119,7 @@ def test_the_bundle_is_written_whole_or_not_at_all():
         ("quantize b.task -o q.task", "No model of the bundle"),
         ("explain b.task image", "holds 2 models: 'FIRST' and 'in.task/second.tflite'"),
         ("explain b.task/third image", "has no model 'third'"),
+        ("inspect first.npz", "NumPy arrays"),
         ("inspect first.tflite/inside", "Cannot open"),
     ],
 )
@@ -235,14 +236,14 @@ def test_a_mutant_is_refused_or_is_written_back_whole(name):
                 read_model(path)
             for each in bundle.models:
                 read_model(each.source.path)
-            bundle.write({}, Path("copy"), Progress())
+            bundle.write({}, Path(f"copy_{name}"), Progress())
         except InputError as error:
             refused += 1
             assert path.name in str(error)
         else:
             before, after = (
                 [(each.name, b"".join(each.pieces())) for each in found.members]
-                for found in (bundle, read_bundle(Path("copy")))
+                for found in (bundle, read_bundle(Path(f"copy_{name}")))
             )
             assert before == after
     assert 100 < refused < 300

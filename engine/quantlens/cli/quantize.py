@@ -65,6 +65,7 @@ def quantize(
     from quantlens.report.files import check_ending, write_report
     from quantlens.search import searched_snapshot
     from quantlens.workspace.edge_formulas import edge_formulas
+    from quantlens.workspace.export.into_bundle import bundle_to_write
     from quantlens.workspace.profile import export_profile
 
     if model and (bundle := read_bundle(model)) and len(bundle.models) > 1:
@@ -77,6 +78,7 @@ def quantize(
         return
     recipe, workspace = job.open(model)
     workspace.writer.check(output)
+    bundle_to_write(workspace.source, output)  # It refuses a wrong ending before the search.
     if report:
         check_ending(report)
         workspace.writer.protecting(output).check(report)

@@ -47,7 +47,7 @@ def identify(path: Path, head: bytes) -> str:
             return format
     if not head:
         raise InputError(f"{path} is empty. Export or download the model again.")
-    if known := foreign_kind(path, head):
+    if known := _foreign_kind(path, head):
         raise InputError(f"{path} is {known}")
     if len(head) < 8:
         raise InputError(f"{path} is cut short: too small to be a model. Copy or export it again.")
@@ -70,10 +70,10 @@ def no_file_error(path: Path) -> InputError:
     return InputError(f"{path} is a folder. Choose a .tflite or .circle file.")
 
 
-def foreign_kind(path: Path, head: bytes) -> str | None:
+def _foreign_kind(path: Path, head: bytes) -> str | None:
     kinds = [kind for start, kind in _BY_START.items() if head.startswith(start)]
     if head.startswith(b"PK"):
-        members = _zip_members(path)
+        members = zip_members(path)
         kinds += [kind for end, kind in _BY_MEMBER.items() if any(m.endswith(end) for m in members)]
     if path.suffix.lower() in _BY_ENDING:
         kinds.append(_BY_ENDING[path.suffix.lower()])
@@ -83,7 +83,7 @@ def foreign_kind(path: Path, head: bytes) -> str | None:
     return kinds[0] if kinds else None
 
 
-def _zip_members(path: Path) -> list[str]:
+def zip_members(path: Path) -> list[str]:
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.namelist()

@@ -13,7 +13,7 @@ from quantlens._util.progress import Progress
 from quantlens.formats import limits
 from quantlens.formats.bundles import litertlm, task
 from quantlens.formats.bundles.member import Kind, Member
-from quantlens.formats.identify import foreign_kind
+from quantlens.formats.identify import zip_members
 from quantlens.formats.refusals import Damage, refusing
 from quantlens.graph import Graph, SourceFile, SourcePart
 
@@ -116,9 +116,12 @@ def _format(source: SourceFile) -> str | None:
         return "litertlm"
     if not task.is_zip(head):
         return None
-    # Keras, PyTorch and NumPy write zips too.
-    is_foreign = source.path.suffix.lower() != ".task" and foreign_kind(source.path, head)
-    return None if is_foreign else "task"
+    # Keras, PyTorch and many others write zips too.
+    is_task = source.path.suffix.lower() == ".task" or any(
+        name.endswith((".tflite", ".task")) or name.startswith("TF_LITE_")
+        for name in zip_members(source.path)
+    )
+    return "task" if is_task else None
 
 
 def _nested(member: Member) -> str | None:
