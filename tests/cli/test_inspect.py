@@ -18,7 +18,7 @@ from quantlens_gui.launch import main
 atexit.register(lambda: print(*sys.modules, file=sys.stderr))
 main()
 """
-_NEEDED = {"_util", "cli", "formats", "graph"}
+_NEEDED = {"_util", "blocks", "cli", "formats", "graph"}
 _HEAVY = {"ai_edge_litert.interpreter", "circle_schema", "jinja2", "PIL", "PySide6", "tqdm"}
 
 
