@@ -5,6 +5,7 @@ import pytest
 
 from quantlens._util.progress import Progress
 from quantlens.calibrate.sensitivity.gather import weighted_picks
+from quantlens.calibrate.sensitivity.weights import sensitivity_of_weights
 from quantlens.explain import what_hurt
 from quantlens.metrics import Runner
 from quantlens.metrics.attribution import predicted_losses
@@ -60,6 +61,18 @@ def test_a_shared_range_is_blamed_on_the_tensor_that_set_it(tmp_path):
     workspace = measured(tmp_path, net, net.dense_with(joined, reads_the_quiet))
     ranking = what_hurt(workspace, workspace.snapshot(recipe_of()), Progress())
     assert (ranking[0].name, ranking[0].cause) == ("loud", "shared range")
+
+
+def test_the_weights_that_matter_are_those_of_the_strong_inputs(tmp_path):
+    net = Net()
+    strong_half = np.repeat([1, 0.001], 8)
+    x = net.add("MUL", [net.input((1, 16), "x"), net.constant(strong_half)])
+    weights = net.constant(net.random.uniform(-1, 1, size=(32, 16)) / np.sqrt(strong_half))
+    workspace = measured(tmp_path, net, net.dense_with(net.add("TANH", [x]), weights))
+    snapshot, bound = workspace.snapshot(recipe_of()), workspace.bound(recipe_of().settings)
+    known = bound.measurements.measure_sensitivities(snapshot.graph, bound.settings, Progress())
+    found = sensitivity_of_weights(snapshot.graph, weights, known)
+    assert found.values.max() > 30 and found.central(0.9) == pytest.approx((-0.9, 0.9), abs=0.1)
 
 
 def test_weighted_picks_keep_the_sum_and_find_the_rare_positions():

@@ -87,6 +87,7 @@ def _for_weights(snapshot: Snapshot, id: TensorId) -> Iterator[Candidate]:
         mode = "float" if TARGETS[settings.target].is_device else "float16"
         yield from for_operators(snapshot, readers, f"Use {mode}", mode=mode)
     yield from _methods(snapshot, "compensate_rounding")
+    yield from _methods(snapshot, "rescale_channels", "task_ranges")
 
 
 def _methods(snapshot: Snapshot, *keys: str) -> Iterator[Candidate]:

@@ -101,7 +101,7 @@ class _Card(QFrame):
                     abbreviate(fix.label),
                     _effect(fix, now),
                     partial(self._apply, fix),
-                    fix is fixes[0] and not _loses(fix, now),
+                    fix is fixes[0] and _earns(fix, now),
                 )
                 for fix in fixes
             )
@@ -120,9 +120,11 @@ class _Card(QFrame):
             self._content.copy()
 
 
-def _loses(fix: Fix, agreement_now: float | None) -> bool:
-    """One that gets a tensor quantized is not asked to gain agreement."""
-    return not fix.quantizes and (fix.agreement or 100) < (agreement_now or 0)
+def _earns(fix: Fix, agreement_now: float | None) -> bool:
+    """Whether it gets a tensor quantized, or may gain agreement."""
+    if fix.quantizes or fix.agreement is None or agreement_now is None:
+        return True
+    return fix.agreement > agreement_now
 
 
 def _effect(fix: Fix, agreement_now: float | None) -> str:

@@ -82,7 +82,7 @@ class TensorPage(QWidget):
             self._show_values()
 
     def _on_sensitivities(self) -> None:
-        known = self._document.hurts.sensitivities.tensors.get(self._id)
+        known = self._document.hurts.sensitivity(self._id)
         is_shown = self.isVisible() and self._id == self._document.selection.key
         if known and is_shown and known is not self.histogram.picture.sensitivity:
             self._show_values()
@@ -118,7 +118,7 @@ class TensorPage(QWidget):
             self.range.movable,
             self._empty_text(),
             self._choices(stats),
-            self._document.hurts.sensitivities.tensors.get(self._id),
+            self._document.hurts.sensitivity(self._id),
         )
         self.histogram.show_picture(picture, self.log.isChecked(), self.grid.isChecked())
 

@@ -6,6 +6,7 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from quantlens.explain import Hurt
+from quantlens.metrics.verdict import Outcome
 from quantlens_gui.inspector.hurt_card import CAUSES
 from quantlens_gui.plots.share_bar import ShareBar
 from quantlens_gui.state.document import Document
@@ -15,6 +16,7 @@ from quantlens_gui.widgets.table_model import RIGHT, Column, Rows, Span
 
 NAME, CAUSE, SHARE, BAR = range(4)
 _HINT = "Select a tensor to see the values that matter, and to try its fixes."
+_SMALL = "The model keeps its task, so these are shares of a small loss."
 
 
 class HurtRows(Rows):
@@ -63,6 +65,7 @@ class HurtsPanel(QWidget):
 
         self.table.chosen.connect(document.selection.select)
         document.hurts.changed.connect(self._show)
+        document.evaluation.changed.connect(self._show)
         document.selection.changed.connect(self._show)
         document.scheduler.changed.connect(self._show_activity)
 
@@ -81,6 +84,8 @@ class HurtsPanel(QWidget):
         self.rows.set_rows(hurts.ranked)
         self.table.follow(self._document.selection.key)
         self._show_activity()
+        verdict = self._document.evaluation.verdict
+        self._hint.setText(_SMALL if verdict and verdict.outcome is Outcome.KEEPS else _HINT)
         self._hint.setVisible(bool(hurts.ranked))
 
     def _show_activity(self) -> None:

@@ -6,8 +6,10 @@ from PySide6.QtCore import QObject, Signal
 
 from quantlens._util.errors import QuantlensError
 from quantlens._util.progress import Progress
-from quantlens.calibrate.sensitivity import Sensitivities
+from quantlens.calibrate.sensitivity import Sensitivities, Sensitivity
+from quantlens.calibrate.sensitivity.weights import sensitivity_of_weights
 from quantlens.explain import Fix, Hurt, hurt_fixes, what_hurt
+from quantlens.graph import TensorId
 from quantlens_gui.state.analysis import Analysis, Subject
 from quantlens_gui.state.jobs import Job, Queue, Scheduler
 
@@ -54,9 +56,13 @@ class Hurts(QObject):
         if subject and not self.is_stale and hurt not in self._answered and hurt != self._asked:
             self._asked = hurt
             snapshot, ranked = subject.view.snapshot, self.ranked
+            known, weighed = self.sensitivities, self._of_weights
             found = self._fixes[hurt] = list[Fix]()
 
             def work(progress: Progress) -> None:
+                if of_weights := sensitivity_of_weights(snapshot.graph, hurt.id, known):
+                    weighed[hurt.id] = of_weights
+                    self._scheduler.posted.emit(self.changed.emit)
                 for fix in hurt_fixes(subject.workspace, snapshot, hurt, ranked, progress):
                     found.append(fix)
                     self._scheduler.posted.emit(self.fixes_changed.emit)
@@ -64,6 +70,10 @@ class Hurts(QObject):
             self._was_trying = True
             self.fixes_job.start(work, lambda _: self._answered.add(hurt))
         return list(self._fixes.get(hurt, ()))
+
+    def sensitivity(self, id: TensorId) -> Sensitivity | None:
+        """That of weights is known once their fixes have been asked for."""
+        return self.sensitivities.tensors.get(id) or self._of_weights.get(id)
 
     def has_all_fixes(self, hurt: Hurt) -> bool:
         return hurt in self._answered
@@ -83,6 +93,7 @@ class Hurts(QObject):
         self.fixes_job.cancel()
         self.is_stale, self.why_not = True, ""
         self._fixes: dict[Hurt, list[Fix]] = {}
+        self._of_weights: dict[TensorId, Sensitivity] = {}
         self._answered: set[Hurt] = set()
         self._asked = None
         self.changed.emit()
