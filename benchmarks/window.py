@@ -43,7 +43,8 @@ def seconds_to_usable(*arguments: str | Path) -> float:
 
 
 def fluidity(model: Path, data: Path, pictures: Path | None = None) -> Fluidity:
-    return _played("interact", "", pictures or "", model, "--data", data)
+    """With the plain plan, since effort=auto would search again after each drag."""
+    return _played("interact", "", pictures or "", model, "--data", data, "--set", "effort=fast")
 
 
 def _session(name: str, corpus: Path, pictures: Path | None) -> Fluidity:

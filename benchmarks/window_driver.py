@@ -57,10 +57,9 @@ class User(Hands):
         yield from until(lambda: painted.at)
 
     def interact(self) -> Script:
-        yield from until(lambda: self.document.is_open)
-        yield from self.rest()
         yield from self.timed(
             {
+                "opening and measuring": until(lambda: self.document.is_open),
                 "scrolling": self._scroll(),
                 "filtering": self._filter(),
                 "selecting": self._select(),

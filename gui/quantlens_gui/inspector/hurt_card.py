@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from quantlens._util import text
 from quantlens_gui.inspector.card import CardContent
 from quantlens_gui.state.document import Document
 from quantlens_gui.widgets import markup
@@ -29,9 +30,17 @@ def hurt_cards(document: Document, id: str) -> Iterator[CardContent]:
         closing = "No single fix applies here. The search may still help."
     elif document.view.snapshot.choice.has_additions:
         closing = "The search runs again after a fix, so the result may differ from this."
+    if hurts.has_all_fixes(hurt):  # Until then, no button moves from under the pointer.
+        fixes.sort(key=lambda each: -(each.agreement or 0))
+    words = markup.toned(CAUSES.get(hurt.cause, ""), "muted", pixels=12)
+    if (sensitivity := hurts.sensitivity(id)) and sensitivity.weights.any():
+        low, high = (text.number(each, 2) for each in sensitivity.central(0.9))
+        words += markup.toned(
+            f" 90% of what matters is from {low} to {high}.", "matters", pixels=12
+        )
     yield CardContent(
         *("wrench", "accent", f"It causes {hurt.share:.0%} of the loss"),
-        markup.toned(CAUSES.get(hurt.cause, ""), "muted", pixels=12),
-        sorted(fixes, key=lambda each: -(each.agreement or 0)),
+        words,
+        fixes,
         markup.toned(closing, "muted", pixels=12) if closing else "",
     )

@@ -102,7 +102,7 @@ class CostPanel(QWidget):
 
 def _summary(found: Breakdown, stale: bool) -> str:
     tone = "muted" if stale else "text"
-    time = f"The export takes about {text.number(found.time, 2)} of its source's time."
+    time = f"The export takes about {text.number(found.time, 2)} times as long as its source."
     lines = [toned(time, tone, bold=True) + toned(f" {found.delegation}", tone)]
     if found.arena:
         lines.append(_about_arena(found.arena, found.source_arena, tone))

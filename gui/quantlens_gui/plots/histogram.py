@@ -221,10 +221,8 @@ class Histogram(Plot):
             overlay.bracket(self.pixel_of(choice.low), self.pixel_of(choice.high), line, name)
         if kept and stats:
             self._mark_clipping(overlay, stats, kept)
-        if self.picture.sensitivity and self._mattering.isVisible():
-            low, high = (text.number(each, 2) for each in self.picture.sensitivity.central(0.9))
-            words = f"90% of what matters: {low} … {high}"
-            overlay.label(area.right() - 20, 1, words, "matters", leftwards=True)
+        if self._mattering.isVisible():
+            overlay.label(area.right() - 20, 1, "■ what matters", "matters", leftwards=True)
 
     def _mark_bounds(self, overlay: Overlay, bounds: Range) -> None:
         left, right = map(self.pixel_of, bounds)

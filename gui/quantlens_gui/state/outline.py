@@ -15,7 +15,7 @@ from quantlens.graph import Graph, Operator, OperatorId, Subgraph, TensorId
 from quantlens.ops import Role, spec_for
 
 _ROLE_WORDS = {Role.ACTIVATION: "const", Role.OTHER: "const"}
-_BOILERPLATE = re.compile("^(serving_default_|onnx_tf_prefix_)")
+_BOILERPLATE = re.compile("^(serving_default_|onnx_tf_prefix_|__main__\\.)")
 # PyTorch's converter writes each module as its class and then its name: torch.nn.Linear_dense.
 _CLASS_PATH = re.compile(r"(?<![^/])(?:\w+\.)+[A-Z][A-Za-z0-9]*_(?=[^/])")
 _FEWEST_FOR_PREFIX, _SHORT_NAME = 12, 24
