@@ -35,6 +35,15 @@ def test_a_block_is_its_own_operators_and_no_others(kind, build, form, shape):
         assert (block.offset is not None) == (kind == "layer_norm")
 
 
+def test_a_gain_that_only_the_residual_still_needs_belongs_to_its_norm():
+    net = TransformerNet()
+    scaled = net.rms_norm(net.input(TOKENS))
+    normalized = net.operators[-1].inputs[0]
+    graph = net.graph(net.binary("ADD", scaled, net.dense(normalized, WIDTH)))
+    (block,) = find_blocks(graph)
+    assert (block.operators, block.output) == (tuple(graph.operators)[:-2], normalized)
+
+
 def unit_length(net):
     x = net.input(TOKENS)
     squares = net.mean(net.binary("MUL", x, x), kind="SUM")
@@ -98,7 +107,7 @@ def test_a_composite_of_an_unknown_name_is_told_by_its_decomposition():
 def test_a_rule_selects_blocks(selector, names):
     graph, _ = decoder()
     rule = Rule.parse({"block": selector, "mode": "float"})
-    selection = Selection(Recipe().with_rule(rule), graph)
+    selection = Selection(Recipe().with_settings({"share_weights": False}).with_rule(rule), graph)
     wanted = {id for block in find_blocks(graph) if block.name in names for id in block.operators}
     assert selection.mode_rules.keys() == wanted
     assert selection.unmatched == ([] if names else [1])

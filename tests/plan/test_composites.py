@@ -3,14 +3,10 @@
 import pytest
 
 from quantlens.formats import read_model, write_model
-from quantlens.methods import METHODS
-from quantlens.recipe import SETTINGS
 from quantlens.workspace import Workspace
 from support import litert
-from support.quantizing import quantize
+from support.quantizing import EVERY_METHOD, quantize
 from support.transformers import WIDTH, TransformerNet
-
-EVERY_METHOD = {each.setting: True for each in METHODS if SETTINGS[each.setting].default is False}
 
 
 def untidy(net, x):
@@ -61,7 +57,7 @@ def composites(path):
             for mode in ("float", "float16", "weight_only", "dynamic", "int16x8")
         ),
         *(({"mode": mode}, 15) for mode in ("int8", "uint8")),
-        ({"mode": "dynamic", "weight_bits": 4, "block_size": 32, **EVERY_METHOD}, 12),
+        ({"mode": "dynamic", "weight_bits": 4, "block_size": 32}, 8),
         ({"mode": "int8", **EVERY_METHOD}, 15),
     ],
     ids=lambda each: each["mode"] if isinstance(each, dict) else "",

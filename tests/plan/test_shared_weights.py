@@ -10,7 +10,7 @@ from quantlens.graph import Graph, Table
 from quantlens.workspace import Workspace
 from support import litert
 from support.models import Net
-from support.quantizing import quantize
+from support.quantizing import EVERY_METHOD, quantize
 from support.transformers import decoder
 
 BLOCKS = {"mode": "dynamic", "weight_bits": 4, "block_size": 32}
@@ -31,7 +31,10 @@ def workspace(tmp_path_factory):
 
 def stored(result, dtype=None):
     """How many buffers the file has of each shape of matrix."""
-    tensors = (each for each in result.graph.tensors.values() if each.data and len(each.shape) == 2)
+    matrices = (
+        each for each in result.graph.tensors.values() if each.data and len(each.shape) == 2
+    )
+    tensors = (each for each in matrices if "/rotation" not in each.name)  # A method adds that one.
     buffers = {each.data: each for each in tensors}.values()
     is_scales = {each: each.name.endswith("_scales") for each in buffers}
     assert sum(is_scales.values()) <= len(buffers) / 2
@@ -69,9 +72,11 @@ def sqnr(result):
         ({"mode": "int8", "weight_bits": 4}, "int4", 10),
         ({"mode": "int16x8"}, "int8", 30),
         ({"mode": "uint8"}, "uint8", 18),
-        ({**BLOCKS, "compensate_rounding": True}, "int4", 12),
+        ({**BLOCKS, **EVERY_METHOD}, "int4", 12),
+        # Ranges for the task clip the low logits, on purpose.
+        ({"mode": "int8", **EVERY_METHOD, "task_ranges": False}, "int8", 20),
     ],
-    ids=str,
+    ids=lambda each: each["mode"] if isinstance(each, dict) else "",
 )
 def test_each_weight_is_stored_once_in_every_mode(workspace, settings, dtype, least_sqnr):
     result = quantize(workspace, **settings)

@@ -8,12 +8,14 @@ import numpy as np
 from quantlens.explain import Row
 from quantlens.formats import read_model
 from quantlens.graph import Graph
-from quantlens.recipe import Recipe, Rule
+from quantlens.methods import METHODS
+from quantlens.recipe import SETTINGS, Recipe, Rule
 from quantlens.search import searched_snapshot
 from quantlens.workspace import Exported, Snapshot, Workspace
 from support import litert
 
 PLAIN = {"effort": "fast", "hold_out": 0}
+EVERY_METHOD = {each.setting: True for each in METHODS if SETTINGS[each.setting].default is False}
 
 
 @dataclass

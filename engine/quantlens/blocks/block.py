@@ -25,7 +25,7 @@ class Block:
     kind: str
     operators: tuple[OperatorId, ...]  # In running order. Attention includes its nested blocks'.
     input: TensorId  # What it transforms. For attention, what the queries are made from.
-    output: TensorId
+    output: TensorId  # Of a norm whose gain was folded into some readers, what those read.
     is_composite: bool = False  # One operator does its work, or all but that of its layers.
     layers: tuple[OperatorId, ...] = ()  # Its projections, in running order.
     gain: TensorId | None = None  # The constant that a norm multiplies by, unless it was folded.

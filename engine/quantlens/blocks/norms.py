@@ -51,7 +51,7 @@ def norm_at(graph: Graph, root: Operator) -> Block | None:
     offset = _vector(graph, operators, ("ADD", "SUB"))
     return Block(
         kind="layer_norm" if variance.is_centered else "rms_norm",
-        operators=walk.ids(operators),
+        operators=walk.ids([*operators, *(() if gain else _side_gain(graph, output, features))]),
         input=input,
         output=output,
         gain=gain.id if gain else None,
@@ -129,6 +129,15 @@ def _past_constant(graph: Graph, id: TensorId, kind: str) -> TensorId:
     if reader and (vector := _vector(graph, [reader], (kind,))) and vector.size in vector.shape:
         return reader.outputs[0]
     return id
+
+
+def _side_gain(graph: Graph, normalized: TensorId, features: int) -> list[Operator]:
+    """The gain and offset that remain for a residual, where layers have folded them in."""
+    for reader in graph.readers(normalized):
+        if (gain := _vector(graph, [reader], ("MUL",))) and gain.size == features:
+            result = _past_constant(graph, reader.outputs[0], "ADD")
+            return walk.cone(graph, result, _is_part, stop=normalized)[0]
+    return []
 
 
 def _past_leading_moves(graph: Graph, input: TensorId, operators: list[Operator]) -> TensorId:
