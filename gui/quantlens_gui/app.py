@@ -80,9 +80,8 @@ def _configure_python(window: Window, bug: Callable[[BaseException], object]) ->
     """Set Python up for Qt's event loop, through which no exception can pass."""
     sys.excepthook = lambda kind, error, trace: bug(error)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    GarbageCollector(
-        window
-    )  # Its ticks also let Python see a signal, which it does only while it runs.
+    # Its ticks also let Python see a signal, which it does only while it runs.
+    GarbageCollector(window, lambda: window.document.busy)
 
 
 def settle(window: Window, failures: Sequence[BaseException] = ()) -> None:

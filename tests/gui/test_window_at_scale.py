@@ -217,7 +217,8 @@ def test_old_garbage_waits_until_the_user_pauses(qapp, monkeypatch):
     spent, blocks = [0.0], [1000]
     monkeypatch.setattr(garbage_collector.sys, "getallocatedblocks", lambda: blocks[0])
     monkeypatch.setattr(garbage_collector.time, "process_time", lambda: spent[0])
-    timer = garbage_collector.GarbageCollector(QApplication.instance())
+    jobs = ["one that waits for a child process"]
+    timer = garbage_collector.GarbageCollector(QApplication.instance(), lambda: bool(jobs))
     timer.stop()
 
     def tick(busy):
@@ -234,6 +235,10 @@ def test_old_garbage_waits_until_the_user_pauses(qapp, monkeypatch):
         for _ in range(30):
             tick(busy=True)
         assert young() is None and old() is not None
+        for _ in range(500):
+            tick(busy=False)
+        assert old() is not None
+        jobs.clear()
         for _ in range(500):
             tick(busy=False)
         assert old() is None

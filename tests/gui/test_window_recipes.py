@@ -22,7 +22,7 @@ def test_named_recipes_are_compared_and_survive_a_restart(new_user, classifier):
     figures = user.read_table(user.workbench.explorer.recipes.table)
     eight, four = (each.point for each in user.workbench.explorer.recipes.plot.dots)
     assert four.bytes < eight.bytes and four.sqnr < eight.sqnr
-    keep(user, "four", mode="float16")
+    keep(user, "four", weight_bits=4)
     assert "named “four” already" in user.banner("error")
 
     user = new_user()

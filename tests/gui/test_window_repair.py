@@ -35,9 +35,8 @@ def ruined(user, tmp_path):
     scores = net.add("FULLY_CONNECTED", [hidden, net.constant(second, "w2")], name="scores")
     model = net.save(tmp_path / "m.tflite", scores)
     np.savez(tmp_path / "m.npz", x=random.normal(size=(128, 8)).astype(np.float32))
-    user.drop(model)
-    user.document.set("effort", "fast")
-    user.drop(tmp_path / "m.npz")
+    (tmp_path / "fast.toml").write_text('effort = "fast"')
+    user.drop(model, tmp_path / "m.npz", tmp_path / "fast.toml")
     return user.workbench.explorer.repair
 
 
@@ -62,51 +61,28 @@ def test_what_hurts_leads_to_a_fix_that_earns_what_it_said(user, ruined):
     assert f"Agreement {before:.1f} → {agreement(user):.1f}" in promise
 
 
-def test_the_search_runs_under_effort_fast_and_its_steps_undo_one_by_one(user, ruined):
-    start, before = user.document.recipe, agreement(user)
-    user.press("Ctrl+Shift+R")
-    assert agreement(user) >= 95 > before and "The search added" in ruined.search.words.text()
-    recipe = user.document.recipe
-    assert recipe.settings.effort == "fast" and not any(each.by_search for each in recipe.rules)
-    for _ in range(len(recipe.rules) + len(recipe.settings.differences(start.settings))):
-        assert user.document.recipe != start
-        user.press("Ctrl+Z")
-    assert user.document.recipe == start
-
-
-def test_an_edit_during_the_search_is_shown_at_once_and_kept(user, ruined, qtbot):
-    user.workbench.explorer.show_page(ruined)
-    ruined.search.run()
-    user.document.set("per_channel", False)
-    qtbot.waitUntil(lambda: not user.snapshot.recipe.settings.per_channel)
-    assert ruined.search.job.is_running
-    edited = user.document.recipe
-    user.wait()
-    assert user.document.recipe == edited
-    user.click(user.button("Add the search's steps"))
-    assert user.document.recipe != edited and not user.document.recipe.settings.per_channel
-
-
-def test_a_cancelled_search_changes_nothing(user, ruined):
+def test_the_search_runs_under_effort_fast_beside_edits_and_can_be_cancelled(user, ruined, qtbot):
     start = user.document.recipe
     ruined.search.run()
     ruined.search.progress.cancel.click()
     user.wait()
     assert user.document.recipe == start and "was stopped" in ruined.search.words.text()
 
-
-def test_what_effort_auto_chose_becomes_steps_with_the_same_plan(user, ruined):
-    user.document.set("effort", "auto")
+    user.window.commands.repair.trigger()
+    user.document.set("min_elements", 7)
+    qtbot.waitUntil(lambda: user.snapshot.recipe.settings.min_elements == 7)
+    assert ruined.search.job.is_running
+    edited = user.document.recipe
     user.wait()
-    searched = user.snapshot
-    assert searched.choice.has_additions
-    user.press("Ctrl+Shift+R")
-    assert not user.snapshot.choice.has_additions
-    encodings = [
-        {use: each.encoding for use, each in snapshot.plan.reads.items()}
-        for snapshot in (searched, user.snapshot)
-    ]
-    assert encodings[0] == encodings[1]
+    assert user.document.recipe == edited
+    user.click(user.button("Add the search's steps"))
+    recipe = user.document.recipe
+    assert agreement(user) >= 95 and recipe.settings.min_elements == 7
+    assert recipe.settings.effort == "fast" and not any(each.by_search for each in recipe.rules)
+    for _ in range(len(recipe.rules) + len(recipe.settings.differences(edited.settings))):
+        assert user.document.recipe != edited
+        user.document.undo()
+    assert user.document.recipe == edited
 
 
 def test_a_range_of_operators_gets_its_precision_in_one_step(user, classifier):

@@ -110,7 +110,7 @@ class SearchCard(QFrame):
 
 def _additions(choice: Choice) -> str:
     settings = [assignments({key: value}) for key, value in choice.settings.items()]
-    rules = [text.count(len(choice.rules), "rule")] if choice.rules else []
+    rules = ["rules that widen operators"] if choice.rules else []
     return text.listing([*settings, *rules])
 
 
