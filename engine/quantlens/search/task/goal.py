@@ -28,9 +28,10 @@ _WITHOUT_SLACK = ("embedding", "language_model")  # Their users expect just that
 _LARGE = 1e8  # Products in one run, from which gradients and fitting take minutes.
 _LEAST_GAIN = 0.01  # In the logarithm of the error.
 _NO_ERROR = 1e-15
-_TRIALS = (
-    Trial({"global_pool_to_mean": True}),
-    *(trial for method in METHODS for trial in method.trials),
+# effort=best first goes the way of effort=auto, so that its own methods must improve on that.
+_TRIALS = sorted(
+    (Trial({"global_pool_to_mean": True}), *(each for method in METHODS for each in method.trials)),
+    key=lambda trial: trial.only_for_best,
 )
 
 
