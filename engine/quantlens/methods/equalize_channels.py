@@ -35,7 +35,14 @@ class EqualizeChannels(Method):
     setting = "equalize_channels"
     needs = Needs.SAMPLES  # The tensors that it makes have to be measured.
     counts_when_off = True
-    trials = (Trial({"equalize_channels": True}, Stage.RESCALING, only_for_best=True),)
+    # Together the two raise nearly dead channels so far that other samples saturate them.
+    trials = (
+        Trial(
+            {"equalize_channels": True, "rescale_channels": False},
+            Stage.RESCALING,
+            only_for_best=True,
+        ),
+    )
 
     def rewrite(self, measured: Measurements) -> Pass[Scaling]:
         return Pass(

@@ -13,7 +13,7 @@ from quantlens.recipe import INTEGER_MODES
 
 class RangeMethod(Method):
     setting, off = "range_method", "minmax"
-    trials = (Trial({"range_method": "mse"}, only_for_best=True),)
+    trials = (Trial({"range_method": "mse", "task_ranges": False}, only_for_best=True),)
 
     def choose_ranges(self, draft: Draft) -> Mapping[TensorId, TensorRange]:
         graph, selection, stats = draft.graph, draft.selection, draft.stats or {}

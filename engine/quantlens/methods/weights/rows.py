@@ -11,8 +11,6 @@ from quantlens.ops.linear import Linear
 
 # Enough patches for a steady covariance; more would only cost time.
 _PATCHES_PER_INPUT, _LEAST_PATCHES = 16, 1 << 14
-# A root of each sample's total keeps a few samples near a threshold from deciding the whole fit.
-_SAMPLE_POWER = 0.5
 _FLOOR = 0.001  # What a patch counts at least, as a share of the mean.
 
 
@@ -27,12 +25,13 @@ def pick_rows(
     """For each sample. A patch counts by the squared gradient of the task at its output.
 
     A plain fit would spend the weights on restoring values that were clipped on purpose.
+    All samples count alike, so that a few near a threshold do not decide the whole fit.
     """
     weights = []
     for index, shape in enumerate(shapes):
         own, count = importance.get(index, np.zeros(0)), linear.patch_count(shape)
         is_known = own.size == count and np.isfinite(total := own.sum(dtype=np.float64)) and total
-        weights.append(own * total ** (_SAMPLE_POWER - 1) if is_known else np.zeros(count))
+        weights.append(own / total if is_known else np.zeros(count))
     floor = _FLOOR * sum(map(np.sum, weights)) / sum(map(len, weights)) or 1.0
     weights = [each + floor for each in weights]
     whole, wanted = (

@@ -1,8 +1,9 @@
 """Doing as little as keeps the task: the plain plan, the methods stage by stage, then widening."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -121,6 +122,14 @@ class KeepTask:
     def _goal(self) -> float:
         return float(self._asked or self._task.kept_from + self._margin)
 
+    @property
+    def _caution(self) -> float:
+        """A model that needs widening is frail, and few samples miss its worst cases.
+
+        One new sample in n + 1 does worse than all n, and is taken to lose half of its task.
+        """
+        return min(50 / (self._panel.unseen.stop + 1), (100 - self._goal) / 2)
+
     def _run(self, choice: Choice, start: Recipe | None = None) -> Point | None:
         done = len(self._trials.results)
         self._progress.report("Searching", done, done + len(Stage) + 1)
@@ -147,7 +156,7 @@ class KeepTask:
     def _with_methods(self, choice: Choice, stage: Stage, modes: Collection[str]) -> Choice:
         kept, tried = choice, list(self._trials_of(stage, modes))
         for trial in tried:
-            added = replace(kept, settings={**kept.settings, **trial.settings})
+            added = replace(kept, settings=self._own({**kept.settings, **trial.settings}))
             start = self._start.with_settings(trial.conditions)
             if self._helps(self._run(kept, start), self._run(added, start), stage):
                 kept = added
@@ -159,6 +168,15 @@ class KeepTask:
             stage.name.lower(), point.agreement if point else None, kept is not choice
         )
 
+    def _own(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that the search changes. It leaves alone what the user has set."""
+        given = self._start.settings
+        return {
+            key: value
+            for key, value in settings.items()
+            if given.get(key) == SETTINGS[key].default != value
+        }
+
     def _trials_of(self, stage: Stage, modes: Collection[str]) -> Iterator[Trial]:
         """Those that have an effect in these modes, and that the user has not set."""
         start, source = self._start, self._panel.full.fitting.source
@@ -169,9 +187,7 @@ class KeepTask:
             return  # It takes minutes, and a transformer loses little in its 8-bit weights.
         for trial in _TRIALS:
             can_act = any(
-                start.settings.get(key) == SETTINGS[key].default
-                and not set(modes).isdisjoint(SETTINGS[key].modes)
-                for key in trial.settings
+                set(modes) & set(SETTINGS[key].modes) for key in self._own(trial.settings)
             )
             is_wanted = self._is_thorough or not trial.only_for_best
             if trial.stage is stage and can_act and is_wanted and trial.suits(source, start):
@@ -195,7 +211,8 @@ class KeepTask:
     def _widened(self, choice: Choice, from_hybrid: bool) -> Choice:
         """Fitting is slow, so the fewest operators are found without it, and then fitted."""
         widening = self._widening(choice.without_fitting(), from_hybrid)
-        best = widening.least(lambda each: self._is_enough(each, self._goal), within_limits=True)
+        goal = self._goal if self._asked or from_hybrid else self._goal + self._caution
+        best = widening.least(lambda each: self._is_enough(each, goal), within_limits=True)
         floor = self._floor
         fitted = replace(best, settings=choice.settings)
         if not self._is_enough(best, floor) and not self._is_enough(fitted, floor):
