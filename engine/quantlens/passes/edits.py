@@ -55,7 +55,7 @@ def _independent(edits: Iterable[Edit]) -> Iterator[Edit]:
 
 def rule_objection(graph: Graph, edit: Edit, selection: Selection) -> Reason | None:
     """A rule would be lost with what it selects, or would spread to other operators."""
-    if not selection.recipe.rules:
+    if not selection.kind_rules and selection.around_named.isdisjoint(edit.operators):
         return None
     old = [graph.operators[id] for id in edit.operators]
     setting = str(edit.reason.cause.setting)

@@ -71,6 +71,11 @@ class Selection:
         return self._settings.keys()
 
     @cached_property
+    def around_named(self) -> frozenset[OperatorId]:
+        """The operators that read or write a tensor which a rule names, or gives a range."""
+        return frozenset(each.id for each in self._graph.around(*self.named, *self.ranges))
+
+    @cached_property
     def kind_rules(self) -> Mapping[str, int]:
         """For each kind of operator that the user's rules select, in lower case, the first rule."""
         own = enumerate((rule for rule in self.recipe.rules if not rule.by_search), start=1)
