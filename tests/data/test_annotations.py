@@ -230,3 +230,13 @@ def test_labels_that_do_not_suit_the_data_are_refused(tmp_path):
         load_data(tmp_path, tmp_path / "labels")
     with pytest.raises(InputError, match="no folder of images"):
         load_data({"x": np.zeros((2, 3))}, tmp_path / "labels")
+
+
+@pytest.mark.parametrize(
+    ("count", "written", "read"),
+    [(80, 79, 79), (90, 11, 12), (90, 79, 89), (91, 79, 90), (90, 85, 85)],
+)
+def test_yolo_numbers_get_the_gaps_that_a_coco_model_keeps(tmp_path, count, written, read):
+    (tmp_path / f"{PHOTO.stem}.txt").write_text(f"{written} 0.5 0.5 0.2 0.2")
+    boxes = read_annotations(tmp_path).for_classes([], count).label_for(PHOTO)
+    assert boxes.classes.tolist() == [read]

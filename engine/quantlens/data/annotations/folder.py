@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from quantlens.graph import Array
 
 _NOT_LABELS = ("classes.txt", "labels.txt", "readme.txt", "license.txt")
 _MOST_OVERHANG = 0.5  # Tools let a box hang over the edge. Beyond this, the numbers are pixels.
+_COCO_IDS = np.setdiff1d(np.arange(1, 91), [12, 26, 29, 30, 45, 66, 68, 69, 71, 83])
 
 
 class LabelFolder:
@@ -21,6 +24,7 @@ class LabelFolder:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._numbers: Array | None = None  # The model's class for each of ours, if they differ.
         paths = [
             path
             for path in sorted(folder.rglob("*"))
@@ -39,19 +43,31 @@ class LabelFolder:
             self._files[name_key(path.stem)].append((path.parent.relative_to(folder).parts, path))
 
     def for_classes(self, names: Sequence[str], count: int | None) -> "LabelFolder":
-        return self  # These files hold the model's own numbers.
+        """YOLO's tools number COCO's 80 classes in a row, but some models keep its ids' gaps."""
+        if count not in (90, 91) or self._ending != ".txt":
+            return self
+        paths = (path for found in self._files.values() for _, path in found)
+        if any(read_yolo(path).classes.max(initial=0) >= len(_COCO_IDS) for path in paths):
+            return self
+        renumbered = copy(self)
+        renumbered._numbers = _COCO_IDS - 1 if count == 90 else _COCO_IDS
+        return renumbered
 
     def class_names(self) -> dict[int, str]:
         """From the classes.txt that labelling tools leave. They are only shown."""
         with suppress(OSError, UnicodeError):
             lines = (self._folder / "classes.txt").read_text(encoding="utf-8-sig").splitlines()
-            return dict(enumerate(map(str.strip, lines)))
+            numbers = range(len(lines)) if self._numbers is None else self._numbers.tolist()
+            return dict(zip(numbers, map(str.strip, lines), strict=False))
         return {}
 
     def label_for(self, image: Path, size: Pair | None = None) -> Boxes | Array:
         path = self.file_for(image)
         if self._ending == ".txt":
-            return read_yolo(path)
+            boxes = read_yolo(path)
+            if self._numbers is None:
+                return boxes
+            return replace(boxes, classes=self._numbers[boxes.classes])
         mask = read_mask(path)
         check_upright(image, size, path, (mask.shape[1], mask.shape[0]))
         return mask

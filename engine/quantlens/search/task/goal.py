@@ -28,6 +28,7 @@ _SLACK = 3.0  # To come this close to it, an export may be larger or slower than
 _WITHOUT_SLACK = ("embedding", "language_model")  # Their users expect just that agreement.
 _LARGE = 1e8  # Products in one run, from which gradients and fitting take minutes.
 _LEAST_GAIN = 0.01  # In the logarithm of the error.
+_LEAST_FALL = 0.5  # In points of agreement.
 _NO_ERROR = 1e-15
 # effort=best first goes the way of effort=auto, so that its own methods must improve on that.
 _TRIALS = sorted(
@@ -202,7 +203,7 @@ class KeepTask:
         unseen = [each[self._panel.unseen] for each in losses]
         unseen_gain, uncertainty = gain_between(*unseen) if unseen[0].size else (gain, 0)
         if stage is Stage.FITTING:
-            return unseen_gain > _LEAST_GAIN
+            return unseen_gain > _LEAST_GAIN and not _agrees_less(before, after)
         # One measure must show a gain, and no other may speak against it.
         is_gain = gain > max(_LEAST_GAIN, doubt) or unseen_gain > max(_LEAST_GAIN, uncertainty)
         is_gain |= _agrees_more(before, after)
@@ -236,6 +237,13 @@ def _agrees_more(before: Point, after: Point) -> bool:
     if not verdict or verdict.task.counts_whole_samples:
         return False
     return (after.agreement or 0) - (before.agreement or 0) > 1 + (verdict.uncertainty or 0)
+
+
+def _agrees_less(before: Point, after: Point) -> bool:
+    verdict = after.comparison.verdict
+    if not verdict or verdict.task.counts_whole_samples:
+        return False
+    return (before.agreement or 0) - (after.agreement or 0) > _LEAST_FALL
 
 
 def gain_between(before: Array, after: Array) -> tuple[float, float]:
