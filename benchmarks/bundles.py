@@ -23,7 +23,7 @@ from quantlens._util import text
 
 _WORKER = Path(__file__).with_name("bundles_worker.py")
 _WITH_MODELS = "mediapipe==0.10.14"  # Later wheels have no models in them.
-_CALIBRATION_PHOTOS = 64
+_CALIBRATION_PHOTOS, _CALIBRATION_LINES = 32, 8
 
 Row = tuple[object, ...]
 
@@ -38,9 +38,11 @@ def task_rows(scratch: Path, photos: Path) -> Iterator[Row]:
         subprocess.run([*download, "-d", scratch], check=True)
         run(python, _WORKER, "build_task", next(scratch.glob("*.whl")), bundle)
     seen, unseen = scratch / "seen", scratch / "unseen"
-    for number, photo in enumerate(sorted(photos.iterdir())):
-        (folder := seen if number < _CALIBRATION_PHOTOS else unseen).mkdir(exist_ok=True)
-        shutil.copy(photo, folder)
+    files = sorted(photos.iterdir())
+    for folder, part in (seen, files[:_CALIBRATION_PHOTOS]), (unseen, files[len(files) // 2 :]):
+        folder.mkdir()
+        for photo in part:
+            shutil.copy(photo, folder)
 
     def poses(path: Path) -> list[list[list[float]]]:
         return json.loads(run(python, _WORKER, "find_poses", path, unseen).output)
@@ -85,12 +87,14 @@ def litertlm_rows(scratch: Path) -> Iterator[Row]:
         told = "\n".join(f"{prompt} |{rest!r}" for prompt, rest in texts.items())
         return name, text.byte_size(path.stat().st_size), told
 
+    lines, prose = scratch / "lines.txt", (smollm / "calibration.txt").read_text("utf-8")
+    lines.write_text("\n".join(prose.splitlines()[:_CALIBRATION_LINES]), "utf-8")
     yield "export", "size", "what it writes"
     yield row("float", bundle)
     for name, options in {
         "mode=dynamic": ["--set=mode=dynamic"],
         "4-bit blocks": ["--set=mode=dynamic", "--set=weight_bits=4", "--set=block_size=32"],
-        "default": ["--data", smollm / "calibration.txt"],
+        "default": ["--data", lines],
     }.items():
         run(QUANTLENS, "quantize", bundle, *options, "-o", export := scratch / "export.litertlm")
         yield row(name, export)

@@ -161,6 +161,15 @@ def test_a_large_member_is_streamed(models, format):
     assert peak < len(large) / 4 < Path("out").stat().st_size
 
 
+def test_members_stay_aligned_in_a_zip64_file(monkeypatch, models):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 5000)
+    read_bundle(Path("b.task")).write({}, Path("q.task"), Progress())
+    members = task_members(content := Path("q.task").read_bytes())
+    assert b"PK\x06\x06" in content and members["FIRST"][0] == models[0]
+    assert all(start % 16 == 0 for _, _, start in members.values())
+    assert read_model(Path("q.task/in.task/second.tflite")).operators
+
+
 def _sentence_pieces():
     stream, lines = io.BytesIO(), iter(text.sentences(200))
     sentencepiece.SentencePieceTrainer.Train(
