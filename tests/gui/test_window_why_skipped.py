@@ -33,7 +33,7 @@ def test_follow_the_chain_then_click_the_narrowest_fix(user, peephole, tmp_path)
     user.select("out/w")
     user.press("Alt+Left")
     assert user.inspector.title.text() == "peephole_i"
-    user.click(user.button("Copy", user.inspector))
+    user.click(user.button("Copy", user.inspector.tensor.cards))
     assert "[too_few_elements]" in QApplication.clipboard().text()
 
     narrowest, *_, widest = offers(user.inspector)
