@@ -24,6 +24,9 @@ from quantlens.workspace.choice import Step
 # With min_agreement=auto, in points beside the agreement from which a task is kept.
 _MARGIN = 2.0  # The goal lies above it, since other samples score a point or two less.
 _HYBRID_MARGIN = 1.0  # A hybrid plan has no ranges that other samples could exceed.
+# The share of equal tokens varies by this much between texts. Methods cost an export nothing, so
+# they are tried until a language model is that far above its goal.
+_TOKEN_MARGIN = 3.0
 _SLACK = 3.0  # To come this close to it, an export may be larger or slower than its limits.
 _WITHOUT_SLACK = ("embedding", "language_model")  # Their users expect just that agreement.
 _LARGE = 1e8  # Products in one run, from which gradients and fitting take minutes.
@@ -81,8 +84,10 @@ class KeepTask:
 
     def _improved(self, choice: Choice, modes: Collection[str], ladders: Sequence[bool]) -> Choice:
         """With the methods that act in these modes, and then widened. True is the hybrid ladder."""
+        is_noisy = self._task.name == "language_model" and not self._asked
+        goal = self._goal + _TOKEN_MARGIN if is_noisy else self._goal
         for stage in Stage:
-            if self._is_thorough or not self._is_enough(choice, self._goal):
+            if self._is_thorough or not self._is_enough(choice, goal):
                 choice = self._with_methods(choice, stage, modes)
         if not self._may_widen or self._is_enough(choice, self._goal):
             return choice
