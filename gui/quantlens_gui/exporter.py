@@ -79,7 +79,7 @@ class Exporter:
         answer = self._files.ask(
             "A file is being written",
             "An export or a report is not finished. Finish it first, and then close? If not, "
-            "nothing is written and any earlier file stays as it was.",
+            "it is dropped, and any earlier file of that name stays as it was.",
             buttons.Yes | buttons.No | buttons.Cancel,
         )
         if answer == buttons.Yes:

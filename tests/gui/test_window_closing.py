@@ -69,6 +69,11 @@ def test_an_export_goes_on_when_another_model_opens(
     assert "classifier.tflite" in QApplication.clipboard().text()
 
 
+def test_an_export_that_esc_cancels_says_so(user, held_export, tmp_path):
+    user.press("Esc")
+    assert "cancelled" in user.banner("export") and not is_exported(tmp_path)
+
+
 @pytest.mark.parametrize("fails", [False, True])
 def test_closing_can_wait_for_an_export_and_stays_if_it_fails(
     user, held_export, answer, tmp_path, fails

@@ -56,6 +56,8 @@ class Explorer(QWidget):
                 self._stack.addWidget(page)
         self.splitter = splitter(Qt.Orientation.Vertical, self._stack, self.outputs, 3, 2)
         self.tabs.currentChanged.connect(self._arrange)
+        # After a click, the arrow keys are for the page. It is on show only a moment later.
+        self.tabs.tabBarClicked.connect(self._focus_page, Qt.ConnectionType.QueuedConnection)
         document.edited.connect(self._arrange)
         self._counts = ElidedText("", "muted")
         self.setLayout(
@@ -110,6 +112,9 @@ class Explorer(QWidget):
         if self._document.is_open:
             self._arrange()
             self._show()
+
+    def _focus_page(self) -> None:
+        focus_panel(self.pages[self.tabs.currentIndex()])
 
     def _arrange(self) -> None:
         """The outputs have a tab of their own, and also stay in view while tensors are edited."""

@@ -16,7 +16,7 @@ from quantlens_gui.widgets.banner import note
 from quantlens_gui.widgets.basic import STRETCH, Text, button, column, copy_text, row
 from quantlens_gui.widgets.fields import Toggle
 
-_MAX_WARNINGS = 5
+_WIDTH, _MAX_WARNINGS = 540, 5
 _NO_RANGES = "This mode needs ranges for the activations. Choose data, or use dynamic mode."
 
 
@@ -33,7 +33,7 @@ class ExportDialog(QDialog):
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Export")
-        self.setMinimumWidth(540)
+        self.setMinimumWidth(_WIDTH)
         summary, obstacle = snapshot.summary, snapshot.obstacle
         before, after = summary.source_bytes, summary.estimated_bytes
         sizes = f"{text.byte_size(before)} → {text.byte_size(after)}"
@@ -94,3 +94,4 @@ class ExportDialog(QDialog):
                 margins=(20, 18, 20, 18),
             )
         )
+        self.resize(_WIDTH, self.heightForWidth(_WIDTH))  # Qt would wrap the notes more narrowly.

@@ -15,6 +15,7 @@ from quantlens_gui.widgets.basic import column, copy_text
 
 ERROR, RANGES, DATA = "error", "ranges", "data"
 EXPORT, DISK, RECOVERY = "export", "disk", "recovery"
+_CANCELLED = "Writing was cancelled. Any earlier file of that name stays as it was."
 
 
 class Notices(QWidget):
@@ -29,6 +30,7 @@ class Notices(QWidget):
         document.opening.connect(lambda: self.clear(ERROR, EXPORT))
         document.opened.connect(lambda: self.clear(RANGES, DATA, DISK))
         document.stepped.connect(lambda: self.clear(ERROR, EXPORT))
+        document.writing_cancelled.connect(partial(self.post, EXPORT, "amber", _CANCELLED, {}))
         document.changed.connect(self._show_ranges)
         document.changed.connect(self._show_data_warnings)
         self._watcher = QFileSystemWatcher(self)
@@ -66,7 +68,8 @@ class Notices(QWidget):
     def _show_ranges(self) -> None:
         document = self._document
         lacking = isinstance(document.view.snapshot.obstacle, NoRanges)
-        if not lacking or document.is_plan_pending:
+        # Where measuring was stopped, there are samples already, and the status bar offers Resume.
+        if not lacking or document.is_plan_pending or document.view.snapshot.pending:
             self.clear(RANGES)
         elif RANGES not in self.banners:
             name, mode = document.sources.model.name, document.view.snapshot.recipe.settings.mode

@@ -146,6 +146,8 @@ class SettingsPanel(QWidget):
             count = review.affected.get(key)
             width = each.count.fontMetrics().horizontalAdvance(widest) + 2
             each.count.setMinimumWidth(max(width, _COUNT_WIDTH))
+            if isinstance(each.editor, Toggle):  # Its label can use the room.
+                each.count.setVisible(count is not None)
             each.count.setEnabled(not review.affected_stale)
             each.count.setText("" if count is None else f"{count:,}")
             noun = "place" if each.setting.group == "passes" else "tensor"

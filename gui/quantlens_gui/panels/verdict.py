@@ -10,6 +10,7 @@ from quantlens.metrics import Verdict
 from quantlens.metrics.verdict import Outcome
 from quantlens.workspace.obstacles import NoRanges
 from quantlens_gui.state.document import Document
+from quantlens_gui.state.view import Stage
 from quantlens_gui.widgets import markup
 from quantlens_gui.widgets.basic import (
     PADDING,
@@ -26,6 +27,7 @@ from quantlens_gui.widgets.basic import (
 from quantlens_gui.widgets.markup import toned
 
 _HEIGHT = 52
+_SEARCHING = "The search looks for a recipe that keeps the task. Set Effort to fast to skip it."
 _NOT_JUDGED = "The quantized model has not been judged."
 _SLOWER = 1.1  # A brief timing cannot tell a smaller ratio from 1.
 LOOKS = {
@@ -133,6 +135,8 @@ class VerdictBar(QFrame):
         if document.previewing:
             return "Let go of the handle, and the result is judged."
         if work := document.scheduler.status:
+            if document.view.next_stage is Stage.REFINE and not document.view.snapshot.is_searched:
+                return f"{_SEARCHING} {work.text}"
             return work.text
         if document.analysis.about_to_evaluate:
             return "The result is about to be judged."

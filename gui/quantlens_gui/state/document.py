@@ -38,6 +38,7 @@ class Document(QObject):
     changed = Signal()  # The view.
     stepped = Signal()  # To another recipe or to other data, so earlier messages are old.
     failed = Signal(object)
+    writing_cancelled = Signal()
     data_refused = Signal(object, object)  # Its paths, and the error. It follows `failed`.
 
     # These exist once a model is open.
@@ -209,6 +210,8 @@ class Document(QObject):
         return status is not None and status.stage != Stage.PLAN
 
     def cancel(self) -> None:
+        if self.scheduler.is_writing:
+            self.writing_cancelled.emit()
         self.planning.paused |= self.planning.stop()
         self.scheduler.cancel(lambda job: not job.quiet)
         self.advice.stop()

@@ -16,6 +16,7 @@ from quantlens_gui.state.jobs import Job, Queue, Scheduler
 from quantlens_gui.state.view import View
 
 JUDGING = "Judging the result"
+_NO_DATA = "Choose data to see whether the quantized model still does its task."
 
 
 class Evaluation(QObject):
@@ -52,6 +53,7 @@ class Evaluation(QObject):
         self.outputs: Comparison | None = None
         self.layers: dict[str, LayerError] = {}  # By the id of a layer's output.
         self.cost: BriefCost | None = None
+        self.why_not = ""
         self.agreement_of: dict[Recipe, float] = {}  # Of every step that was judged.
         self._stop()
 
@@ -60,7 +62,8 @@ class Evaluation(QObject):
         self._cost_job.cancel()
         self._layers_job.cancel()
         self.outputs_stale = self.cost_stale = self.layers_stale = True
-        self.why_not = ""
+        if self.why_not != _NO_DATA:  # No edit changes that.
+            self.why_not = ""
         self.changed.emit()
 
     def _start(self, view: View) -> None:
@@ -129,7 +132,7 @@ def _can_be_exported(view: View) -> bool:
 
 def _why_not(view: View) -> str:
     if view.dataset is None and view.workspace.test_data is None:
-        return "Choose data to see whether the quantized model still does its task."
+        return _NO_DATA
     if view.snapshot.pending:
         return "The result is judged once the ranges have been measured."
     if isinstance(view.snapshot.obstacle, NoRanges):

@@ -169,6 +169,8 @@ class _Run(Progress):
     def report(self, stage: str, done: int, total: int) -> None:
         """Work may report thousands of times a second, and Qt merges no signals."""
         self.raise_if_cancelled()
+        if self.job.writes:  # Its stages alone would not say that a file is on its way.
+            stage = f"{self.job.title}: {stage.lower()}"
         is_due = stage != self.status.stage or time.monotonic() > self._next_report
         self.status = Status(stage, done, total)
         if is_due:

@@ -118,6 +118,8 @@ class Field(LineEdit):
     def revert(self) -> None:
         if self.text() != self._shown:
             self.setText(self._shown)
+            if not self.hasFocus():
+                self.setCursorPosition(0)  # Of a text that is too long, the sign matters most.
         self.setModified(False)
         self._mark("")
 
