@@ -128,10 +128,11 @@ def _earns(fix: Fix, agreement_now: float | None) -> bool:
 
 
 def _effect(fix: Fix, agreement_now: float | None) -> str:
-    """What it earns on one line, and what it costs on the next."""
-    earnings = fix.tensor_changes
+    """In lines. The first has what it is for: quantizing more tensors, or else agreement."""
+    costs = ", ".join(fix.costs)
+    lines = [", ".join(fix.tensor_changes), costs]
     if fix.agreement is not None:
         before = "" if agreement_now is None else f"{agreement_now:.1f} → "
-        earnings = [f"agreement {before}{fix.agreement:.1f}", *earnings[: bool(fix.quantizes)]]
-    lines = (", ".join(each) for each in (earnings, fix.costs) if each)
-    return " · ".join(line[0].upper() + line[1:] for line in lines)
+        agreement = f"agreement {before}{fix.agreement:.1f}"
+        lines = [*lines, agreement] if fix.quantizes else [agreement, costs]
+    return " · ".join(line[0].upper() + line[1:] for line in lines if line)
