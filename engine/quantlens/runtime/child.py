@@ -14,7 +14,7 @@ from quantlens.runtime.process import Process
 
 _POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0  # Any more was spent suspended, by Ctrl-Z or a closed lid.
-_ONE_RUN = "run"
+_ONE_RUN = ("run", "run_call")
 
 
 class RuntimeFailure(JobError):
@@ -24,8 +24,8 @@ class RuntimeFailure(JobError):
 class Child:
     """Requests are served in order, and only `receive` and `call` wait.
 
-    A method named `run` is one run of a model, and is held to the timeout. Any failure ends
-    the process and drops the replies that it owes; the next `create` starts another.
+    A method named `run` or `run_call` is one run of a model, and is held to the timeout. Any
+    failure ends the process and drops the replies that it owes; the next `create` starts another.
     """
 
     def __init__(self, progress: Progress, threads: int | None = None) -> None:
@@ -65,7 +65,7 @@ class Child:
         try:
             while (method := self._owed.popleft()) is None:
                 self._result(timed=False)
-            return self._result(timed=method == _ONE_RUN)
+            return self._result(timed=method in _ONE_RUN)
         except BaseException:
             self._stop()
             raise
@@ -74,6 +74,10 @@ class Child:
         assert not any(self._owed), "An earlier reply has not been received."
         self.send(method, *arguments)
         return self.receive()
+
+    def release(self) -> None:
+        """End the process, which is the only sure way to get its memory back."""
+        self._stop()
 
     def _result(self, timed: bool) -> Any:
         process, timeout = self._started(), self._progress.timeout

@@ -47,11 +47,13 @@ def run_samples(
             yield _read_passage(child, sample.passage, graph)
         else:
             yield child.call("run", sample.entry, sample.inputs)
+    if graph.is_large:
+        child.release()
 
 
 def _read_passage(child: Child, calls: Sequence[Call], graph: Graph) -> Outputs:
     """The last call's outputs, with the logits of every judged token. The caches are left empty."""
-    logits = [each for call in calls if (each := child.call("read", call)) is not None]
+    logits = [each for call in calls if (each := child.call("run_call", call)) is not None]
     count = len(graph.subgraphs[calls[-1].entry].outputs)
     empty = np.zeros(0, np.float32)
     return [
@@ -69,7 +71,7 @@ class _Runner:
         self._previous: dict[int, Outputs] = {}
         self._last: Outputs = []
 
-    def read(self, call: Call) -> Array | None:
+    def run_call(self, call: Call) -> Array | None:
         """One call of a passage. Only its logits leave the process."""
         inputs = with_carried(call.inputs, self._last)
         self._last = self._model.run_in_reals(inputs, self._signatures.get(call.entry))
