@@ -10,9 +10,9 @@ from quantlens_gui.widgets import theme
 from quantlens_gui.widgets.basic import GAP
 
 _TITLE, _LEAST_HEIGHT = 18, 110
-_MOST_PLATE_HEIGHT = 280  # Of a panel that is no picture.
+_LEAST_PLATE_HEIGHT, _MOST_PLATE_HEIGHT = 125, 280  # Of a panel that is no picture.
 _PAIR_SHARE = 0.66  # Of the height, for float and quantized, where the others have a second row.
-_WORTH_A_ROW = 1.2  # How much larger a second row must make them.
+_WORTH_A_ROW = 1.1  # How much wider a second row must make them.
 _STALE_OPACITY = 0.4
 
 
@@ -34,7 +34,11 @@ class DrawingCanvas(QWidget):
         in_one_row = self._row(panels, 0, height)
         pair = self._row(panels[:2], 0, (height - _TITLE - GAP) * _PAIR_SHARE)
         first = panels[0][0]
-        if len(panels) == 2 or _area(pair[first]) < _WORTH_A_ROW * _area(in_one_row[first]):
+        if isinstance(self.drawing.reference, Picture):
+            is_worth_a_row = pair[first].width() >= _WORTH_A_ROW * in_one_row[first].width()
+        else:  # Text and curves gain from width, as long as they have their lines.
+            is_worth_a_row = pair[first].height() >= _LEAST_PLATE_HEIGHT
+        if len(panels) == 2 or not is_worth_a_row:
             return in_one_row
         top = pair[first].bottom() + GAP
         return pair | self._row(panels[2:], top, self.height() - top - _TITLE)
@@ -65,7 +69,3 @@ class DrawingCanvas(QWidget):
             painter.setPen(theme.colour("muted"))
             painter.drawText(QRectF(area.left(), area.top() - _TITLE, 200, _TITLE), title)
             paint_panel(painter, area, self.drawing.panels[title])
-
-
-def _area(rectangle: QRectF) -> float:
-    return rectangle.width() * rectangle.height()

@@ -88,7 +88,7 @@ class DataPathsEditor(QWidget):
     def _show(self) -> None:
         for role, row in self.rows.items():
             path, about = getattr(self.paths, role), _ROLES[role].about
-            row.path.setText(f"{path.name}, in {path.absolute().parent}" if path else about)
+            row.path.setText(str(Path(*path.absolute().parts[-2:])) if path else about)
             row.path.setToolTip(markup.tooltip(str(path or ""), about))
             set_look(row.path, "" if path else "muted")
             row.remove.setEnabled(path is not None)

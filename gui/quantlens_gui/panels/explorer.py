@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QResizeEvent
-from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar, QWidget
+from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from quantlens._util import text
 from quantlens_gui.commands import TABS
@@ -26,7 +26,7 @@ from quantlens_gui.widgets.basic import (
 )
 from quantlens_gui.widgets.focus import focus_panel
 
-_TALL = 700  # In less, the Repair tab needs all the height for its list and its fixes.
+_LEAST_HEIGHT = 200
 
 
 class Explorer(QWidget):
@@ -41,6 +41,8 @@ class Explorer(QWidget):
         self.tabs = QTabBar(drawBase=False, expanding=False, usesScrollButtons=False)
         self.tabs.setElideMode(Qt.TextElideMode.ElideNone)
         self._stack = QStackedWidget()
+        # Otherwise its tallest page, with the outputs and a banner, would outgrow a small screen.
+        self._stack.setMinimumHeight(_LEAST_HEIGHT)
         self.pages = (
             self.operators,
             self.graph,
@@ -59,6 +61,7 @@ class Explorer(QWidget):
         # After a click, the arrow keys are for the page. It is on show only a moment later.
         self.tabs.tabBarClicked.connect(self._focus_page, Qt.ConnectionType.QueuedConnection)
         document.edited.connect(self._arrange)
+        self.repair.part_changed.connect(self._arrange)
         self._counts = ElidedText("", "muted")
         self.setLayout(
             column(
@@ -110,7 +113,6 @@ class Explorer(QWidget):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._document.is_open:
-            self._arrange()
             self._show()
 
     def _focus_page(self) -> None:
@@ -120,14 +122,11 @@ class Explorer(QWidget):
         """The outputs have a tab of their own, and also stay in view while tensors are edited."""
         page, document = self.pages[self.tabs.currentIndex()], self._document
         has_data = document.is_open and any(document.sources.data_paths)
-        has_room = page is self.operators or (page is self.repair and self.height() >= _TALL)
+        shows_hurts = page is self.repair and not self.repair.hurts.isHidden()
+        has_room = page is self.operators or shows_hurts
         shares = has_data and has_room and self._wants_outputs_beneath
         if page is not self.outputs:
             self._stack.setCurrentWidget(page)
-        for each in self.pages:  # A stack is as tall as its tallest page, unless that is ignored.
-            policy = QSizePolicy.Policy.Preferred if each is page else QSizePolicy.Policy.Ignored
-            if each is not self.outputs:
-                each.setSizePolicy(policy, policy)
         self._stack.setVisible(page is not self.outputs)
         self.outputs.set_compact(page is not self.outputs)
         self.outputs.setVisible(shares or page is self.outputs)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QButtonGroup, QPushButton, QStackedWidget, QWidget
 
 from quantlens_gui.panels.hurts import HurtsPanel
@@ -12,6 +13,8 @@ from quantlens_gui.widgets.basic import STRETCH, button, column, row
 
 
 class RepairPanel(QWidget):
+    part_changed = Signal()
+
     def __init__(self, document: Document) -> None:
         super().__init__()
         self.search = SearchCard(document)
@@ -32,3 +35,4 @@ class RepairPanel(QWidget):
     def show_part(self, page: QWidget) -> None:
         self.chips[page].setChecked(True)
         self._stack.setCurrentWidget(page)
+        self.part_changed.emit()
