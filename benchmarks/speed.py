@@ -29,6 +29,7 @@ from quantlens.runtime.model import XNNPACK, LoadedModel, cores
 REPEATS = 3  # Of each whole command; the median counts.
 EDITS = 21
 RESNET_SAMPLES = 64
+PLAIN = "--set", "effort=fast"  # The peer has no search.
 
 Row = tuple[str, str, str, str]  # The work, Quantlens, what it is compared with, and the ratio.
 
@@ -85,7 +86,7 @@ class Bench:
         write_resnet("resnet50", model)
         images = np.random.default_rng(0).normal(size=(RESNET_SAMPLES, 1, SIDE, SIDE, 3))
         np.savez(data, x=images.astype(np.float32))
-        own = self._quantlens("quantize", model, "--data", data)
+        own = self._quantlens("quantize", model, "--data", data, *PLAIN)
         peer = _median(lambda: self._peer(model, data, "image"))
         yield _beside_peer(f"`quantize`, ResNet-50, {RESNET_SAMPLES} samples", own, peer)
 
@@ -105,7 +106,7 @@ class Bench:
     def operators(self) -> Iterator[Row]:
         def quantized(operators: int, samples: int = 32) -> Run:
             model, data = self._chain(operators, samples)
-            return self._quantlens("quantize", model, "--data", data)
+            return self._quantlens("quantize", model, "--data", data, *PLAIN)
 
         small, large = quantized(1_000), quantized(10_000)
         work = "`quantize`, 10,000 operators, 32 samples"
