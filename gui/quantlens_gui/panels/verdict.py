@@ -159,7 +159,7 @@ class VerdictBar(QFrame):
         self.agreement.setToolTip(markup.tooltip(verdict.sentence, _ABOUT_AGREEMENT))
         if score := verdict.score:
             self.score.title.setText(f"{score.name[0].upper()}{score.name[1:]}")
-            self.score.show_change(f"{score.reference:.1f}", f"{score.other:.1f}", tone)
+            self.score.show_change(_score(score.reference), _score(score.other), tone)
 
     def _gain(self, verdict: Verdict) -> str:
         """Over the recipe that the diff compares with, if that was judged."""
@@ -193,6 +193,11 @@ class VerdictBar(QFrame):
         if cost and cost.arenas:
             before, after = map(text.byte_size, cost.arenas)
             self.arena.show_change(before, after, tone)
+
+
+def _score(value: float) -> str:
+    """A ruined model's perplexity can have thirty digits."""
+    return f"{value:.1f}" if value < 1000 else text.number(value, 3)
 
 
 def _evidence(verdict: Verdict) -> str:
