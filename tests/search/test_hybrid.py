@@ -3,7 +3,7 @@
 import pytest
 
 from quantlens._util.progress import Progress
-from quantlens.search import searched_snapshot
+from quantlens.search.task.hybrid import suits_hybrid
 from quantlens.workspace import Workspace
 from support.quantizing import quantize, recipe_of
 from support.transformers import TransformerNet
@@ -48,11 +48,13 @@ def test_a_small_one_is_widened_to_hybrid_layers_rather_than_float_ones(tmp_path
     assert made.operand("FULLY_CONNECTED", 1).dtype == "int8"
 
 
-@pytest.mark.parametrize("settings", [{"min_agreement": 0}, {"target": "tflm"}])
-def test_no_layer_is_hybrid_where_integers_are_asked_for(tmp_path, settings):
+@pytest.mark.parametrize("settings", [{"strict": True}, {"target": "tflm"}])
+def test_hybrid_layers_are_not_tried_where_integers_are_needed(tmp_path, settings):
     workspace, _ = loud_token_model(tmp_path, tokens=8)
-    snapshot = searched_snapshot(workspace, recipe_of(effort="auto", **settings))
-    assert "hybrid" not in {each.kernel for each in snapshot.plan.operators.values()}
+    usual, integer = (
+        workspace.snapshot(recipe_of(**each), measure="never") for each in ({}, settings)
+    )
+    assert suits_hybrid(usual) and not suits_hybrid(integer)
 
 
 def test_the_features_of_a_last_norm_are_an_embedding(tmp_path):
