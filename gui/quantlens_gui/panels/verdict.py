@@ -70,7 +70,7 @@ class VerdictBar(QFrame):
         self._document = document
         self._icon = Icon(size=26)
         self.headline, self.detail = ElidedText("", "title"), ElidedText("", "muted")
-        self.see = button("See the outputs", self.outputs_wanted.emit)
+        self.see = button("See outputs", self.outputs_wanted.emit)
         self.repair = button("Repair it", self.repair_wanted.emit)
         self.agreement = Figure("Agreement", _ABOUT_AGREEMENT)
         self.score = Figure("", "The score of each model against the labels or the text.")
