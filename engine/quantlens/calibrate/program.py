@@ -191,7 +191,7 @@ class _Compiler:
         )
         same_edges = set(inputs) == set(subgraph.inputs) and set(outputs) == set(subgraph.outputs)
         same_operators = len(run) + len(unpackers) == len(subgraph.operators)
-        if subgraph.index == 0 and same_edges and same_operators:
+        if self.graph.entries == (subgraph,) and same_edges and same_operators:
             return self.graph  # So that a model which is its file need not be written again.
         part = subgraph.rewritten([*unpackers, *run], inputs=inputs, outputs=outputs, index=0)
         return self.graph.running_only(part)
