@@ -113,6 +113,7 @@ def output():
         "explain --example signal --stats s.stats",
         "quantize --example --stats s.stats -o q.tflite --set input_type=int8 --report r.json",
         "inspect q.tflite",
+        "ranges --example --stats s.stats -o ranges.json",
         "diff --example a.toml b.toml --stats s.stats",
         "evaluate m.tflite --data d.npz",
         "profile --example --stats s.stats --set target=tflm",

@@ -13,7 +13,7 @@ from quantlens.cli.output import progress_bar, say, say_json, warn
 from quantlens.cli.verdict import say_verdict
 
 if TYPE_CHECKING:
-    from quantlens.workspace import Exported, Snapshot
+from quantlens.workspace import Exported, Snapshot
 
 _MOST_LISTED = 5
 
@@ -129,6 +129,7 @@ def quantize(
 
 def _say_summary(snapshot: "Snapshot", exported: "Exported") -> None:
     from quantlens.explain import skipped_groups
+    from quantlens.plan.summary import layer_types
 
     summary, mode = snapshot.summary, snapshot.recipe.settings.mode
     sizes = f"{text.byte_size(summary.source_bytes)} -> {exported.size_text}"
@@ -139,8 +140,10 @@ def _say_summary(snapshot: "Snapshot", exported: "Exported") -> None:
         size = text.byte_size(group.bytes)
         say(f"  {len(group.tensors):,} × {group.title} [{group.code}], {size}")
     if snapshot.recipe.needs_ranges:
+        hybrid = layer_types(snapshot.plan).get("hybrid")
+        others = f", and {hybrid:,} with integer weights alone" if hybrid else ""
         say(
-            f"Layers: {summary.integer_layers:,} of {summary.layers:,} integer; "
+            f"Layers: {summary.integer_layers:,} of {summary.layers:,} integer{others}; "
             f"{text.count(summary.float_operators, 'operator')} left in float; "
             f"{text.count(summary.conversions, 'conversion')}"
         )
