@@ -7,7 +7,7 @@ from quantlens._util.errors import Cancelled
 from quantlens._util.progress import Progress
 from quantlens.graph import Params, Table
 from quantlens.search import searched_snapshot
-from quantlens.search.task.goal import gain_between
+from quantlens.search.task.gain import gain_between
 from quantlens.workspace import Workspace
 from support.models import Net, classifier
 from support.quantizing import quantize, recipe_of

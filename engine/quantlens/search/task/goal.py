@@ -5,15 +5,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from quantlens._util.progress import Progress
 from quantlens.cost.operations import is_mostly_dense, multiply_accumulates
-from quantlens.graph import Array
 from quantlens.methods import METHODS
 from quantlens.methods.base import Stage, Trial, has_4_bits
 from quantlens.metrics.tasks import Task
 from quantlens.recipe import SETTINGS, Recipe, Settings
+from quantlens.search.task.gain import helps
 from quantlens.search.task.hybrid import suits_hybrid
 from quantlens.search.task.panel import choose_panel
 from quantlens.search.task.widening import Widening, may_widen
@@ -30,9 +28,6 @@ _TOKEN_MARGIN = 3.0
 _SLACK = 3.0  # To come this close to it, an export may be larger or slower than its limits.
 _WITHOUT_SLACK = ("embedding", "language_model")  # Their users expect just that agreement.
 _LARGE = 1e8  # Products in one run, from which gradients and fitting take minutes.
-_LEAST_GAIN = 0.01  # In the logarithm of the error.
-_LEAST_FALL = 0.5  # In points of agreement.
-_NO_ERROR = 1e-15
 # effort=best first goes the way of effort=auto, so that its own methods must improve on that.
 _TRIALS = sorted(
     (Trial({"global_pool_to_mean": True}), *(each for method in METHODS for each in method.trials)),
@@ -202,17 +197,7 @@ class KeepTask:
     def _helps(self, before: Point | None, after: Point | None, stage: Stage) -> bool:
         if before is None or after is None:
             return False
-        # A sample can lose no more than all of its task, so one far-off sample must not decide.
-        losses = [np.sqrt(each.comparison.losses + _NO_ERROR) for each in (before, after)]
-        gain, doubt = gain_between(*losses)
-        unseen = [each[self._panel.unseen] for each in losses]
-        unseen_gain, uncertainty = gain_between(*unseen) if unseen[0].size else (gain, 0)
-        if stage is Stage.FITTING:
-            return unseen_gain > _LEAST_GAIN and not _agrees_less(before, after)
-        # One measure must show a gain, and no other may speak against it.
-        is_gain = gain > max(_LEAST_GAIN, doubt) or unseen_gain > max(_LEAST_GAIN, uncertainty)
-        is_gain |= _agrees_more(before, after)
-        return is_gain and gain > -doubt and unseen_gain > -uncertainty
+        return helps(before, after, self._panel.unseen, is_fitted=stage is Stage.FITTING)
 
     def _widened(self, choice: Choice, from_hybrid: bool) -> Choice:
         """Fitting is slow, so the fewest operators are found without it, and then fitted."""
@@ -235,23 +220,3 @@ class KeepTask:
             return choice.after("widening", after.agreement, is_kept=False)
         best = replace(best, warnings=tuple(widening.excesses(best)))
         return best.after("widening", after.agreement, is_kept=True)
-
-
-def _agrees_more(before: Point, after: Point) -> bool:
-    verdict = after.comparison.verdict
-    if not verdict or verdict.task.counts_whole_samples:
-        return False
-    return (after.agreement or 0) - (before.agreement or 0) > 1 + (verdict.uncertainty or 0)
-
-
-def _agrees_less(before: Point, after: Point) -> bool:
-    verdict = after.comparison.verdict
-    if not verdict or verdict.task.counts_whole_samples:
-        return False
-    return (before.agreement or 0) - (after.agreement or 0) > _LEAST_FALL
-
-
-def gain_between(before: Array, after: Array) -> tuple[float, float]:
-    """The logarithm of the ratio of the losses, and its standard error."""
-    spread = np.std(before / before.mean() - after / after.mean())
-    return float(np.log(before.sum() / after.sum())), float(spread) / math.sqrt(before.size)
