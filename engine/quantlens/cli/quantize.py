@@ -13,7 +13,7 @@ from quantlens.cli.output import progress_bar, say, say_json, warn
 from quantlens.cli.verdict import say_verdict
 
 if TYPE_CHECKING:
-from quantlens.workspace import Exported, Snapshot
+    from quantlens.workspace import Exported, Snapshot
 
 _MOST_LISTED = 5
 
