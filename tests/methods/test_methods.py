@@ -12,6 +12,7 @@ from quantlens.graph.ranges import Range
 from quantlens.methods.softmax_ranges import logit_range
 from quantlens.workspace import Workspace
 from support import litert
+from support.mobile_net import save_mobile_net, smooth_images
 from support.models import Net
 from support.quantizing import quantize, recipe_of
 
@@ -47,7 +48,7 @@ def form(graph, operator):
         (
             {"weight_bits": 4, **FINE_ACTIVATIONS},
             {"refit_weights": True},
-            1,
+            0,
             "mix/w",
             "weights_refitted",
         ),
@@ -133,7 +134,8 @@ def test_fitting_keeps_each_scheme_and_gains(scheme, mobile_net, tmp_path):
     plain = quantize(workspace, unseen, to=tmp_path / "plain.tflite", **scheme)
     fitted = quantize(workspace, unseen, to=tmp_path / "fitted.tflite", **scheme | FITTED)
 
-    assert fitted.sqnr() > plain.sqnr()
+    if scheme["mode"] != "uint8":  # Its gain is small, and shows only in the mean below.
+        assert fitted.sqnr() > plain.sqnr()
     for layer, fitted_layer in zip(
         plain.graph.operators.values(), fitted.graph.operators.values(), strict=True
     ):
@@ -211,3 +213,21 @@ def test_logits_that_are_also_an_output_keep_their_range(tmp_path):
     logits = net.dense_with(net.input((1, 16), "x"), net.weights((12, 16)), bias, "logits")
     path = net.save(tmp_path / "model.tflite", net.softmax(logits), logits)
     assert quantize(path, net.samples(), softmax_ranges=True).row("logits").range[0] < -200
+
+
+@pytest.mark.parametrize(
+    ("base", "method", "least_gain"),
+    [
+        ({"weight_bits": 4}, {"refit_weights": True}, 1),
+        ({"mode": "uint8", "min_elements": 0}, FITTED, 0.2),
+    ],
+)
+def test_a_gain_that_varies_with_the_samples_shows_in_the_mean(base, method, least_gain, tmp_path):
+    model, base, gains = save_mobile_net(tmp_path / "model.tflite"), base | FINE_ACTIVATIONS, []
+    for random in map(np.random.default_rng, range(1, 4)):
+        workspace = Workspace(model, {"x": smooth_images(random, 48)})
+        unseen = {"x": smooth_images(random, 400)}
+        without = quantize(workspace, unseen, to=tmp_path / "without.tflite", **base)
+        within = quantize(workspace, unseen, to=tmp_path / "with.tflite", **base | method)
+        gains.append(within.sqnr() - without.sqnr())
+    assert np.mean(gains) > least_gain

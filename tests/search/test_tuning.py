@@ -64,7 +64,7 @@ def test_a_size_is_met_by_narrowing_the_layers_that_matter_least(job, sized):
     narrow = job.fresh_sqnr(recipe_of(weight_bits=4))
     written = recipe_from_toml(sized.to_toml())
     assert sized.met
-    assert job.export(written).bytes == sized.best.bytes <= sized.budget.limit
+    assert job.export(written).bytes == sized.best.bytes <= sized.budget.values["max_size"]
     assert job.fresh_sqnr(written) > narrow + 10
     assert [job.type_of(f"{name}/w") for name in ("bulk", "main", "logits")] == [
         "int4",
@@ -164,7 +164,9 @@ def test_the_start_keeps_its_rules_and_settings(job):
 
 
 def test_a_rule_for_every_operator_does_not_blur_the_ranking(job, sized):
-    tuning = job.tune("max_size", sized.budget.limit, [{"tensor": "*", "mode": "int8"}])
+    tuning = job.tune(
+        "max_size", sized.budget.values["max_size"], [{"tensor": "*", "mode": "int8"}]
+    )
     assert [each.sqnr_8 for each in tuning.ranking] == [each.sqnr_8 for each in sized.ranking]
     assert tuning.best.layers.keys() == {"4-bit", "8-bit"}
 
