@@ -12,7 +12,7 @@ from quantlens.explain.hurt import Hurt
 from quantlens.explain.repairs import ranged, widened, with_measured_range
 from quantlens.graph import TensorId
 from quantlens.methods.task_ranges import best_range
-from quantlens.recipe import SETTINGS
+from quantlens.recipe import SETTINGS, Recipe
 from quantlens.search.task.hybrid import suits_hybrid
 from quantlens.targets import TARGETS
 from quantlens.workspace import Snapshot, Workspace
@@ -36,9 +36,21 @@ def hurt_fixes(
         if recipe in tried:
             continue
         tried.add(recipe)
+        recipe = _without_idle_rules(recipe, trials, snapshot.recipe)
         planned, outcome = trials.snapshot(recipe), trials.outcome(recipe)
         if planned and outcome and planned.plan.reads != snapshot.plan.reads:
             yield outcome.as_fix(label, recipe, trials.agreement(recipe))
+
+
+def _without_idle_rules(recipe: Recipe, trials: Trials, present: Recipe) -> Recipe:
+    """A new rule may undo the pass that made the tensors which other new rules name."""
+    if not (planned := trials.snapshot(recipe)):
+        return recipe
+    selection = planned.selection
+    idle = {selection.recipe.rules[number - 1] for number in selection.unmatched}
+    return recipe.with_rules(
+        rule for rule in recipe.rules if rule not in idle or rule in present.rules
+    )
 
 
 def _worst(ranked: Sequence[Hurt]) -> list[TensorId]:

@@ -137,8 +137,9 @@ class Verdict:
             f"({self.measure}), on {self.judged_on}."
         ]
         if self.empty:
+            which = "that one proves" if self.empty == 1 else "those prove"
             sentences.append(
-                f"The float model finds nothing in {self.empty:,} of them, so those prove nothing."
+                f"The float model finds nothing in {self.empty:,} of them, so {which} nothing."
             )
         return " ".join([*sentences, *self.task.remarks(self._records)])
 
