@@ -20,9 +20,18 @@ from quantlens.runtime.outputs import Outputs
 
 def energies(expected: Array, actual: Array) -> tuple[float, float]:
     """The summed squares of the signal and of the error, where `expected` is finite."""
-    counted = np.isfinite(expected)
-    signal = expected[counted].astype(np.float64)
-    return float(np.square(signal).sum()), float(np.square(actual[counted] - signal).sum())
+    signal, error = _signal_and_error(expected, actual)
+    return _energy(signal), _energy(error)
+
+
+def _signal_and_error(expected: Array, actual: Array) -> tuple[Array, Array]:
+    if not (counted := np.isfinite(expected)).all():
+        expected, actual = expected[counted], actual[counted]
+    return expected.ravel(), np.subtract(actual, expected, dtype=np.float64).ravel()
+
+
+def _energy(values: Array) -> float:
+    return float(np.einsum("i,i->", values, values, dtype=np.float64))
 
 
 def noise_share(signal: float, error: float) -> float:
@@ -45,9 +54,9 @@ class OutputTally:
             self.equal += int((expected == actual).sum())
             self.compared += expected.size
             return
-        self.by_sample[sample] = energies(expected, actual)
-        counted = np.isfinite(expected)
-        largest = float(np.abs(actual[counted] - expected[counted]).max(initial=0.0))
+        signal, error = _signal_and_error(expected, actual)
+        self.by_sample[sample] = _energy(signal), _energy(error)
+        largest = float(np.abs(error, out=error).max(initial=0.0))
         self.largest = max(self.largest, math.inf if math.isnan(largest) else largest)
         self.has_new_nan |= bool((np.isnan(actual) & ~np.isnan(expected)).any())
 
