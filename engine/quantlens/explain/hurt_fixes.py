@@ -14,7 +14,7 @@ from quantlens.graph import TensorId
 from quantlens.methods.task_ranges import best_range
 from quantlens.recipe import SETTINGS, Recipe
 from quantlens.search.task.hybrid import suits_hybrid
-from quantlens.targets import TARGETS
+from quantlens.search.task.ladder import mode_for_activations, mode_for_weights
 from quantlens.workspace import Snapshot, Workspace
 
 _LARGE_SHARE = 0.05
@@ -68,10 +68,10 @@ def _for_activations(
         dtype = snapshot.decision(id).encoding.dtype
         if dtype != "float32" and (best := best_range(stats, known.tensors[id], dtype)):
             yield from ranged(snapshot, id, "Fit its range to what matters,", best)
-    # XNNPACK runs float far faster than 16 bits, and on a device it is the other way round.
-    action, mode, dtype = "Keep activations in float", "weight_only", "float32"
-    if TARGETS[settings.target].is_device or settings.strict:
-        action, mode, dtype = "Use int16x8", "int16x8", "int16"
+    mode = mode_for_activations(settings)
+    action, dtype = "Keep activations in float", "float32"
+    if mode == "int16x8":
+        action, dtype = "Use int16x8", "int16"
     yield from widened(snapshot, _with_ties(snapshot, [id]), action, mode, dtype)
     if id in worst and len(worst) > 1:
         for each in widened(snapshot, _with_ties(snapshot, worst), action, mode, dtype):
@@ -95,8 +95,7 @@ def _for_weights(snapshot: Snapshot, id: TensorId) -> Iterator[Candidate]:
             yield from for_model(snapshot, "Use blocks of 32 weights", block_size=32)
     if not all(each.per_channel for each in own):
         yield from for_operators(snapshot, readers, "Turn per_channel on", per_channel=True)
-    if not settings.strict:
-        mode = "float" if TARGETS[settings.target].is_device else "float16"
+    if mode := mode_for_weights(settings):
         yield from for_operators(snapshot, readers, f"Use {mode}", mode=mode)
     yield from _methods(snapshot, "compensate_rounding")
     yield from _methods(snapshot, "rescale_channels", "task_ranges")

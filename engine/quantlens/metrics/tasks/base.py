@@ -70,6 +70,9 @@ class Task(ABC):
     ignores_padding: ClassVar[bool] = False  # If so, the rows of padding tokens come as zeros.
     kept_from: ClassVar[float] = 95.0  # The agreement from which an export keeps the task.
     lost_below: ClassVar[float] = 85.0  # Between the two, it loses some of it.
+    # The search gives up this much of `kept_from` rather than pass its limits of size and time.
+    slack = 3.0
+    spread = 0.0  # How far the agreement varies between sets of samples, beyond the usual margin.
 
     measure: str  # A few words for what agreement means.
     reading: str  # A sentence on how the outputs are read.

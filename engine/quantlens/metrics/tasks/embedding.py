@@ -21,6 +21,7 @@ _POOLS = ("MEAN", "AVERAGE_POOL_2D", "REDUCE_MAX")
 
 class Embedding(Task):
     name = "embedding"
+    slack = 0.0  # Its users expect a cosine of 0.99.
     measure = "closeness of the vectors' directions"
     ignores_padding = True
 

@@ -29,6 +29,7 @@ class TokenTally(NamedTuple):
 
 class LanguageModel(Task):
     name = "language_model"
+    slack, spread = 0.0, 3.0  # The share of equal tokens varies much between texts.
     measure = "the same next token"
     score_name = "perplexity"
     ignores_padding = True

@@ -22,11 +22,6 @@ from quantlens.workspace.choice import Step
 # With min_agreement=auto, in points beside the agreement from which a task is kept.
 _MARGIN = 2.0  # The goal lies above it, since other samples score a point or two less.
 _HYBRID_MARGIN = 1.0  # A hybrid plan has no ranges that other samples could exceed.
-# The share of equal tokens varies by this much between texts. Methods cost an export nothing, so
-# they are tried until a language model is that far above its goal.
-_TOKEN_MARGIN = 3.0
-_SLACK = 3.0  # To come this close to it, an export may be larger or slower than its limits.
-_WITHOUT_SLACK = ("embedding", "language_model")  # Their users expect just that agreement.
 _LARGE = 1e8  # Products in one run, from which gradients and fitting take minutes.
 # effort=best first goes the way of effort=auto, so that its own methods must improve on that.
 _TRIALS = sorted(
@@ -52,14 +47,14 @@ class KeepTask:
         self._trials, self._start, self._progress = trials, start, progress
         plain = None if self._is_thorough else trials.run_on(self._panel.quick, start)
         if plain and self._serves(plain, self._goal):
-            return Choice(steps=(Step("the plain plan", plain.agreement, True),))
+            return _plain_choice(plain)
         may_be_hybrid = self._may_widen and suits_hybrid(self._planned(Choice()))
         if may_be_hybrid and (hybrid := self._instead_of_integers(plain or self._run(Choice()))):
             self._margin = _HYBRID_MARGIN
             return self._improved(hybrid, ("dynamic",), ladders=(True,))
         if (plain := self._run(Choice())) is None:
             return Choice()  # The export says why.
-        choice = Choice(steps=(Step("the plain plan", plain.agreement, True),))
+        choice = _plain_choice(plain)
         return self._improved(choice, start.modes, (False, True) if may_be_hybrid else (False,))
 
     def _instead_of_integers(self, plain: Point | None) -> Choice | None:
@@ -67,7 +62,7 @@ class KeepTask:
         fitting = self._panel.full.fitting
         if not plain or plain.agreement is None or multiply_accumulates(fitting.source) < _LARGE:
             return None
-        choice = Choice(steps=(Step("the plain plan", plain.agreement, True),))
+        choice = _plain_choice(plain)
         if (hybrid := self._widening(choice, from_hybrid=True).narrowest()) is None:
             return None
         is_hopeless = plain.agreement < self._task.lost_below
@@ -79,8 +74,8 @@ class KeepTask:
 
     def _improved(self, choice: Choice, modes: Collection[str], ladders: Sequence[bool]) -> Choice:
         """With the methods that act in these modes, and then widened. True is the hybrid ladder."""
-        is_noisy = self._task.name == "language_model" and not self._asked
-        goal = self._goal + _TOKEN_MARGIN if is_noisy else self._goal
+        # Methods cost an export nothing, so they are tried until other data would pass too.
+        goal = self._goal if self._asked else self._goal + self._task.spread
         for stage in Stage:
             if self._is_thorough or not self._is_enough(choice, goal):
                 choice = self._with_methods(choice, stage, modes)
@@ -102,8 +97,7 @@ class KeepTask:
 
     @property
     def _floor(self) -> float:
-        slack = 0 if self._task.name in _WITHOUT_SLACK else _SLACK
-        return float(self._asked or self._task.kept_from - slack)
+        return float(self._asked or self._task.kept_from - self._task.slack)
 
     def _planned(self, choice: Choice) -> Snapshot:
         recipe, progress = choice.applied_to(self._start), self._progress.silenced()
@@ -220,3 +214,7 @@ class KeepTask:
             return choice.after("widening", after.agreement, is_kept=False)
         best = replace(best, warnings=tuple(widening.excesses(best)))
         return best.after("widening", after.agreement, is_kept=True)
+
+
+def _plain_choice(plain: Point) -> Choice:
+    return Choice(steps=(Step("the plain plan", plain.agreement, True),))

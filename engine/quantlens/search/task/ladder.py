@@ -7,6 +7,7 @@ from quantlens.calibrate.sensitivity import Sensitivities
 from quantlens.graph import Operator, OperatorId
 from quantlens.metrics.attribution import Loss, predicted_losses
 from quantlens.ops import HYBRID
+from quantlens.recipe import Settings
 from quantlens.search.task.hybrid import is_hybrid_layer, suits_hybrid
 from quantlens.targets import TARGETS, speed
 from quantlens.workspace import Snapshot
@@ -24,6 +25,18 @@ class _Move(NamedTuple):
     modes: Modes  # What removes that loss.
 
 
+def mode_for_activations(settings: Settings) -> str:
+    """XNNPACK runs float far faster than 16 bits, and on a device it is the other way round."""
+    return "int16x8" if TARGETS[settings.target].is_device or settings.strict else "weight_only"
+
+
+def mode_for_weights(settings: Settings) -> str | None:
+    """The mode that widens a layer's weights. `strict` allows none."""
+    if settings.strict:
+        return None
+    return "float" if TARGETS[settings.target].is_device else "float16"
+
+
 def ladder(plain: Snapshot, known: Sensitivities, is_size_limited: bool) -> list[Modes]:
     """Ever wider forms of a plan. Operators whose mode the user has set are left as they are."""
     return list(_Ladder(plain, is_size_limited).rungs(known))
@@ -33,9 +46,7 @@ class _Ladder:
     def __init__(self, plain: Snapshot, is_size_limited: bool) -> None:
         self._plan, self._graph, settings = plain.plan, plain.graph, plain.recipe.settings
         self._is_device = TARGETS[settings.target].is_device
-        # XNNPACK runs float far faster than 16 bits, and on a device it is the other way round.
-        self._wide = "int16x8" if self._is_device or settings.strict else "weight_only"
-        self._exact = None if settings.strict else "float" if self._is_device else "float16"
+        self._wide, self._exact = mode_for_activations(settings), mode_for_weights(settings)
         self._free = {
             id: self._graph.operators[id]
             for id, decision in plain.plan.operators.items()
